@@ -12,14 +12,14 @@ import numpy as np
 from prediction.resampling.loop import resample
 from prediction.resampling.plans import inner_splits
 from understanding.arrays import Floats
-from understanding.columns import Column, as_factor
-from understanding.dataset import Data
+from understanding.data.columns import Column, as_factor
+from understanding.data.dataset import Data
 from understanding.design import Design
 from understanding.display import Described, Facts, Summary, Text
 from understanding.errors import FitError, OptionError, require_choice, require_whole
 from understanding.fits import Fit
-from understanding.likelihood.regression import Regression
 from understanding.model import Model, as_model
+from understanding.regression.model import Regression
 
 # A perturbed response, and weights with mean zero whose product with the fitted values has the mean df.
 type Perturb = Callable[[np.random.Generator], tuple[Column, Floats]]

@@ -18,15 +18,15 @@ from prediction.risk.outside import outside_notes, rows_outside
 from prediction.risk.result import Risk
 from prediction.validation import preferred_metric, transform_notes
 from understanding.arrays import Bools, Floats, Ints
-from understanding.columns import as_factor
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_factor
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
 from understanding.design import read_weights, require_column_name
+from understanding.design.response import Response, empty_trials
 from understanding.errors import FitError, OptionError, counted
 from understanding.fits import Fit
 from understanding.formula import parse
 from understanding.model import unusable_rows
-from understanding.response import Response, empty_trials
-from understanding.rows import keep_usable
 
 _UNRANGED = "Rows outside the training data were not looked for: that needs all training rows at once."
 

@@ -16,7 +16,7 @@ from prediction.resampling.splits import Splits
 from prediction.risk.metrics import MetricChoice
 from prediction.risk.result import Risk
 from prediction.validation import Candidates, assess, choose_metric, name_models
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.display import Described, Facts, Note, Summary, Table, Text
 from understanding.errors import OptionError, counted
 

@@ -12,11 +12,11 @@ from prediction.risk.metrics import Metric, MetricChoice, find_metric
 from prediction.risk.origin import Resampling
 from prediction.risk.pairing import with_pairs
 from prediction.risk.result import Risk
-from understanding.dataset import Data
+from understanding.data.absent import is_partitioned
+from understanding.data.dataset import Data
+from understanding.design.response import Target
 from understanding.errors import OptionError, listing
 from understanding.model import Model, Wrapper, as_model
-from understanding.partitioned.absent import is_partitioned
-from understanding.response import Target
 
 type Candidates = Mapping[str, Model | str] | Sequence[Model | str]
 

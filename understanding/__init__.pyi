@@ -1,6 +1,5 @@
 from .additive.model import Additive as Additive
 from .bayes.model import BayesianRidge as BayesianRidge
-from .effects import correlations as correlations
 from .errors import DataError as DataError
 from .errors import FitError as FitError
 from .errors import FormulaError as FormulaError
@@ -12,12 +11,13 @@ from .exploration import mca as mca
 from .exploration import mds as mds
 from .exploration import pca as pca
 from .fits import Fit as Fit
-from .likelihood.anova import anova as anova
-from .likelihood.discriminant import LDA as LDA
-from .likelihood.regression import Regression as Regression
-from .likelihood.regression import fit as fit
+from .inference.anova import anova as anova
 from .model import FormulaModel as FormulaModel
 from .model import Model as Model
+from .regression.correlations import correlations as correlations
+from .regression.discriminant import LDA as LDA
+from .regression.model import Regression as Regression
+from .regression.model import fit as fit
 from .selection.stepwise import Stepwise as Stepwise
 from .selection.subsets import all_subsets as all_subsets
 from .selection.weights import model_weights as model_weights

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.dataset import Data, Dataset
+from understanding.data.absent import is_partitioned
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
+from understanding.design.response import Target
 from understanding.display import Described, Interval
+from understanding.distributions.families import Family
+from understanding.distributions.links import Link
+from understanding.distributions.tails import LEVEL
 from understanding.errors import OptionError
 from understanding.formula import Predictors, Unseen
-from understanding.likelihood.families import Family
-from understanding.likelihood.inference import LEVEL
-from understanding.likelihood.links import Link
 from understanding.model import Model
-from understanding.partitioned.absent import is_partitioned
-from understanding.response import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +65,7 @@ class Fit(Described):
         ``unseen="average"``, which averages the design rows of the known levels by their frequency.
         """
         if is_partitioned(new):
-            from understanding.partitioned.predicting import predict_lazily
+            from understanding.predicting import predict_lazily
 
             return predict_lazily(self, new, unseen)
         data = self.design.data if new is None else Dataset.of(new)

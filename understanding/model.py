@@ -8,15 +8,15 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from understanding.arrays import Bools, Floats, Ints
-from understanding.dataset import Data, Dataset
+from understanding.data.absent import is_partitioned
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
 from understanding.design import Design, read_weights, require_column_name
+from understanding.design.response import Response, empty_trials, learn_response
+from understanding.distributions.families import find_family
 from understanding.errors import FormulaError, OptionError
 from understanding.formula import Encoding, Formula, Functions, parse
 from understanding.formula.screening import refuse_identifiers
-from understanding.likelihood.families import find_family
-from understanding.partitioned.absent import is_partitioned
-from understanding.response import Response, empty_trials, learn_response
-from understanding.rows import keep_usable
 
 if TYPE_CHECKING:
     from understanding.fits import Fit
@@ -123,7 +123,7 @@ class Model(ABC):
     def design(self, data: Data) -> Design:
         """Drop the unusable rows, then learn the response's coding, the levels and the transforms."""
         if is_partitioned(data):
-            from understanding.partitioned.census import learn_design
+            from understanding.design.census import learn_design
 
             return learn_design(self, data)
         data = Dataset.of(data)
@@ -196,7 +196,7 @@ class Wrapper(Model):
 
 def as_model(model: Model | str) -> Model:
     """A formula stands for its regression."""
-    from understanding.likelihood.regression import Regression
+    from understanding.regression.model import Regression
 
     if isinstance(model, str):
         return Regression(model)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import read_weights
+from understanding.distributions.tails import LEVEL
 from understanding.errors import OptionError, require_choice
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors, Unseen
-from understanding.likelihood.inference import LEVEL
 
 
 class RowIntervals(FormulaFit):

@@ -24,8 +24,8 @@ from prediction.decisions.costs import (
 from prediction.risk.cases import Cases
 from understanding.arrays import Bools, Floats, Ints
 from understanding.display import Block, Described, Facts, Interval, Note, Summary, Table, Text
+from understanding.distributions.tails import critical_value
 from understanding.errors import OptionError, counted, require_choice
-from understanding.likelihood.inference import critical_value
 
 if TYPE_CHECKING:
     from prediction.risk.result import Risk

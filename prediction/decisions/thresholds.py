@@ -26,15 +26,15 @@ from prediction.risk.cases import Cases, require_event
 from prediction.risk.metrics import Metric
 from prediction.risk.ranking import Ranking
 from understanding.arrays import Floats
-from understanding.columns import as_factor, missing
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_factor, missing
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
+from understanding.design.response import Response
 from understanding.display import Block, Described, Facts, Note, Plot, Summary, Text
 from understanding.errors import OptionError, require_whole
 from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen
 from understanding.model import Wrapper
-from understanding.response import Response
-from understanding.rows import keep_usable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

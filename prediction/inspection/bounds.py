@@ -17,7 +17,7 @@ from prediction.resampling.sampling import require_share
 from prediction.risk.metrics import METRICS
 from prediction.validation import Candidates, assess, name_models
 from understanding.arrays import Floats
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.display import Described, Facts, Note, Percent, Plot, Summary, Table, Text
 from understanding.errors import OptionError, listing, require_whole
 

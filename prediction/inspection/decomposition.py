@@ -15,12 +15,12 @@ from prediction.resampling.loop import run
 from prediction.resampling.sampling import Bootstrap, Holdout
 from prediction.risk.origin import predict_as
 from understanding.arrays import Floats
-from understanding.columns import as_numbers
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_numbers
+from understanding.data.dataset import Data, Dataset
 from understanding.design import require_column_name
 from understanding.display import Block, Described, Facts, Note, Plot, Summary, Table
+from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, OptionError, counted, require_whole
-from understanding.likelihood.inference import critical_value
 from understanding.model import Model, as_model
 from understanding.parallel import run_tasks
 

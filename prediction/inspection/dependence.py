@@ -16,12 +16,12 @@ from prediction.risk.intervals import Uncertainty
 from prediction.risk.metrics import Metric
 from prediction.risk.origin import Origin, predict_as
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.columns import Column, Factor, as_factor
+from understanding.data.columns import Column, Factor, as_factor
+from understanding.design.response import Target
 from understanding.display import Described, Plot, Summary, Table, Text
+from understanding.distributions.tails import critical_value
 from understanding.errors import OptionError, nearest
-from understanding.likelihood.inference import critical_value
 from understanding.parallel import run_tasks
-from understanding.response import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

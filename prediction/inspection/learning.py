@@ -21,7 +21,7 @@ from prediction.risk.pairing import with_pairs
 from prediction.risk.result import Risk
 from prediction.validation import assess, choose_metric
 from understanding.arrays import Ints
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.display import Block, Described, Facts, Interval, Note, Percent, Plot, Summary, Table, Text
 from understanding.errors import DataError, FitError, OptionError
 from understanding.model import Model, as_model

@@ -15,7 +15,7 @@ from prediction.resampling.held_out import HeldOut, Scored
 from prediction.risk import intervals
 from prediction.risk.metrics import Metric
 from understanding.arrays import Bools, Floats, Ints
-from understanding.columns import Column, Factor, as_factor
+from understanding.data.columns import Column, Factor, as_factor
 from understanding.design import require_column_name
 from understanding.display import Block, Described, Plot, Summary, Table, Text
 from understanding.errors import DataError, require_whole

@@ -16,13 +16,13 @@ from prediction.learners.task import Task, output, with_offset, without_offset
 from prediction.resampling.loop import fit_fold
 from prediction.resampling.plans import inner_splits
 from understanding.arrays import Floats
-from understanding.dataset import Data
+from understanding.data.dataset import Data
+from understanding.design.response import Target
 from understanding.display import Block, Facts, Note, Summary
 from understanding.errors import OptionError, require_whole
 from understanding.fits import Fit, FormulaFit
 from understanding.formula import Predictors
 from understanding.model import FormulaModel
-from understanding.response import Target
 
 # No learner is so sure of a class that a single error would make the log loss infinite.
 _LEAST_DOUBT = 1e-6

@@ -13,8 +13,8 @@ from prediction.learners.inputs import Ranked
 from prediction.learners.task import Task
 from understanding.arrays import Floats
 from understanding.cores import openmp
-from understanding.dataset import Dataset
-from understanding.response import Target
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 
 MOST_ROUNDS = 1000
 _PATIENCE = 20

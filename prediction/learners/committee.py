@@ -15,16 +15,16 @@ from prediction.resampling.experiment import naming
 from prediction.resampling.loop import resample
 from prediction.resampling.plans import inner_splits
 from understanding.arrays import Bools, Floats
-from understanding.columns import as_factor
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_factor
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
 from understanding.design import Design
+from understanding.design.response import Response
 from understanding.display import Facts, Note, Summary, Table
 from understanding.errors import DataError, OptionError, listing, require_choice, require_whole
 from understanding.fits import Fit, Predicted
 from understanding.formula import Formula, Unseen
 from understanding.model import Model, as_model
-from understanding.response import Response
-from understanding.rows import keep_usable
 
 
 @dataclass(frozen=True)

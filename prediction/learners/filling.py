@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from understanding.columns import Column, Factor, as_factor, as_numbers, missing
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, Factor, as_factor, as_numbers, missing
+from understanding.data.dataset import Dataset
+from understanding.data.rows import Rows
 from understanding.design import Design
 from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Term, Variable, quote
 from understanding.formula.expressions import Name
-from understanding.rows import Rows
 
 
 @dataclass(frozen=True)

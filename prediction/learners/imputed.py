@@ -12,15 +12,15 @@ import pandas as pd
 from prediction.learners.committee import Committee
 from prediction.learners.filling import Typical, filled, outline
 from understanding.arrays import Bools
-from understanding.columns import missing
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import missing
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
+from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
 from understanding.errors import OptionError
 from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen, quote
 from understanding.model import Model, Wrapper
-from understanding.response import Response
-from understanding.rows import keep_usable
 
 # An indicator of fewer rows than both of these would only fit their noise, or separate them.
 _FEWEST_ROWS = 10

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats, require_memory
-from understanding.columns import Factor
+from understanding.data.columns import Factor
 from understanding.formula import Encoding, Predictors
 
 type Scaler = Callable[[Floats], Floats]

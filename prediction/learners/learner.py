@@ -12,11 +12,11 @@ import numpy as np
 from prediction.learners.black_box import BlackBoxFit, Trained
 from prediction.learners.task import Task, with_offset, without_offset
 from understanding.arrays import Floats
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
+from understanding.design.response import Response, Target
 from understanding.errors import FitError, OptionError, require_whole
 from understanding.formula import Predictors
 from understanding.model import FormulaModel, Model
-from understanding.response import Response, Target
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from prediction.learners.black_box import BuiltIn, Trained, require_amounts
 from prediction.learners.task import Task, output
 from understanding.arrays import Floats
 from understanding.cores import serial_algebra
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 from understanding.errors import require_whole
-from understanding.response import Target
 
 _PILOT_DECAY = 2.0
 _DECAY_FOR_CLASSES = 3.0

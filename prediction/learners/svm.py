@@ -12,9 +12,9 @@ from scipy.special import log_softmax, softmax
 from prediction.learners.black_box import BuiltIn, Trained, require_amounts
 from prediction.learners.task import Task
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Response, Target
 from understanding.errors import DataError, require_choice
-from understanding.response import Response, Target
 
 MOST_ROWS = 20_000
 

@@ -11,8 +11,8 @@ import numpy as np
 from prediction.resampling.plans import inner_splits
 from understanding.arrays import Floats, Ints
 from understanding.design import Design
+from understanding.design.response import Target
 from understanding.errors import FormulaError
-from understanding.response import Target
 
 
 def offset_link(target: Target) -> Literal["identity", "log", "logit"]:

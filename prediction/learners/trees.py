@@ -22,10 +22,10 @@ from prediction.learners.inputs import Ranked
 from prediction.learners.task import Task
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.cores import openmp
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 from understanding.display import Block, Table
 from understanding.errors import require_whole
-from understanding.response import Target
 
 _MOST_LEAVES_SHOWN = 32
 _TREES_FOR_OUT_OF_BAG = 50

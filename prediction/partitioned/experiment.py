@@ -12,16 +12,16 @@ from prediction.resampling.experiment import Experiment, Specification, leading,
 from prediction.resampling.hashed import HashedFolds
 from prediction.resampling.plans import KFold, too_rare
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.absent import absent, needs_all_rows
+from understanding.data.dataset import Dataset
+from understanding.data.hashing import BUCKETS
+from understanding.data.sharing import together
 from understanding.design import read_weights
+from understanding.design.census import learn_design
+from understanding.design.partitioned import PartitionedDesign
+from understanding.design.response import Target
+from understanding.design.screen import PartitionedData
 from understanding.errors import require_whole
-from understanding.partitioned.absent import absent, needs_all_rows
-from understanding.partitioned.census import learn_design
-from understanding.partitioned.design import PartitionedDesign
-from understanding.partitioned.hashing import BUCKETS
-from understanding.partitioned.sharing import together
-from understanding.partitioned.table import PartitionedData
-from understanding.response import Target
 
 
 class Scoring(NamedTuple):

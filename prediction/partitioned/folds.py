@@ -9,16 +9,16 @@ import numpy as np
 from prediction.partitioned.experiment import PartitionedExperiment
 from prediction.resampling.splits import Fold
 from understanding.arrays import Floats, Ints
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.data.sharing import together
+from understanding.design.partitioned import PartitionedDesign
+from understanding.distributions.families import GlmFamily
+from understanding.distributions.links import Link
 from understanding.errors import FitError, naming
 from understanding.fits import Fit
-from understanding.likelihood import deletion
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.links import Link
-from understanding.likelihood.problem import Problem
-from understanding.partitioned.design import PartitionedDesign
-from understanding.partitioned.predicting import self_contained
-from understanding.partitioned.sharing import together
+from understanding.predicting import self_contained
+from understanding.solvers import folds as deletion
+from understanding.solvers.objective import Problem
 
 # Refits that share a pass each bring a matrix of cross-products from every partition.
 _CELLS_IN_A_PASS = 2_000_000

@@ -16,11 +16,11 @@ from prediction.risk.origin import Resampling
 from prediction.risk.result import Risk
 from prediction.validation import transform_notes
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.absent import needs_all_rows
+from understanding.data.dataset import Dataset
+from understanding.data.sharing import together
 from understanding.errors import naming, require_choice
-from understanding.partitioned.absent import needs_all_rows
-from understanding.partitioned.predicting import self_contained
-from understanding.partitioned.sharing import together
+from understanding.predicting import self_contained
 
 _MODELS_IN_A_PASS = 8
 

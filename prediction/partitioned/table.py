@@ -13,9 +13,9 @@ from prediction.resampling.held_out import HeldOut, Scored
 from prediction.resampling.splits import Splits
 from prediction.risk.metrics import METRICS, MeanLoss, Metric, shares
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
-from understanding.partitioned.absent import absent, needs_all_rows
-from understanding.response import Target
+from understanding.data.absent import absent, needs_all_rows
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 
 # Repeats by rows, and how many of the predictions met an unseen level.
 type Predict = Callable[[Dataset], tuple[Floats, int]]

@@ -11,14 +11,14 @@ import numpy as np
 from prediction.resampling.plans import KFold, LeaveOneOut, Plan, as_plan
 from prediction.resampling.splits import Splits
 from understanding.arrays import Floats
-from understanding.columns import as_factor
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_factor
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import Rows, keep_usable
 from understanding.design import read_weights, require_column_name
+from understanding.design.response import Response
+from understanding.distributions.families import Family
 from understanding.errors import DataError, OptionError, listing, naming, require_whole
-from understanding.likelihood.families import Family
 from understanding.model import Model, as_model, unusable_rows
-from understanding.response import Response
-from understanding.rows import Rows, keep_usable
 
 
 @dataclass(frozen=True, eq=False)

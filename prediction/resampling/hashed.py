@@ -9,10 +9,10 @@ import numpy as np
 from prediction.resampling.plans import KFold, Units
 from prediction.resampling.splits import Splits
 from understanding.arrays import Bools
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.data.hashing import BUCKETS, buckets_of
+from understanding.design.response import Response
 from understanding.errors import DataError, counted
-from understanding.partitioned.hashing import BUCKETS, buckets_of
-from understanding.response import Response
 
 
 @dataclass(frozen=True)

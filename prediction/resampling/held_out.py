@@ -12,8 +12,8 @@ import pandas as pd
 
 from prediction.resampling.splits import Splits
 from understanding.arrays import Floats, Ints
-from understanding.likelihood.families import Family
-from understanding.response import Target
+from understanding.design.response import Target
+from understanding.distributions.families import Family
 
 if TYPE_CHECKING:
     from prediction.risk.metrics import Metric

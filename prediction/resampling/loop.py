@@ -13,12 +13,12 @@ from prediction.resampling.experiment import Experiment, naming
 from prediction.resampling.held_out import HeldOut
 from prediction.resampling.splits import Fold, Splits
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 from understanding.errors import FitError, TwoCulturesError, counted, require_choice
 from understanding.fits import Fit
 from understanding.model import Model
 from understanding.parallel import run_tasks
-from understanding.response import Target
 
 
 @dataclass(frozen=True, eq=False)

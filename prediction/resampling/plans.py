@@ -12,10 +12,10 @@ import numpy as np
 
 from prediction.resampling.splits import Splits
 from understanding.arrays import Ints, require_memory
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.data.rows import Rows
+from understanding.design.response import Response, Target
 from understanding.errors import DataError, OptionError, counted, require_whole
-from understanding.response import Response, Target
-from understanding.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

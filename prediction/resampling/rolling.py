@@ -10,11 +10,11 @@ import numpy as np
 from prediction.resampling.plans import Plan
 from prediction.resampling.splits import Splits
 from understanding.arrays import Ints, require_memory
-from understanding.columns import Factor, missing
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor, missing
+from understanding.data.dataset import Dataset
 from understanding.design import require_column_name
+from understanding.design.response import Response
 from understanding.errors import DataError, counted, require_whole
-from understanding.response import Response
 
 _ORIGINS = 10
 

@@ -9,9 +9,9 @@ import numpy as np
 from prediction.resampling.plans import Plan, Units
 from prediction.resampling.splits import Splits
 from understanding.arrays import Ints, require_memory
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Response
 from understanding.errors import DataError, OptionError, counted, require_whole
-from understanding.response import Response
 
 
 def require_share(setting: str, value: object) -> None:

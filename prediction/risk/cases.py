@@ -11,12 +11,12 @@ import pandas as pd
 
 from prediction.resampling.held_out import HeldOut, Scored
 from understanding.arrays import Floats, Ints
-from understanding.columns import Factor, as_factor, as_numbers, missing
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor, as_factor, as_numbers, missing
+from understanding.data.dataset import Dataset
+from understanding.data.rows import keep_usable
 from understanding.display import Interval
+from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, OptionError, counted, listing, require_choice
-from understanding.likelihood.inference import critical_value
-from understanding.rows import keep_usable
 
 
 @dataclass(frozen=True, eq=False)

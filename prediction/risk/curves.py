@@ -9,7 +9,7 @@ import numpy as np
 from prediction.risk.cases import Cases
 from prediction.risk.ranking import Ranking
 from understanding.arrays import Floats
-from understanding.likelihood.inference import LEVEL
+from understanding.distributions.tails import LEVEL
 
 RESAMPLES = 500
 # Beyond these sizes, neighbouring scores are merged and units are drawn in random bundles. Neither changes

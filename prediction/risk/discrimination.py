@@ -15,8 +15,8 @@ from prediction.risk.cases import Cases
 from prediction.risk.ranking import Ranking
 from understanding.arrays import Floats
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, PValue, Summary, Text
+from understanding.distributions.tails import critical_value, two_sided_p
 from understanding.errors import DataError, OptionError, require_whole
-from understanding.likelihood.inference import critical_value, two_sided_p
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,7 +15,7 @@ from prediction.resampling.held_out import HeldOut
 from prediction.risk.contributions import Contributions, distance_from_perfect, pooled_score
 from prediction.risk.metrics import Metric
 from understanding.display import Interval
-from understanding.likelihood.inference import LEVEL, critical_value
+from understanding.distributions.tails import LEVEL, critical_value
 
 __all__ = ["DESCRIPTION", "Uncertainty", "pooled_score", "risk_interval", "shortfall_interval"]
 

@@ -14,8 +14,8 @@ import numpy as np
 from prediction.resampling.held_out import Scored
 from prediction.risk.ranking import Area, concordance
 from understanding.arrays import Floats, Ints
+from understanding.distributions.families import FAMILIES, GlmFamily, Outcome
 from understanding.errors import OptionError, listing, require_choice
-from understanding.likelihood.families import FAMILIES, GlmFamily, Outcome
 
 # A certain prediction that proves wrong costs 34.5, not infinity, so that one row cannot end a comparison.
 _LEAST_PROBABILITY = 1e-15

@@ -15,11 +15,11 @@ from prediction.resampling.loop import fit_fold, resample
 from prediction.resampling.splits import Fold, Splits
 from prediction.risk.pairing import paired_splits
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.design.response import Target
 from understanding.errors import OptionError
 from understanding.fits import Fit
 from understanding.model import Model
-from understanding.response import Target
 
 
 def scored(table: HeldOut, predicted: Floats, rows: Ints | slice = slice(None)) -> Scored:

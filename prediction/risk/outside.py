@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Floats, Ints
-from understanding.columns import Factor, as_factor, as_numbers
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor, as_factor, as_numbers
+from understanding.data.dataset import Dataset
 from understanding.errors import counted, listing
 from understanding.fits import Fit
 

@@ -15,12 +15,12 @@ from prediction.resampling.held_out import Scored
 from prediction.risk.cases import Cases
 from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
+from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.tails import critical_value
 from understanding.errors import require_whole
-from understanding.likelihood.conditioning import condition
-from understanding.likelihood.families import FAMILIES, GlmFamily
-from understanding.likelihood.inference import critical_value
-from understanding.likelihood.problem import Problem
-from understanding.likelihood.solver import solve
+from understanding.linalg.conditioning import condition
+from understanding.solvers.objective import Problem
+from understanding.solvers.solver import solve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ import numpy as np
 
 from prediction.risk.contributions import Contributions
 from prediction.risk.intervals import Uncertainty
-from understanding.likelihood.inference import LEVEL
+from understanding.distributions.tails import LEVEL
 
 _DRAWS = 1000
 # A model this many standard errors behind never wins a draw.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 from understanding.errors import OptionError, nearest
 from understanding.model import Model, Wrapper
 

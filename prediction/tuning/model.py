@@ -17,14 +17,14 @@ from prediction.tuning.grid import Grid, Settings, are_numbers, combinations, co
 from prediction.tuning.search import Found, Search
 from prediction.validation import choose_metric
 from understanding.arrays import Bools
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import require_column_name
+from understanding.design.response import Response
 from understanding.display import Facts, Note, Plot, Summary
 from understanding.errors import FitError, OptionError, counted, require_choice, require_whole
 from understanding.fits import ApproximateLoo, Fit, Predicted
 from understanding.formula import Formula, Unseen
 from understanding.model import Wrapper, unusable_rows
-from understanding.response import Response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,7 +12,10 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from twocultures.report import write_report
-from understanding.partitioned import design, sharing, source, table
+from understanding.data import partitions as source
+from understanding.data import sharing
+from understanding.design import partitioned as design
+from understanding.design import screen as table
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from twocultures.names import build_model
-from understanding.dataset import Dataset
+from understanding.data.absent import is_partitioned
+from understanding.data.dataset import Dataset
+from understanding.design.response import MAX_CLASSES
 from understanding.errors import OptionError
 from understanding.formula import Formula, parse, quote
-from understanding.partitioned.absent import is_partitioned
-from understanding.response import MAX_CLASSES
 
 _NAMED = re.compile(r"\s*(\w[\w .+-]*?)\s*=(?!=)\s*(.*~.*)", re.DOTALL)
 # These shrink or select the terms they are given; the others find their own shapes in plain columns.

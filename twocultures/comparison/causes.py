@@ -15,11 +15,11 @@ from twocultures.comparison.findings import Finding, called
 from twocultures.comparison.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.display import Criterion, Percent, PValue, Text
+from understanding.distributions.families import GlmFamily
+from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
 from understanding.fits import Fit, FormulaFit
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.inference import Test
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 if TYPE_CHECKING:
     from twocultures.comparison.result import Comparison

@@ -11,10 +11,10 @@ from prediction.complexity import effective_df_of
 from prediction.resampling.loop import fit_fold
 from prediction.resampling.plans import inner_splits
 from understanding.arrays import Floats
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.distributions.families import GlmFamily
 from understanding.errors import TwoCulturesError
 from understanding.fits import Fit, FormulaFit
-from understanding.likelihood.families import GlmFamily
 
 if TYPE_CHECKING:
     from twocultures.comparison.result import Comparison

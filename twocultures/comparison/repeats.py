@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Column, Factor
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, Factor
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError
 
 type Keys = NDArray[np.uint64]

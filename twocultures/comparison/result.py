@@ -25,14 +25,14 @@ from twocultures.comparison.findings import Finding
 from twocultures.comparison.standings import Standings
 from twocultures.comparison.traps import find_traps
 from twocultures.comparison.verdict import recommend, sentences
-from understanding.dataset import Data, Dataset
+from understanding.data.absent import is_partitioned, needs_all_rows
+from understanding.data.dataset import Data, Dataset
+from understanding.data.sharing import together
 from understanding.display import Described, Summary
 from understanding.display.rounding import show
 from understanding.errors import listing
 from understanding.fits import ApproximateLoo, Fit
 from understanding.model import Model
-from understanding.partitioned.absent import is_partitioned, needs_all_rows
-from understanding.partitioned.sharing import together
 from understanding.selection.ranking import unrankable
 
 if TYPE_CHECKING:

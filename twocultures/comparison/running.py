@@ -8,7 +8,7 @@ from typing import Any
 from prediction.risk.metrics import MetricChoice
 from prediction.validation import Candidates, name_models, validate
 from twocultures.comparison.result import Comparison
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 
 
 def compare(

@@ -17,8 +17,8 @@ from twocultures.comparison import repeats
 from twocultures.comparison.findings import Finding, called
 from twocultures.comparison.standings import share
 from understanding.arrays import Floats, Ints
-from understanding.columns import Factor
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor
+from understanding.data.dataset import Dataset
 from understanding.display import Percent, Text
 from understanding.errors import TwoCulturesError, listing
 

@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 import numpy as np
 
 from twocultures.comparison import Comparison
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 _PREFIXES = {"understanding": "und.", "prediction": "pred.", "twocultures": "tc."}
 

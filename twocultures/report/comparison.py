@@ -17,7 +17,7 @@ from understanding.display import Block, Code, Detail, Facts, Note, Summary, Tab
 from understanding.display.grid import shown_blocks
 from understanding.errors import counted
 from understanding.fits import ParametricFit
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 # Figures and checks cost time and bytes, and nobody reads them for the fortieth-best model.
 _MOST_PREDICTIONS_DRAWN = 4

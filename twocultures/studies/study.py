@@ -36,9 +36,9 @@ from twocultures.studies.schema import (
     require_version,
     typed_setting,
 )
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
+from understanding.distributions.families import find_family
 from understanding.errors import OptionError
-from understanding.likelihood.families import find_family
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from twocultures.suggestion.screen import Screen, hurdle
 from twocultures.suggestion.shapes import Candidate, shapes_of
 from twocultures.suggestion.steps import Step, adding, other_scales, poisson_if_it_holds
 from twocultures.suggestion.working import Trial, Working
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.errors import TwoCulturesError
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 # A step may fall short if the next makes up for it.
 _PATIENCE = 2

@@ -9,16 +9,16 @@ import numpy as np
 
 from twocultures.suggestion.forward import search
 from twocultures.suggestion.steps import Step
-from understanding.columns import as_factor, as_numbers
 from understanding.cores import serial_algebra
-from understanding.dataset import Data, Dataset
+from understanding.data.columns import as_factor, as_numbers
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Facts, Summary
 from understanding.errors import FormulaError, OptionError, require_whole
 from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen
-from understanding.likelihood.regression import Regression
 from understanding.model import Model, Wrapper
+from understanding.regression.model import Regression
 
 # Terms are chosen on a sample of this many rows, then fitted on all.
 MOST_ROWS = 20_000

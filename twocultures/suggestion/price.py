@@ -22,12 +22,12 @@ from twocultures.suggestion.reference import DEFAULT_PLAN, gap_scale, on_same_va
 from twocultures.suggestion.shapes import FEWEST_ROWS
 from twocultures.suggestion.suggest import assess_beside
 from understanding.arrays import Bools, Floats
-from understanding.columns import Column, Factor
-from understanding.dataset import Data
+from understanding.data.columns import Column, Factor
+from understanding.data.dataset import Data
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Table, Text
 from understanding.errors import OptionError, listing
-from understanding.likelihood.regression import Regression
 from understanding.model import Model
+from understanding.regression.model import Regression
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

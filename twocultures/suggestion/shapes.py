@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.columns import Column, Factor
+from understanding.data.columns import Column, Factor
 from understanding.design import Design
 from understanding.formula import quote
 from understanding.formula.bases import ns

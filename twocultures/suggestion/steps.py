@@ -12,7 +12,7 @@ from twocultures.suggestion.shapes import Candidate
 from understanding.design import Design
 from understanding.formula import Formula, quote
 from understanding.formula.expressions import Name
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 _POISSON_DISPERSION = 1.2
 

@@ -19,11 +19,11 @@ from twocultures.suggestion.model import SearchFit, TermSearch
 from twocultures.suggestion.reference import DEFAULT_PLAN, on_same_variables
 from twocultures.suggestion.result import Suggestion
 from twocultures.suggestion.steps import Step
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.errors import require_whole
-from understanding.likelihood.regression import Regression
 from understanding.model import Model, Wrapper, as_model
 from understanding.parallel import run_tasks
+from understanding.regression.model import Regression
 
 type Routes = Mapping[int, tuple[Step, ...]]
 

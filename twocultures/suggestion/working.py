@@ -12,8 +12,8 @@ from scipy.special import chdtrc, fdtrc
 
 from prediction.resampling.splits import Splits
 from understanding.arrays import Floats
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.maximum import LikelihoodFit
+from understanding.distributions.families import GlmFamily
+from understanding.inference.maximum import LikelihoodFit
 
 _ALIASED = 1e-7
 _LEAST_DOUBT = 1e-9

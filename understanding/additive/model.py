@@ -14,24 +14,24 @@ import pandas as pd
 from understanding.additive.smoothness import Penalties, smooth
 from understanding.additive.smooths import thin_plate
 from understanding.arrays import Bools, Floats
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Facts, Note, Plot, Summary, Table
+from understanding.display.noted import NotedFrame
+from understanding.distributions.families import GlmFamily
+from understanding.distributions.tails import Test
 from understanding.errors import DataError, FormulaError, OptionError, listing
 from understanding.fits import ParametricFit
 from understanding.formula import Learned, Predictors
 from understanding.formula.coding import shape_of
 from understanding.formula.expressions import Call, walk
-from understanding.likelihood.conditioning import Basis, condition
-from understanding.likelihood.describe import coefficient_table, likelihood_facts
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.glm import GlmFit
-from understanding.likelihood.inference import Test
-from understanding.likelihood.negative_binomial import solve_with_theta
-from understanding.likelihood.noted import NotedFrame
-from understanding.likelihood.problem import Problem
-from understanding.likelihood.regression import Regression
+from understanding.linalg.conditioning import Basis, condition
 from understanding.model import FormulaModel
+from understanding.regression.describe import coefficient_table, likelihood_facts
+from understanding.regression.fit import GlmFit
+from understanding.regression.model import Regression
+from understanding.solvers.negative_binomial import solve_with_theta
+from understanding.solvers.objective import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

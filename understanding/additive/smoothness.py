@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.likelihood.conditioning import Basis
-from understanding.likelihood.negative_binomial import solve_with_theta
-from understanding.likelihood.problem import Block, Problem
-from understanding.likelihood.solver import Solution
+from understanding.linalg.conditioning import Basis
+from understanding.solvers.negative_binomial import solve_with_theta
+from understanding.solvers.objective import Block, Problem
+from understanding.solvers.solver import Solution
 
 _ROUNDS = 25
 _NEWTON_STEPS = 60

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from understanding.display import Block, Criterion, Facts, Note, Plot, Summary, Text
-from understanding.likelihood.describe import coefficient_table, likelihood_facts
+from understanding.regression.describe import coefficient_table, likelihood_facts
 from understanding.shrinkage.fit import shortened
 
 if TYPE_CHECKING:

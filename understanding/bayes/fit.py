@@ -17,12 +17,12 @@ from understanding.bayes.laws import LAWS, Law, Observed
 from understanding.bayes.loo import approximate_loo
 from understanding.bayes.prior import SHAPES, Prior
 from understanding.display import Interval, Summary
+from understanding.distributions.families import Family
+from understanding.distributions.links import Link
+from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import OptionError, counted, listing
 from understanding.fits import ApproximateLoo, ParametricFit
 from understanding.formula import Predictors
-from understanding.likelihood.families import Family
-from understanding.likelihood.inference import LEVEL, critical_value
-from understanding.likelihood.links import Link
 from understanding.row_intervals import RowIntervals
 from understanding.shrinkage.fit import CROWDED
 from understanding.shrinkage.ridge import RidgeFit

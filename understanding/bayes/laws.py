@@ -12,7 +12,7 @@ from scipy import special
 
 from understanding.arrays import Floats
 from understanding.design import Design
-from understanding.likelihood.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family, GlmFamily
+from understanding.distributions.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family, GlmFamily
 
 # Numbers, or columns of draws that broadcast against the rows.
 type Scalars = Mapping[str, Any]

@@ -10,11 +10,11 @@ from scipy.special import softmax
 from understanding.arrays import Floats
 from understanding.bayes.draws import in_pieces, offset_of
 from understanding.bayes.laws import Observed
+from understanding.design.sampling import predictors_on, sample_rows
 from understanding.display import Interval
+from understanding.distributions.tails import critical_value
 from understanding.errors import counted
 from understanding.fits import ApproximateLoo
-from understanding.likelihood.inference import critical_value
-from understanding.sampled_rows import predictors_on, sample_rows
 
 if TYPE_CHECKING:
     from understanding.bayes.fit import BayesianFit

@@ -17,7 +17,7 @@ from understanding.bayes.fit import BayesianFit
 from understanding.bayes.laws import LAWS
 from understanding.bayes.prior import SHAPES, Prior
 from understanding.bayes.whitening import Standardised
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.errors import (
     DataError,

@@ -10,8 +10,8 @@ import numpy as np
 from understanding.arrays import Floats
 from understanding.bayes.draws import Draws, offset_of
 from understanding.bayes.laws import Observed
+from understanding.design.sampling import predictors_on, sample_rows
 from understanding.diagnostics.results import Check
-from understanding.sampled_rows import predictors_on, sample_rows
 
 if TYPE_CHECKING:
     from understanding.bayes.fit import BayesianFit

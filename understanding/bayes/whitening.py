@@ -19,10 +19,10 @@ from understanding.bayes.laws import LAWS, Law, Observed, Scalars
 from understanding.bayes.prior import Prior
 from understanding.design import Design
 from understanding.errors import DataError, listing
-from understanding.likelihood.conditioning import condition
-from understanding.likelihood.newton import Expansion, minimise
-from understanding.likelihood.problem import Problem, cross_products
-from understanding.likelihood.solver import solve
+from understanding.linalg.conditioning import condition
+from understanding.solvers.newton import Expansion, minimise
+from understanding.solvers.objective import Problem, cross_products
+from understanding.solvers.solver import solve
 
 _ROUNDS = 6
 

@@ -10,11 +10,11 @@ from understanding.arrays import Floats, Ints
 from understanding.diagnostics.mean import PATTERN_MATTERS
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable
-from understanding.likelihood.conditioning import condition
-from understanding.likelihood.families import FAMILIES, GlmFamily
-from understanding.likelihood.inference import Test
-from understanding.likelihood.problem import Block, LocalBlocks, Problem
-from understanding.likelihood.solver import solve
+from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.tails import Test
+from understanding.linalg.conditioning import condition
+from understanding.solvers.objective import Block, LocalBlocks, Problem
+from understanding.solvers.solver import solve
 
 _FEWEST_DISTINCT = 20
 _LEAST_EXPECTED = 0.3

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from understanding.columns import Factor
+from understanding.data.columns import Factor
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable, measured
+from understanding.display.noted import with_notes
 from understanding.errors import OptionError, counted, listing
 from understanding.fits import ParametricFit
 from understanding.formula import Formula
-from understanding.likelihood.maximum import LikelihoodFit
-from understanding.likelihood.noted import with_notes
+from understanding.inference.maximum import LikelihoodFit
 
 _VIF_MATTERS = 10
 

@@ -8,7 +8,7 @@ from scipy import special
 from understanding.arrays import Floats, Ints
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable
-from understanding.likelihood.inference import Test
+from understanding.distributions.tails import Test
 
 # Standard errors are then 10% too small.
 _DISPERSION_MATTERS = 1.2

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Factor
+from understanding.data.columns import Factor
 from understanding.diagnostics.counts import is_overdispersed, require_large_counts
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import ALPHA, Check, NotApplicable
-from understanding.likelihood.inference import Test
+from understanding.distributions.tails import Test
 
 # A tenth of the residual SD is 1% of the variance; a tenth on the log or logit scale is about 10%.
 PATTERN_MATTERS = 0.1

@@ -11,14 +11,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Column, Factor
+from understanding.data.columns import Column, Factor
+from understanding.design.sampling import predictors_on, sample_rows
 from understanding.diagnostics.results import NotApplicable
+from understanding.distributions.families import GlmFamily
 from understanding.fits import ParametricFit
 from understanding.formula import Predictors
-from understanding.likelihood.conditioning import Basis, condition
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.problem import Block, LocalBlocks
-from understanding.sampled_rows import predictors_on, sample_rows
+from understanding.linalg.conditioning import Basis, condition
+from understanding.solvers.objective import Block, LocalBlocks
 
 # So many rows show any departure that is large enough to matter.
 SAMPLE = 20_000

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Factor
+from understanding.data.columns import Factor
 from understanding.design import require_column_name
+from understanding.design.sampling import sample_rows
 from understanding.diagnostics import classes, collinearity, counts, mean, scatter, single_rows
 from understanding.diagnostics.residuals import SAMPLE, Residuals
 from understanding.diagnostics.results import Check, Checks, NotApplicable
 from understanding.errors import DataError, require_whole
 from understanding.fits import ParametricFit
-from understanding.sampled_rows import sample_rows
 
 type Checker = Callable[[Residuals], Check]
 

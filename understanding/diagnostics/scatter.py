@@ -10,7 +10,7 @@ from understanding.arrays import Floats
 from understanding.diagnostics.mean import robust_score
 from understanding.diagnostics.residuals import Residuals, orthonormal
 from understanding.diagnostics.results import Check, NotApplicable
-from understanding.likelihood.inference import Test
+from understanding.distributions.tails import Test
 
 SHAPIRO_ROWS = 5000
 _FEWEST_ROWS = 6

@@ -9,9 +9,9 @@ from understanding.arrays import Floats
 from understanding.diagnostics.counts import is_overdispersed
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import ALPHA, Check, NotApplicable, measured
+from understanding.distributions.tails import two_sided_p
 from understanding.errors import OptionError
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import two_sided_p
 
 
 def influence(fit: ParametricFit) -> pd.DataFrame:

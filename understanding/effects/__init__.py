@@ -1,5 +1,3 @@
-"""What each variable does to the response, and how predictors act together."""
-
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -8,14 +6,13 @@ from typing import TYPE_CHECKING
 from understanding.effects.curves import effect_curve
 from understanding.effects.marginal import effects
 from understanding.effects.table import Effects
-from understanding.effects.together import Correlations, correlations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from understanding.fits import ParametricFit
 
-__all__ = ["Correlations", "Effects", "correlations", "effect_curve", "effects", "plot_effects"]
+__all__ = ["Effects", "effect_curve", "effects", "plot_effects"]
 
 
 def plot_effects(

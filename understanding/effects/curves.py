@@ -10,15 +10,15 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from understanding.arrays import Floats
-from understanding.columns import Column
+from understanding.data.columns import Column
+from understanding.display.noted import with_notes
+from understanding.distributions.tails import LEVEL
 from understanding.effects.inference import WILD, Inference
 from understanding.effects.surface import Average, Surface, surface_of
 from understanding.effects.table import ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of
 from understanding.errors import OptionError
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import LEVEL
-from understanding.likelihood.noted import with_notes
 
 _POINTS = 35
 

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 
 from understanding.diagnostics.figures import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
+from understanding.distributions.tails import LEVEL
 from understanding.effects.curves import curve
 from understanding.effects.inference import Inference
 from understanding.effects.table import response_label
 from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import LEVEL
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 20

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Floats
+from understanding.design.sampling import sample_rows
+from understanding.distributions.tails import critical_value
 from understanding.effects.surface import Average, Change, LinearSurface, Surface, surface_of
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import critical_value
-from understanding.sampled_rows import sample_rows
 
 # With this standard error on the log scale, a mean is so far from linear that the delta method fails.
 WILD = 3

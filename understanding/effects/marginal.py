@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.columns import Factor
+from understanding.data.columns import Factor
+from understanding.distributions.tails import LEVEL
 from understanding.effects.inference import WILD, Inference
 from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of, spread_of
 from understanding.errors import DataError, FormulaError
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import LEVEL
 
 _STEP = 1e-4  # in SDs
 

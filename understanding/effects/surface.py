@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Column, as_factor, as_numbers
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, as_factor, as_numbers
+from understanding.data.dataset import Dataset
+from understanding.design.sampling import predictors_on
 from understanding.effects.variables import averaging_weights
 from understanding.fits import ParametricFit
 from understanding.formula import Predictors
-from understanding.sampled_rows import predictors_on
 
 # The mean in the response's units; its log; or the log of what a ratio compares, such as the odds.
 type Scale = Literal["mean", "log", "ratio"]

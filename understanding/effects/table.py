@@ -11,11 +11,11 @@ import pandas as pd
 from understanding.arrays import Floats
 from understanding.display import Block, Note, Summary, Table
 from understanding.display.frame import DescribedFrame
+from understanding.distributions.tails import two_sided_p
 from understanding.effects.inference import Inference
 from understanding.effects.surface import Average
 from understanding.errors import listing
 from understanding.fits import ParametricFit
-from understanding.likelihood.inference import two_sided_p
 
 _MEASURES = ("estimate", "estimate_iqr", "standardised", "elasticity", "ratio", "ratio_iqr")
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.columns import Column, Factor, as_factor, read_column
+from understanding.data.columns import Column, Factor, as_factor, read_column
 from understanding.design import Design
 from understanding.errors import OptionError, listing, nearest
 from understanding.formula import Variable

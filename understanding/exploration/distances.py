@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, require_memory
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError, OptionError, require_choice
 from understanding.exploration.inputs import (
     Measurements,

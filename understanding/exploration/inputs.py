@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.columns import Factor, as_factor, as_numbers
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor, as_factor, as_numbers
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError, OptionError, counted, listing
 from understanding.exploration.alignment import Alignment
 from understanding.exploration.regions import Cloud

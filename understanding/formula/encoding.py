@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 
 from understanding.arrays import Floats, require_memory
-from understanding.columns import Column, Factor, as_factor, as_numbers
 from understanding.cores import in_threads, runs
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, Factor, as_factor, as_numbers
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError, FormulaError, listing, require_choice
 from understanding.formula.coding import Levels, Piece, combinations, contrast_of, pieces_of, shape_of
 from understanding.formula.evaluation import Evaluator

@@ -10,8 +10,8 @@ import pandas as pd
 from patsy import PatsyError
 
 from understanding.arrays import Floats
-from understanding.columns import Column, Factor, as_factor, read_column
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, Factor, as_factor, read_column
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError, FormulaError, OptionError
 from understanding.formula.bases import Basis
 from understanding.formula.expressions import Call, Constant, Name, Node, columns_of, walk

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from patsy import contrasts
 
-from understanding.columns import Factor, as_factor, as_numbers
+from understanding.data.columns import Factor, as_factor, as_numbers
 from understanding.errors import FormulaError, nearest
 from understanding.formula import bases
 from understanding.formula.expressions import CONTRASTS

@@ -12,7 +12,7 @@ from patsy import PatsyError, desc
 from patsy.parse_formula import parse_formula
 from patsy.tokens import normalize_token_spacing
 
-from understanding.dataset import Dataset, resolve_name
+from understanding.data.dataset import Dataset, resolve_name
 from understanding.errors import FormulaError
 from understanding.formula.expressions import Call, Constant, Name, Node, columns_of, read_expression
 from understanding.formula.spelling import DOT, quote, respell

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from understanding.columns import Column, Factor
-from understanding.dataset import Dataset
+from understanding.data.columns import Column, Factor
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError
 from understanding.formula.parsing import Formula
 from understanding.formula.spelling import quote

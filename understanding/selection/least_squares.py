@@ -9,10 +9,10 @@ import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.design import Design
-from understanding.likelihood.regression import Regression
-from understanding.likelihood.solver import solve
+from understanding.regression.model import Regression
 from understanding.selection.scope import Measure, Scope, Subset
 from understanding.selection.warm import warmed
+from understanding.solvers.solver import solve
 
 _NOTHING_NEW = 1e-9
 

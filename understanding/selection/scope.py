@@ -14,7 +14,7 @@ from understanding.arrays import Floats
 from understanding.design import Design
 from understanding.errors import DataError, OptionError, nearest
 from understanding.formula import parse
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 
 type Subset = frozenset[int]
 

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, Ints
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Facts, Note, Summary, Table
 from understanding.errors import OptionError, counted, require_choice
 from understanding.fits import ParametricFit
 from understanding.formula import Predictors
-from understanding.likelihood.bootstrap import bootstrap, resampled_design
-from understanding.likelihood.describe import likelihood_facts
-from understanding.likelihood.regression import Regression
+from understanding.inference.bootstrap import bootstrap, resampled_design
 from understanding.model import FormulaModel
+from understanding.regression.describe import likelihood_facts
+from understanding.regression.model import Regression
 from understanding.selection.least_squares import LinearScope, scope_of
 from understanding.selection.scope import CRITERIA, Measure, Scope, Subset
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.display import Described, Detail, Facts, Note, Plot, Summary, Table
 from understanding.errors import OptionError, require_choice, require_whole
-from understanding.likelihood.regression import Regression
+from understanding.regression.model import Regression
 from understanding.selection.averaging import Average, Prior, average
 from understanding.selection.least_squares import scope_of
 from understanding.selection.scope import CRITERIA, Measure, Scope, Subset

@@ -9,13 +9,13 @@ import numpy as np
 
 from understanding.arrays import Floats
 from understanding.design import Design
-from understanding.likelihood.deviances import loglik_at
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.glm import GlmFit
-from understanding.likelihood.problem import LocalBlocks, Problem, cross_products
-from understanding.likelihood.regression import Regression
-from understanding.likelihood.solver import curvature, gradient
+from understanding.distributions.families import GlmFamily
+from understanding.inference.deviances import loglik_at
+from understanding.regression.fit import GlmFit
+from understanding.regression.model import Regression
 from understanding.selection.scope import Measure, Scope, Subset
+from understanding.solvers.objective import LocalBlocks, Problem, cross_products
+from understanding.solvers.solver import curvature, gradient
 
 _ITERATIONS = 25
 _WORST_CONDITION = 1e9

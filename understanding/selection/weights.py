@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
+from understanding.display.noted import NotedFrame
 from understanding.errors import DataError, OptionError, listing
 from understanding.fits import Fit
-from understanding.likelihood.noted import NotedFrame
 from understanding.selection.ranking import unrankable
 
 

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
+from understanding.data.sharing import together
 from understanding.display import Facts, Note, Plot, Summary, Table
 from understanding.display.summary import Block
+from understanding.distributions.families import GlmFamily
+from understanding.distributions.links import Link
 from understanding.errors import counted
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors
-from understanding.likelihood.describe import likelihood_facts
-from understanding.likelihood.deviances import deviance_at, loglik_at, null_deviance
-from understanding.likelihood.families import GlmFamily
-from understanding.likelihood.links import Link
-from understanding.partitioned.sharing import together
+from understanding.inference.deviances import deviance_at, loglik_at, null_deviance
+from understanding.regression.describe import likelihood_facts
 from understanding.shrinkage.standardising import Scaling
 from understanding.shrinkage.training import Training
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import Factor
-from understanding.dataset import Dataset
+from understanding.data.columns import Factor
+from understanding.data.dataset import Dataset
 from understanding.design import Design
-from understanding.likelihood.problem import Block, LocalBlocks
 from understanding.model import Model
 from understanding.shrinkage.standardising import Moments
 from understanding.shrinkage.training import Training
+from understanding.solvers.objective import Block, LocalBlocks
 
 # A fold that keeps less than this share of a column's squares has its moments summed afresh.
 _LEAST_SHARE = 1e-3

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.errors import OptionError, listing
 from understanding.model import FormulaModel, Path, Shortcut

@@ -11,12 +11,12 @@ import numpy as np
 
 from understanding.arrays import Floats, Ints
 from understanding.errors import OptionError
-from understanding.likelihood.conditioning import condition
-from understanding.likelihood.problem import Block, Problem, cross_products
-from understanding.likelihood.solver import solve
+from understanding.linalg.conditioning import condition
 from understanding.shrinkage.fit import Estimate
 from understanding.shrinkage.model import PATH_LENGTH, Shrinkage, Trace, require_penalty
 from understanding.shrinkage.training import Training
+from understanding.solvers.objective import Block, Problem, cross_products
+from understanding.solvers.solver import solve
 
 # With more columns than this, and than rows, only the columns in use get cross-products.
 _WIDEST_PRODUCTS = 1000

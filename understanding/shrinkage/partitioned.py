@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.columns import as_factor
+from understanding.data.columns import as_factor
+from understanding.data.sharing import together
 from understanding.design import Design
-from understanding.likelihood.deletion import every_fold
-from understanding.partitioned.sharing import together
 from understanding.shrinkage.folds import by_fold, join_by_fold, remaining
 from understanding.shrinkage.standardising import Moments
 from understanding.shrinkage.training import Training
+from understanding.solvers.folds import every_fold
 
 
 def from_moments(coefficients: Callable[[Training], Floats], design: Design, folds: Ints) -> Floats | None:

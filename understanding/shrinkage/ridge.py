@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.dataset import Data
+from understanding.data.dataset import Data
 from understanding.design import Design
 from understanding.display import Text
 from understanding.display.summary import Block
+from understanding.distributions.tails import critical_value, wald_table
 from understanding.fits import ParametricFit
 from understanding.formula import Predictors
-from understanding.likelihood.describe import coefficient_table
-from understanding.likelihood.inference import critical_value, wald_table
-from understanding.likelihood.observation import observation_bounds
-from understanding.likelihood.solver import Solution, solve
+from understanding.inference.observation import observation_bounds
 from understanding.model import Shortcut
+from understanding.regression.describe import coefficient_table
 from understanding.row_intervals import RowIntervals
 from understanding.shrinkage.fit import Estimate, ShrinkageFit
 from understanding.shrinkage.model import PATH_LENGTH, Shrinkage, Trace, require_penalty
@@ -29,6 +28,7 @@ from understanding.shrinkage.partitioned import from_moments
 from understanding.shrinkage.posterior import Posterior, log_penalty_prior
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.training import Training
+from understanding.solvers.solver import Solution, solve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

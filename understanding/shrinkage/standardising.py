@@ -15,7 +15,7 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats, Ints
 from understanding.errors import DataError, listing
-from understanding.likelihood.problem import Block
+from understanding.solvers.objective import Block
 
 # A spread this small beside the mean is rounding.
 _ROUNDING = 8 * np.finfo(float).eps

@@ -10,13 +10,13 @@ import numpy as np
 
 from understanding.arrays import Floats
 from understanding.design import Design
+from understanding.distributions.families import FAMILIES, GlmFamily
 from understanding.errors import DataError
-from understanding.likelihood.conditioning import Basis, condition
-from understanding.likelihood.families import FAMILIES, GlmFamily
-from understanding.likelihood.problem import Block, Blocks, Problem
-from understanding.likelihood.solver import solve
+from understanding.linalg.conditioning import Basis, condition
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
+from understanding.solvers.objective import Block, Blocks, Problem
+from understanding.solvers.solver import solve
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from scipy.special import softmax
 from prediction.learners.task import offset_link
 from understanding.arrays import Floats
 from understanding.design import Design
-from understanding.likelihood.conditioning import condition
-from understanding.likelihood.families import FAMILIES, GlmFamily
-from understanding.likelihood.links import LINKS, Link
-from understanding.likelihood.problem import Problem
-from understanding.likelihood.solver import solve
+from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.links import LINKS, Link
+from understanding.linalg.conditioning import condition
+from understanding.solvers.objective import Problem
+from understanding.solvers.solver import solve
 
 # A normal prior with standard deviation 2.5 on the effect of a standard deviation of each term.
 _RIDGE = 1 / 2.5**2

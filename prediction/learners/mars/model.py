@@ -19,7 +19,7 @@ from prediction.learners.task import without_offset
 from prediction.resampling.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.cores import serial_algebra
-from understanding.dataset import Data, Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Facts, Note, Summary, Table
 from understanding.errors import FormulaError, require_whole

@@ -10,7 +10,7 @@ from support import eight_rows, r_data
 import prediction as pred
 import understanding as und
 from prediction.learners.task import Task
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 
 QUICK = {
     "tree": pred.Tree,

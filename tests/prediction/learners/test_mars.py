@@ -12,7 +12,7 @@ import understanding as und
 from prediction.learners.mars.candidates import MOST_KNOTS, Candidates, Knots
 from prediction.resampling.loop import resample
 from prediction.resampling.splits import Splits
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 
 
 def rss(columns, y):

@@ -6,7 +6,7 @@ from support import eight_rows
 
 import twocultures as tc
 import understanding as und
-from understanding.effects import correlations
+from understanding.regression.correlations import correlations
 
 
 def with_correlations(first, second, between, n=200):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from support import eight_rows
 
 import understanding as und
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 
 D = eight_rows()
 

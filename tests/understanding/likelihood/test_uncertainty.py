@@ -13,9 +13,9 @@ import twocultures as tc
 import understanding as und
 from benchmarks.inference_accuracy import simulate
 from twocultures.report.content import in_full
-from understanding.dataset import Dataset
+from understanding.data.dataset import Dataset
 from understanding.display import Summary
-from understanding.likelihood.bootstrap import bootstrap
+from understanding.inference.bootstrap import bootstrap
 
 R = json.loads((Path(__file__).parents[2] / "reference" / "likelihood.json").read_text())
 D = eight_rows()

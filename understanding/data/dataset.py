@@ -1,0 +1,150 @@
+"""The table that models read: columns converted once, rows taken cheaply, and how the rows are related."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Bools, Ints
+from understanding.data.absent import is_partitioned, needs_all_rows
+from understanding.data.columns import Column, Factor, holds_dates, missing, read_column
+from understanding.errors import DataError, counted, nearest
+
+type Data = pd.DataFrame | Dataset
+
+
+class Dataset:
+    """A read-only view of a DataFrame.
+
+    Resampling hands these to `Model.fit`, so that resampling inside a fit can see `units` (rows with one
+    code stay together: a group, or a bootstrap's copies of a row), the column they are `grouped_by`, and
+    `in_time_order`. `reserved` columns are left out of ``y ~ .``. `resampled` marks rows that resampling chose,
+    not the user. `dates` names those of the columns read so far that held dates.
+    """
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        # With copy-on-write, a shallow copy is enough to shield a fit from later edits of the frame.
+        frame = frame.copy(deep=False)
+        self.names = tuple(map(str, frame.columns))
+        self.ignore_case = bool(frame.attrs.get("ignore_case"))
+        self.units: Ints | None = None
+        self.grouped_by: str | None = None
+        self.in_time_order = False
+        self.reserved: frozenset[str] = frozenset()
+        self.resampled = False
+        frame.attrs = {}
+        self._labels = frame.index
+        self._rows: Ints | None = None
+        self._loaded: dict[str, Column] = {}
+        self.dates: set[str] = set()
+        self._load: Callable[[str], Column] = partial(_from_frame, frame, self.names, self.dates)
+
+    @classmethod
+    def of(cls, data: Any) -> Dataset:
+        if isinstance(data, Dataset):
+            return data
+        if is_partitioned(data):
+            raise needs_all_rows("Anything but fitting, validating or comparing a Regression or a Ridge")
+        frame = data.to_pandas() if hasattr(data, "to_pandas") else data
+        if not isinstance(frame, pd.DataFrame):
+            raise DataError(
+                f"The data must be a pandas DataFrame, not {type(data).__name__}. "
+                "Use pd.DataFrame(...), or twocultures.read_table(path) for a file."
+            )
+        return cls(frame)
+
+    def __len__(self) -> int:
+        return len(self._labels if self._rows is None else self._rows)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._loaded:
+            exact = self.resolve(name)
+            self._loaded[name] = self._load(name) if exact == name else self[exact]
+        return self._loaded[name]
+
+    def resolve(self, name: str) -> str:
+        return resolve_name(str(name), self.names, self.ignore_case)
+
+    @property
+    def index(self) -> pd.Index:
+        return self._labels if self._rows is None else self._labels[self._rows]
+
+    @property
+    def positions(self) -> Ints:
+        """Where the rows stand in the frame as given."""
+        return np.arange(len(self)) if self._rows is None else self._rows
+
+    def locate(self, faulty: Bools) -> str:
+        """Where a fault is, for a message: ``row 7 (and 2 more rows)``."""
+        rows = np.flatnonzero(faulty)
+        more = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
+        return f"row {self.index[rows[:1]].tolist()[0]!r}{more}"
+
+    def missing(self, names: Iterable[str]) -> dict[str, Bools]:
+        """The missing rows of each named column that has any."""
+        masks = {name: missing(self[name]) for name in names}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def take(self, rows: Ints, **changes: Any) -> Dataset:
+        """The rows at these positions. `changes` are as for `having`."""
+        taken = self.having(**{"units": None if self.units is None else self.units[rows], **changes})
+        taken._rows = rows if self._rows is None else self._rows[rows]
+        taken._loaded, taken._load = {}, partial(_from_parent, self, rows)
+        return taken
+
+    def having(self, **changes: Any) -> Dataset:
+        """The same rows with other `units`, `in_time_order`, `reserved` or `resampled`."""
+        changed = object.__new__(Dataset)
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
+
+    def assign(self, columns: Mapping[str, Column]) -> Dataset:
+        """The same rows with columns replaced or added."""
+        names = (
+            tuple(dict.fromkeys([*self.names, *columns])) if set(columns) - set(self.names) else self.names
+        )
+        loaded = {name: column for name, column in self._loaded.items() if name in self.names}
+        return self.having(names=names, _loaded={**loaded, **columns}, _load=self.__getitem__)
+
+    def to_pandas(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        columns = {name: self[name] for name in (self.names if names is None else names)}
+        values = {name: c.to_pandas() if isinstance(c, Factor) else c for name, c in columns.items()}
+        return pd.DataFrame(values, index=self.index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Columns that no model read stay behind: they may be large, or private.
+        return {**self.__dict__, "_labels": self.index, "_rows": None, "_load": _left_behind}
+
+
+def resolve_name(name: str, names: tuple[str, ...], ignore_case: bool) -> str:
+    if name in names:
+        return name
+    alike = [other for other in names if other.casefold() == name.casefold()]
+    if ignore_case and len(alike) == 1:
+        return alike[0]
+    raise DataError(f"The data have no column {name!r}. {nearest(name, names)}")
+
+
+def _from_frame(frame: pd.DataFrame, names: tuple[str, ...], dates: set[str], name: str) -> Column:
+    if names.count(name) > 1:
+        raise DataError(
+            f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others."
+        )
+    series = frame[frame.columns[names.index(name)]]
+    if holds_dates(series):
+        dates.add(name)
+    return read_column(series, name)
+
+
+def _from_parent(parent: Dataset, rows: Ints, name: str) -> Column:
+    return parent[name][rows]
+
+
+def _left_behind(name: str) -> Column:
+    raise DataError(
+        f"Column {name!r} was not saved with this fit, which keeps only the columns that it used."
+    )

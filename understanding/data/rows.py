@@ -1,0 +1,58 @@
+"""One set of rows: which are kept, and an account of the others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from understanding.arrays import Bools, Ints
+from understanding.data.dataset import Dataset
+from understanding.errors import DataError, counted, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`dropped` counts rows by reason, such as ``"missing Ozone"``; a row may have several."""
+
+    total: int
+    dropped: Mapping[str, int]
+    usable: int
+    _kept: Ints | None = None
+
+    @classmethod
+    def counted(cls, total: int, usable: int, dropped: Mapping[str, int], kept: Ints | None = None) -> Self:
+        if not total:
+            raise DataError("The data have no rows.")
+        if not usable:
+            raise DataError(
+                f"No complete rows are left of {total:,}: {_account(dropped)}. "
+                "Leave the emptiest columns out of the formula, or fill them with prediction.Imputed."
+            )
+        return cls(total, dropped, usable, kept)
+
+    @property
+    def positions(self) -> Ints:
+        """Where the kept rows stand in the data as given."""
+        return np.arange(self.total) if self._kept is None else self._kept
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not (lost := self.total - self.usable):
+            return ()
+        return (f"Dropped {lost:,} of {counted(self.total, 'row')}: {_account(self.dropped)}.",)
+
+
+def keep_usable(data: Dataset, unusable: Mapping[str, Bools]) -> tuple[Dataset, Rows]:
+    """Drop the rows that any reason marks."""
+    dropped = {reason: int(mask.sum()) for reason, mask in unusable.items() if mask.any()}
+    if not dropped:
+        return data, Rows.counted(len(data), len(data), {})
+    kept = np.flatnonzero(~np.logical_or.reduce(list(unusable.values())))
+    return data.take(kept), Rows.counted(len(data), len(kept), dropped, kept)
+
+
+def _account(dropped: Mapping[str, int]) -> str:
+    return listing(
+        f"{count:,} {reason}" for reason, count in sorted(dropped.items(), key=lambda item: -item[1])
+    )

@@ -1,0 +1,1 @@
+"""Likelihoods, their links, and the distributions that they predict."""

@@ -1,0 +1,1 @@
+"""Errors, tests and intervals at a maximum of the likelihood."""

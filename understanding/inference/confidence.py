@@ -1,0 +1,150 @@
+"""Intervals for coefficients: Wald's, from the profile likelihood, or from the bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Bools, Floats, Ints
+from understanding.display.noted import NotedFrame
+from understanding.display.progress import track
+from understanding.distributions.tails import critical_value
+from understanding.errors import DataError, FitError, OptionError, listing, require_choice, require_whole
+from understanding.inference.bootstrap import bootstrap, resampled_design
+from understanding.inference.maximum import LikelihoodFit
+from understanding.linalg.constraints import Constraint
+from understanding.regression.model import Regression
+
+
+def coefficient_intervals(
+    fit: LikelihoodFit,
+    method: str | None,
+    names: str | Sequence[str] | None,
+    level: float,
+    replicates: int,
+    seed: int,
+) -> pd.DataFrame:
+    require_choice("method", method, (None, "profile", "wald", "bootstrap"))
+    can_profile = fit.has_profile and fit.robust is None
+    method = method or ("profile" if can_profile else "wald")
+    if method == "profile" and not can_profile:
+        why = "would ignore the robust errors" if fit.robust else "needs maximum likelihood estimates"
+        raise OptionError(f"A profile {why}. Use method='wald' or 'bootstrap'.")
+    chosen = fit.labels if names is None else [names] if isinstance(names, str) else list(names)
+    for name in set(chosen) - set(fit.labels):
+        require_choice("coefficient", name, fit.labels)
+    wanted = np.isin(fit.labels, chosen)
+    table, notes = fit.coefficients, list(fit.problems)
+    margin = critical_value(fit.reference_df, level) * table["std_error"].to_numpy()
+    bounds = fit.estimates + np.array([[-1], [1]]) * margin
+    if method == "bootstrap":
+        bounds = _percentiles(fit, level, replicates, seed, notes)
+    elif method == "profile" and not fit.is_least_squares and not fit.is_exact:
+        bounds = _profiles(fit, wanted & ~fit.aliased[fit.columns], critical_value(level=level), notes)
+    result = table[["estimate"]].assign(lower=bounds[0], upper=bounds[1])
+    title = f"{100 * level:g}% intervals ({method.replace('wald', 'Wald')})"
+    return NotedFrame.of(result[wanted], title, tuple(notes))
+
+
+def _profiles(fit: LikelihoodFit, wanted: Bools, cutoff: float, notes: list[str]) -> Floats:
+    """Where the deviance over the dispersion has risen by chi-square's quantile. Dispersion and theta stay fixed."""
+    bounds = np.full((2, len(fit.estimates)), np.nan)
+    estimated = np.flatnonzero(wanted).tolist()
+    for k in track(estimated, len(estimated), "Profiling") if fit.converged else ():
+        row, estimate = fit.to_parameters[k], fit.estimates[k]
+        for end, side in enumerate((-1, 1)):
+            beyond = cache(partial(_beyond, fit, row, cutoff))
+            with suppress(FitError):
+                if not fit.infinite[k]:
+                    step = side * cutoff * float(np.linalg.norm(fit.covariance_root[k]))
+                    bounds[end, k] = _crossing(beyond, estimate, estimate + step, step / 2)
+                else:
+                    bounds[end, k] = _separated_bound(fit, beyond, k, side)
+    if (failed := np.isnan(bounds).any(axis=0) & wanted).any():
+        notes.append(
+            f"The profile of {listing(np.array(fit.labels)[failed])} did not converge. Try the bootstrap."
+        )
+    return bounds
+
+
+def _beyond(fit: LikelihoodFit, row: Floats, cutoff: float, value: float) -> float:
+    """The root of the likelihood ratio at a value, which is nearly linear in it, less the cutoff."""
+    excess, converged = fit.restrict(Constraint(row[None], np.array([value])))
+    # A fit that stopped early overstates the excess, so it can still show that a value is inside.
+    distance = float(np.sqrt(np.clip(excess / fit.dispersion, 0, 1e4))) - cutoff
+    if np.isnan(distance) or (not converged and 0 < distance < cutoff):
+        raise FitError("The restricted fit did not converge.")
+    return distance
+
+
+def _crossing(
+    beyond: Callable[[float], float], inside: float, trial: float, step: float, doublings: int = 16
+) -> float:
+    from scipy.optimize import brentq
+
+    for _ in range(doublings):
+        if beyond(trial) > 0:
+            end = brentq(beyond, inside, trial, xtol=1e-9 * abs(step)) if beyond(inside) <= 0 else inside
+            if abs(beyond(end)) > 1e-3:
+                raise FitError("The profile jumps, so a restricted fit has missed its maximum.")
+            return float(end)
+        inside, trial, step = trial, trial + step, 2 * step
+    return float(np.sign(step) * np.inf)
+
+
+def _separated_bound(fit: LikelihoodFit, beyond: Callable[[float], float], k: int, side: int) -> float:
+    """The side to which the estimate runs off is open. The other is sought outwards from zero."""
+    assert fit.solution.separation is not None
+    if side * fit.estimates[k] > 0:
+        return side * np.inf
+    # The columns of `infinite` move the linear predictor by a total sum of squares of 1.
+    unit = side * np.linalg.norm(fit.to_parameters[k] @ fit.solution.separation.infinite)
+    if beyond(0.0) <= 0:
+        return _crossing(beyond, 0.0, unit, unit, doublings=6)
+    return _crossing(lambda value: -beyond(value), 0.0, -unit, -unit)
+
+
+def _percentiles(fit: LikelihoodFit, level: float, replicates: int, seed: int, notes: list[str]) -> Floats:
+    model, design = fit.model, fit.design
+    if not isinstance(model, Regression):
+        raise OptionError(f"Only a Regression has bootstrap intervals, not {model.label}. Use method='wald'.")
+    require_whole("replicates", replicates, int(np.ceil(2 / (1 - level) - 1 - 1e-9)))
+
+    def draw(rows: Ints) -> Floats:
+        sample = resampled_design(design, rows)
+        if len(np.unique(sample.y)) >= len(design.target.classes):
+            with suppress(FitError, DataError):
+                return _replicate(fit, model.estimate(sample))
+        return np.full(len(fit.estimates), np.nan)
+
+    draws = np.array(bootstrap(draw, design.data, replicates, seed, model.grouping))
+    usable = (~np.isnan(draws)).sum(axis=0)
+    unfit = fit.aliased[fit.columns] | fit.infinite
+    if (short := (usable < replicates) & ~unfit).any():
+        notes.append(
+            f"Up to {replicates - usable[short].min():,} of {replicates:,} resamples could not estimate "
+            f"{listing(np.array(fit.labels)[short])}, and were left out."
+        )
+    if np.isinf(draws[:, ~unfit]).any():
+        count = np.isinf(draws[:, ~unfit]).any(axis=1).sum()
+        notes.append(
+            f"{count:,} of {replicates:,} resamples were separated; their infinite estimates count as such."
+        )
+    # Order statistics, unlike interpolated quantiles, are defined among infinite estimates.
+    rank = np.floor((usable + 1) * (1 - level) / 2 + 1e-9).astype(np.intp)
+    bounds = np.take_along_axis(
+        np.sort(draws, axis=0), np.maximum([rank - 1, usable - rank], 0) % replicates, 0
+    )
+    return np.where(unfit | (rank < 1), np.nan, bounds)
+
+
+def _replicate(fit: LikelihoodFit, refit: LikelihoodFit) -> Floats:
+    values = np.where(refit.infinite, np.copysign(np.inf, refit.estimates), refit.estimates)
+    if (lost := ~fit.aliased[refit.aliased]).any():
+        # A resample that lacks a level changes the meaning of every coefficient that was measured against it.
+        values[(np.abs(refit.dependencies[1][:, lost]) > 1e-7).any(axis=1)[fit.columns]] = np.nan
+    return values if refit.converged else np.full_like(values, np.nan)

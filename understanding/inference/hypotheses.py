@@ -1,0 +1,80 @@
+"""Wald tests of linear hypotheses about the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Floats
+from understanding.display import Described, Note, Summary
+from understanding.distributions.tails import Test, wald_table
+from understanding.errors import DataError, OptionError, listing
+from understanding.formula.equations import read_equation
+from understanding.inference.anova import Tester, UntestableError
+from understanding.inference.maximum import LikelihoodFit
+from understanding.linalg.constraints import Constraint
+from understanding.regression.describe import coefficient_table, test_sentence
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hypothesis(Described):
+    """The joint test, F where `df_residual` is finite. `estimates` gives each equation's left less its right side."""
+
+    statistic: float
+    df: float
+    df_residual: float
+    p_value: float
+    estimates: pd.DataFrame
+    test: str
+    notes: tuple[str, ...]
+
+    def summary(self) -> Summary:
+        joint = test_sentence(self.test, Test(self.statistic, self.df, self.df_residual))
+        table = coefficient_table(self.estimates, self.df_residual)
+        return Summary("Linear hypothesis", [table, joint, *map(Note, self.notes)])
+
+
+def linear_hypothesis(fit: LikelihoodFit, texts: Sequence[str]) -> Hypothesis:
+    if not texts:
+        raise OptionError("Name a hypothesis, as in test('x = 1') or test('a = b', 'c = 0').")
+    labels = fit.labels
+    equations = [read_equation(text, labels) for text in texts]
+    matrix, values = (np.concatenate(parts) for parts in zip(*equations, strict=True))
+    if not np.isfinite(matrix).all() or not np.isfinite(values).all():
+        raise OptionError("A hypothesis must have finite numbers.")
+    if (aliased := matrix.any(axis=0) & fit.aliased[fit.columns]).any():
+        raise DataError(f"{listing(np.array(labels)[aliased])} is aliased, so it has no estimate to test.")
+    std_error = np.linalg.norm(matrix @ fit.covariance_root, axis=1)
+    tester = Tester(fit, "wald")
+    try:
+        test = tester.between(_independent(fit, matrix, values))
+    except UntestableError as reason:
+        raise DataError(f"The hypothesis cannot be tested: {reason}.") from None
+    names = [_written(row, value, labels) for row, value in zip(matrix, values, strict=True)]
+    estimates = wald_table(names, matrix @ fit.estimates - values, std_error, fit.reference_df)
+    return Hypothesis(*test, test.p_value, estimates, tester.name, tuple(tester.notes()))
+
+
+def _independent(fit: LikelihoodFit, matrix: Floats, values: Floats) -> Constraint:
+    """The equations without those that follow from the others."""
+    kept: list[int] = []
+    for row in range(len(matrix)):
+        shares = np.linalg.lstsq(matrix[kept].T, matrix[row])[0]
+        if np.linalg.norm(matrix[row] - shares @ matrix[kept]) > 1e-10 * np.linalg.norm(matrix[row]):
+            kept.append(row)
+        elif not np.isclose(shares @ values[kept], values[row], atol=1e-12 * np.abs(values).max()):
+            raise OptionError("The equations of the hypothesis contradict one another.")
+    return Constraint(matrix[kept] @ fit.to_parameters, values[kept])
+
+
+def _written(row: Floats, value: float, labels: Sequence[str]) -> str:
+    parts = [
+        f"{'-' if size < 0 else '+'} {'' if abs(size) == 1 else f'{abs(size):g} '}{label}".rstrip()
+        for size, label in sorted(zip(row, labels, strict=True), key=lambda pair: pair[0] < 0)
+        if size
+    ]
+    constant = [f"{'+' if value < 0 else '-'} {abs(value):g}"] if value else []
+    return " ".join([*parts, *constant]).removeprefix("+ ")

@@ -1,1 +1,0 @@
-"""Families, the one solver, and what a likelihood says about a fit."""

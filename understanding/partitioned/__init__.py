@@ -1,1 +1,0 @@
-"""Tables larger than memory: the partitions of a Dask DataFrame, seen only through sums."""

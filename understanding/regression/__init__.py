@@ -1,0 +1,1 @@
+"""Linear, generalised linear, multinomial and ordinal regression."""

@@ -1,0 +1,117 @@
+"""A fit as a statsmodels result, set up so that statsmodels reports the same estimates and errors."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from scipy import stats
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.tools.sm_exceptions import DomainWarning
+
+from understanding.errors import FitError, OptionError
+from understanding.inference.maximum import LikelihoodFit
+from understanding.regression.class_fit import ClassFit
+from understanding.regression.count_fit import NegativeBinomialFit
+from understanding.regression.fit import GlmFit
+
+_LINKS = {
+    "identity": "Identity",
+    "log": "Log",
+    "logit": "Logit",
+    "probit": "Probit",
+    "cloglog": "CLogLog",
+    "cauchit": "Cauchy",
+    "inverse": "InversePower",
+    "inverse_squared": "InverseSquared",
+    "sqrt": "Sqrt",
+}
+_LATENT = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l, "cauchit": stats.cauchy}
+
+
+def _exog(fit: LikelihoodFit) -> pd.DataFrame:
+    if getattr(fit.model, "method", None) != "ml":
+        raise OptionError(
+            f"statsmodels has no counterpart of {fit.model.label}: only of fits with method='ml'."
+        )
+    if fit.solution.separation or not fit.converged:
+        raise FitError(f"statsmodels would print numbers that mean nothing. {fit.problems[0]}")
+    design = fit.design
+    return pd.DataFrame(design.matrix(), design.data.index, design.encoding.names).loc[:, ~fit.aliased]
+
+
+def export_glm(fit: GlmFit) -> Any:
+    design, exog, kept = fit.design, _exog(fit), ~fit.aliased
+    endog = pd.Series(design.y, exog.index, name=design.formula.response.name)
+    use_t = bool(np.isfinite(fit.reference_df))
+    if fit.is_least_squares and design.offset is None:
+        model = sm.OLS(endog, exog) if design.weights is None else sm.WLS(endog, exog, design.weights)
+        result = model.fit(method="qr")
+    else:
+        weights = design.weights
+        if fit.family.name == "binomial" and (design.y * (1 - design.y)).any():
+            # Only the two-column form has the binomial coefficient in its likelihood.
+            trials = design.unit_weights if design.response.trials is None else design.response.trials
+            endog = pd.DataFrame({"successes": endog * trials, "failures": (1 - endog) * trials})
+            weights = design.unit_weights / trials
+        with warnings.catch_warnings(action="ignore", category=DomainWarning):
+            model = sm.GLM(endog, exog, _family(fit), offset=design.offset, var_weights=weights)
+        result = model.fit(fit.estimates[kept], scale=float(fit.dispersion), use_t=use_t, tol=1e-12)
+    if fit.robust:
+        _use_covariance(fit, result, fit.covariance_root[kept])
+    return result
+
+
+def _family(fit: GlmFit) -> Any:
+    link = getattr(sm.families.links, _LINKS[fit.link.name])()
+    if not isinstance(fit, NegativeBinomialFit):
+        return getattr(sm.families, type(fit.family).__name__)(link)
+    return (
+        sm.families.Poisson(link)
+        if np.isinf(fit.theta)
+        else sm.families.NegativeBinomial(link, 1 / fit.theta)
+    )
+
+
+def export_classes(fit: ClassFit) -> Any:
+    design, exog, classes = fit.design, _exog(fit), fit.target.classes
+    if design.weights is not None:
+        raise OptionError(
+            f"statsmodels' {fit.target.family.name} model takes no weights. Repeat the rows instead."
+        )
+    kept, is_ordinal = ~fit.aliased[fit.columns], fit.target.family.name == "ordinal"
+    start, root = fit.estimates[kept], fit.covariance_root[kept]
+    labelled = pd.Categorical.from_codes(design.y.astype(np.intp), list(classes), ordered=is_ordinal)
+    endog = pd.Series(labelled, exog.index, name=fit.target.name)
+    if is_ordinal:
+        # statsmodels holds the first threshold, then the logs of the gaps.
+        later = len(start) - len(classes) + 2
+        gaps = np.diff(start[later - 1 :])
+        start[later:], root[later:] = np.log(gaps), np.diff(root[later - 1 :], axis=0) / gaps[:, None]
+        slopes = exog.iloc[:, 1:] if exog.shape[1] > 1 else None
+        result = OrderedModel(endog, slopes, design.offset, _LATENT[fit.link.name]).fit(
+            start, "bfgs", disp=False, gtol=1
+        )
+    else:
+        result = sm.MNLogit(endog, exog).fit(start, disp=False)
+    if fit.robust:
+        _use_covariance(fit, result, root)
+    return result
+
+
+def _use_covariance(fit: LikelihoodFit, result: Any, root: Any) -> None:
+    """statsmodels' GLM would give HC0 when asked for HC1 or HC3, so it is handed ours."""
+    inner = result._results
+    inner.cov_params_default, inner.cov_type = (
+        root @ root.T,
+        "cluster" if fit.model.grouping else str(fit.robust).upper(),
+    )
+    inner.cov_kwds = {"description": f"Standard errors: {fit.errors}"}
+    inner.use_t = bool(np.isfinite(fit.reference_df))
+    if inner.use_t:
+        inner.df_resid_inference = fit.reference_df
+    for stale in ("bse", "tvalues", "pvalues"):
+        inner._cache.pop(stale, None)

@@ -1,0 +1,1 @@
+"""Maximum likelihood as sums over blocks of rows, wherever those rows are."""
