@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import twocultures as tc
 from benchmarks.verdict_accuracy import formula, frame, generator
-from prediction.risk.intervals import shortfall_interval
+from prediction.scoring.intervals import shortfall_interval
 
 LOSSES = {
     "mse": lambda y, mean: (y - mean) ** 2,

@@ -14,7 +14,7 @@ import numpy as np
 import twocultures as tc
 from benchmarks.interval_coverage import TARGETED
 from benchmarks.verdict_accuracy import generator
-from prediction.risk.intervals import shortfall_interval
+from prediction.scoring.intervals import shortfall_interval
 
 FOLDS = 10
 SETTINGS = ("null", "strong", "20 useless terms", "t5, null", "t5, strong")

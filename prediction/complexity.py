@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from prediction.resampling.loop import resample
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Floats
 from understanding.data.columns import Column, as_factor
 from understanding.data.dataset import Data

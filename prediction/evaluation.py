@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from prediction.resampling.experiment import naming
-from prediction.resampling.held_out import HeldOut, Scored
-from prediction.resampling.splits import Fold, Splits
-from prediction.risk.metrics import MetricChoice, find_metric
-from prediction.risk.origin import Origin, predict_as
+from prediction.resampling.origin import Origin, predict_as
 from prediction.risk.outside import outside_notes, rows_outside
 from prediction.risk.result import Risk
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import MetricChoice, find_metric
+from prediction.splitting.splits import Fold, Splits
 from prediction.validation import preferred_metric, transform_notes
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import as_factor

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from prediction.resampling.experiment import prepare
-from prediction.resampling.plans import Units
-from prediction.resampling.sampling import Holdout, deal, manner, require_share, strata_of
-from prediction.resampling.splits import Splits
-from prediction.risk.metrics import MetricChoice
 from prediction.risk.result import Risk
+from prediction.scoring.metrics import MetricChoice
+from prediction.splitting.plans import Units
+from prediction.splitting.sampling import Holdout, deal, manner, require_share, strata_of
+from prediction.splitting.splits import Splits
 from prediction.validation import Candidates, assess, choose_metric, name_models
 from understanding.data.dataset import Data
 from understanding.display import Described, Facts, Note, Summary, Table, Text

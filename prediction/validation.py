@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from prediction.resampling.experiment import Experiment, Specification, prepare
 from prediction.resampling.loop import run
-from prediction.resampling.sampling import Bootstrap
-from prediction.risk.metrics import Metric, MetricChoice, find_metric
-from prediction.risk.origin import Resampling
-from prediction.risk.pairing import with_pairs
+from prediction.resampling.origin import Resampling
+from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk
+from prediction.scoring.metrics import Metric, MetricChoice, find_metric
+from prediction.splitting.sampling import Bootstrap
 from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data
 from understanding.design.response import Target

@@ -13,8 +13,8 @@ import pandas as pd
 
 import understanding
 from prediction.resampling.experiment import Experiment, prepare
-from prediction.resampling.sampling import require_share
-from prediction.risk.metrics import METRICS
+from prediction.scoring.metrics import METRICS
+from prediction.splitting.sampling import require_share
 from prediction.validation import Candidates, assess, name_models
 from understanding.arrays import Floats
 from understanding.data.dataset import Data
@@ -58,7 +58,7 @@ class StructuralRisk(Described):
         return str(self.table["bound"].idxmin())
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import line_with_band
+        from prediction.analysis.figures import line_with_band
         from understanding.display.theme import new_figure
 
         figure, ax = new_figure()

@@ -12,8 +12,8 @@ import pandas as pd
 
 from prediction.resampling.experiment import Experiment, prepare
 from prediction.resampling.loop import run
-from prediction.resampling.sampling import Bootstrap, Holdout
-from prediction.risk.origin import predict_as
+from prediction.resampling.origin import predict_as
+from prediction.splitting.sampling import Bootstrap, Holdout
 from understanding.arrays import Floats
 from understanding.data.columns import as_numbers
 from understanding.data.dataset import Data, Dataset
@@ -47,7 +47,7 @@ class BiasVariance(Described):
     notes: tuple[str, ...]
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import ranges
+        from prediction.analysis.figures import ranges
 
         return ranges(self.table, "estimate", "squared error", 0)
 

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from prediction.resampling.experiment import Experiment, prepare
-from prediction.resampling.held_out import HeldOut
-from prediction.resampling.plans import KFold, Units
-from prediction.resampling.sampling import require_share, strata_of
-from prediction.risk import intervals
-from prediction.risk.contributions import distance_from_perfect
-from prediction.risk.metrics import MetricChoice
-from prediction.risk.origin import Resampling, scored
-from prediction.risk.pairing import with_pairs
+from prediction.resampling.origin import Resampling, scored
+from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk
+from prediction.scoring import intervals
+from prediction.scoring.contributions import distance_from_perfect
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.metrics import MetricChoice
+from prediction.splitting.plans import KFold, Units
+from prediction.splitting.sampling import require_share, strata_of
 from prediction.validation import assess, choose_metric
 from understanding.arrays import Ints
 from understanding.data.dataset import Data
@@ -67,7 +67,7 @@ class LearningCurve(Described):
         return "no" if upper <= 2 * _WORTHWHILE * self._size + 1e-12 else "unclear"
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import line_with_band
+        from prediction.analysis.figures import line_with_band
         from understanding.display.theme import literal, new_figure
 
         figure, ax = new_figure()

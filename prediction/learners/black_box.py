@@ -14,7 +14,7 @@ import numpy as np
 from prediction.learners.inputs import Inputs, Scaler, Standardised
 from prediction.learners.task import Task, output, with_offset, without_offset
 from prediction.resampling.loop import fit_fold
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Floats
 from understanding.data.dataset import Data
 from understanding.design.response import Target

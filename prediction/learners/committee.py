@@ -13,7 +13,7 @@ from prediction.learners.black_box import setting_facts
 from prediction.learners.filling import outline, plain_formula
 from prediction.resampling.experiment import naming
 from prediction.resampling.loop import resample
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Bools, Floats
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Floats, Ints
 from understanding.design import Design
 from understanding.design.response import Target

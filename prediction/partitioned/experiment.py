@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prediction.resampling.experiment import Experiment, Specification, leading, require_one_response, settle
-from prediction.resampling.hashed import HashedFolds
-from prediction.resampling.plans import KFold, too_rare
+from prediction.splitting.hashed import HashedFolds
+from prediction.splitting.plans import KFold, too_rare
 from understanding.arrays import Floats
 from understanding.data.absent import absent, needs_all_rows
 from understanding.data.dataset import Dataset

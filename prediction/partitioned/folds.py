@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prediction.partitioned.experiment import PartitionedExperiment
-from prediction.resampling.splits import Fold
+from prediction.splitting.splits import Fold
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Dataset
 from understanding.data.sharing import together

@@ -10,10 +10,10 @@ from prediction.partitioned.experiment import PartitionedExperiment
 from prediction.partitioned.folds import FoldFits
 from prediction.partitioned.table import PartitionedTable, require_summable
 from prediction.resampling.loop import fold_notes
-from prediction.risk.contributions import pooled_score
-from prediction.risk.metrics import Metric
-from prediction.risk.origin import Resampling
+from prediction.resampling.origin import Resampling
 from prediction.risk.result import Risk
+from prediction.scoring.contributions import pooled_score
+from prediction.scoring.metrics import Metric
 from prediction.validation import transform_notes
 from understanding.arrays import Floats
 from understanding.data.absent import needs_all_rows

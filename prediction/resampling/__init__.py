@@ -1,1 +1,1 @@
-"""Plans, the one loop that runs them, and the held-out table that it fills."""
+"""Fitting models on the folds of an experiment."""

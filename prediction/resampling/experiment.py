@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prediction.resampling.plans import KFold, LeaveOneOut, Plan, as_plan
-from prediction.resampling.splits import Splits
+from prediction.splitting.plans import KFold, LeaveOneOut, Plan, as_plan
+from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prediction.resampling.experiment import Experiment, naming
-from prediction.resampling.held_out import HeldOut
-from prediction.resampling.splits import Fold, Splits
+from prediction.scoring.held_out import HeldOut
+from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.design.response import Target

@@ -1,1 +1,1 @@
-"""Functions of the held-out table: metrics, their intervals, and the result that carries them."""
+"""A model's risk, as a result that prints and offers each analysis."""

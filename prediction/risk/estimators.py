@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from prediction.resampling.held_out import HeldOut, Scored
-from prediction.risk.metrics import Metric
-from prediction.risk.origin import Resampling, scored
+from prediction.resampling.origin import Resampling, scored
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import Metric
 
 _IN_BAG = 0.632
 _MOST_PAIRS = 1_000_000

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.held_out import HeldOut, Scored
-from prediction.risk import intervals, pairing
-from prediction.risk.cases import Cases, require_event
-from prediction.risk.discrimination import RocCurve
+from prediction.analysis.cases import Cases, require_event
+from prediction.analysis.discrimination import RocCurve
+from prediction.analysis.reliability import Calibration, without_pure_drift
+from prediction.resampling import pairing
+from prediction.resampling.origin import Origin, Resampling
 from prediction.risk.estimators import bootstrap_estimates
-from prediction.risk.metrics import Metric, MetricChoice, find_metric
-from prediction.risk.origin import Origin, Resampling
-from prediction.risk.ranking import Ranking, aligned_across_folds, concordance
-from prediction.risk.reliability import Calibration, without_pure_drift
+from prediction.scoring import intervals
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import Metric, MetricChoice, find_metric
+from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from understanding.arrays import Floats
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Text
 from understanding.errors import FitError, OptionError
@@ -26,10 +27,10 @@ from understanding.errors import FitError, OptionError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from prediction.decisions.tables import Confusion
-    from prediction.decisions.thresholds import CostCurve
-    from prediction.inspection.dependence import Importance, PartialDependence
-    from prediction.inspection.subgroups import Subgroups
+    from prediction.analysis.decisions import Confusion
+    from prediction.analysis.dependence import Importance, PartialDependence
+    from prediction.analysis.subgroups import Subgroups
+    from prediction.analysis.thresholds import CostCurve
 
 _METHODS = {"refit": "refitted in each fold", "test": "one fit, tested once"}
 _CAPTIONS = {
@@ -193,19 +194,19 @@ class Risk(Described):
         granted: Hashable | None = None,
     ) -> Confusion:
         """The held-out confusion table. The options are those of `prediction.confusion`."""
-        from prediction.decisions.tables import held_out_confusion
+        from prediction.analysis.decisions import held_out_confusion
 
         return held_out_confusion(self, threshold, costs, prior, granted)
 
     def cost_curve(self, costs: Any = None, *, prior: float | None = None) -> CostCurve:
         """The mean cost of a held-out decision at each threshold."""
-        from prediction.decisions.thresholds import held_out_costs
+        from prediction.analysis.thresholds import held_out_costs
 
         return held_out_costs(self, costs, prior)
 
     def by(self, column: str, *, metric: MetricChoice = None, bins: int = 4) -> Subgroups:
         """The risk in each level of a column, or in `bins` quantile ranges of a number."""
-        from prediction.inspection.subgroups import by_subgroup
+        from prediction.analysis.subgroups import by_subgroup
 
         risk = self.with_metric(metric)
         return by_subgroup(risk, column, risk.scorer, bins)
@@ -214,20 +215,20 @@ class Risk(Described):
         self, columns: Sequence[str | Sequence[str]] | None = None, *, metric: MetricChoice = None
     ) -> Importance:
         """How much worse the held-out score gets when a column, or a list of columns together, is shuffled."""
-        from prediction.inspection.dependence import permutation_importance
+        from prediction.analysis.dependence import permutation_importance
 
         risk = self.with_metric(metric)
         return permutation_importance(risk, columns, risk.scorer)
 
     def partial_dependence(self, column: str, values: Sequence[Any] | None = None) -> PartialDependence:
         """The mean held-out prediction when every row is given each value of a column."""
-        from prediction.inspection.dependence import partial_dependence
+        from prediction.analysis.dependence import partial_dependence
 
         return partial_dependence(self, column, values)
 
     def plot(self) -> Figure:
         """Observed against predicted; for two classes, ROC and calibration; for more, the confusion table."""
-        from prediction.risk.figures import held_out_figure
+        from prediction.analysis.figures import held_out_figure
 
         return held_out_figure(self)
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from prediction.resampling.experiment import prepare
-from prediction.resampling.plans import Plan, as_plan, inner_splits
-from prediction.resampling.splits import Splits
-from prediction.risk.metrics import METRICS, Metric, MetricChoice, find_metric
-from prediction.risk.pairing import with_pairs
+from prediction.resampling.pairing import with_pairs
+from prediction.scoring.metrics import METRICS, Metric, MetricChoice, find_metric
+from prediction.splitting.plans import Plan, as_plan, inner_splits
+from prediction.splitting.splits import Splits
 from prediction.tuning.grid import Grid, Settings, are_numbers, combinations, complexity, own_grid, read_grid
 from prediction.tuning.search import Found, Search
 from prediction.validation import choose_metric

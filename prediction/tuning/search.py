@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prediction.resampling.experiment import Experiment
-from prediction.resampling.held_out import HeldOut, Scored
 from prediction.resampling.loop import resample
-from prediction.risk.contributions import mean_score
-from prediction.risk.metrics import METRICS, Metric
+from prediction.scoring.contributions import mean_score
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import METRICS, Metric
 from prediction.tuning.grid import Grid, Settings, combinations, configured, own_grid
 from understanding.arrays import Floats
 from understanding.cores import runs

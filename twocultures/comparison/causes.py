@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prediction.resampling.held_out import Scored
-from prediction.risk.metrics import METRICS, MeanLoss
+from prediction.scoring.held_out import Scored
+from prediction.scoring.metrics import METRICS, MeanLoss
 from twocultures.comparison.findings import Finding, called
 from twocultures.comparison.standings import share
 from understanding.arrays import Floats, Ints

@@ -9,7 +9,7 @@ import pandas as pd
 
 from prediction.complexity import effective_df_of
 from prediction.resampling.loop import fit_fold
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.distributions.families import GlmFamily

@@ -14,9 +14,9 @@ import pandas as pd
 from prediction.complexity import mean_parameters
 from prediction.evaluation import evaluate_together
 from prediction.resampling.experiment import Experiment, naming, prepare
-from prediction.resampling.plans import Plan
-from prediction.risk.metrics import Metric
 from prediction.risk.result import Risk
+from prediction.scoring.metrics import Metric
+from prediction.splitting.plans import Plan
 from prediction.validation import assess
 from twocultures.comparison.causes import find_causes
 from twocultures.comparison.complexity import complexity_table

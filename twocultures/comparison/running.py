@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from prediction.risk.metrics import MetricChoice
+from prediction.scoring.metrics import MetricChoice
 from prediction.validation import Candidates, name_models, validate
 from twocultures.comparison.result import Comparison
 from understanding.data.dataset import Data

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from prediction.resampling.held_out import HeldOut
-from prediction.risk import winner
-from prediction.risk.contributions import Contributions, distance_from_perfect, pooled_score
-from prediction.risk.intervals import Uncertainty, score_interval
-from prediction.risk.metrics import Metric
 from prediction.risk.result import Risk
+from prediction.scoring import winner
+from prediction.scoring.contributions import Contributions, distance_from_perfect, pooled_score
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.intervals import Uncertainty, score_interval
+from prediction.scoring.metrics import Metric
 from understanding.display import Interval
 
 _ROUNDING = 1e-12

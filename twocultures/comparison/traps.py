@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prediction.resampling.plans import inner_splits
-from prediction.risk.contributions import Contributions, distance_from_perfect
-from prediction.risk.metrics import Metric
 from prediction.risk.result import Risk
+from prediction.scoring.contributions import Contributions, distance_from_perfect
+from prediction.scoring.metrics import Metric
+from prediction.splitting.plans import inner_splits
 from prediction.validation import assess
 from twocultures.comparison import repeats
 from twocultures.comparison.findings import Finding, called

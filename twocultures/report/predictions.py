@@ -36,7 +36,7 @@ def held_out_plots(risks: Mapping[str, Risk]) -> list[Block]:
 
 
 def _roc_and_calibration(risks: Mapping[str, Risk]) -> Figure:
-    from prediction.risk.figures import REFERENCE, thinned
+    from prediction.analysis.figures import REFERENCE, thinned
     from understanding.display.theme import DASHES, PALETTE, literal, new_figure
 
     figure, (left, right) = new_figure(1, 2, height=3.5)
@@ -61,7 +61,7 @@ def _roc_and_calibration(risks: Mapping[str, Risk]) -> Figure:
 
 
 def _observed_against_predicted(risks: Mapping[str, Risk]) -> Figure:
-    from prediction.risk.figures import REFERENCE
+    from prediction.analysis.figures import REFERENCE
     from understanding.display.theme import INK, literal, new_figure, scatter
 
     rows, columns = (2, 2) if len(risks) == 4 else (1, len(risks))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prediction.resampling.plans import inner_splits
-from prediction.resampling.splits import Splits
+from prediction.splitting.plans import inner_splits
+from prediction.splitting.splits import Splits
 from twocultures.suggestion.screen import Screen, hurdle
 from twocultures.suggestion.shapes import Candidate, shapes_of
 from twocultures.suggestion.steps import Step, adding, other_scales, poisson_if_it_holds

@@ -13,9 +13,9 @@ import pandas as pd
 from prediction.learners.boosting import Boosting
 from prediction.learners.trees import Forest
 from prediction.resampling.experiment import Experiment, prepare
-from prediction.risk.intervals import shortfall_interval
-from prediction.risk.metrics import MetricChoice
 from prediction.risk.result import Risk
+from prediction.scoring.intervals import shortfall_interval
+from prediction.scoring.metrics import MetricChoice
 from prediction.validation import Candidates, assess, choose_metric, name_models
 from twocultures.suggestion.model import TermSearch, is_searchable, require_searchable
 from twocultures.suggestion.reference import DEFAULT_PLAN, gap_scale, on_same_variables, share_closed

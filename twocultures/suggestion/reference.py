@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from prediction.resampling.plans import KFold
-from prediction.risk.contributions import distance_from_perfect
 from prediction.risk.result import Risk
+from prediction.scoring.contributions import distance_from_perfect
+from prediction.splitting.plans import KFold
 from twocultures.suggestion.shapes import sources
 from understanding.design import Design
 from understanding.model import Model

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.risk.intervals import shortfall_interval
 from prediction.risk.result import Risk
+from prediction.scoring.intervals import shortfall_interval
 from twocultures.suggestion.model import SearchFit
 from twocultures.suggestion.reference import gap_scale, share_closed
 from twocultures.suggestion.steps import Step

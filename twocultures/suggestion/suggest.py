@@ -10,10 +10,10 @@ from typing import Any
 from prediction.learners.boosting import Boosting
 from prediction.resampling.experiment import Experiment, naming, prepare
 from prediction.resampling.loop import fit_fold
-from prediction.resampling.splits import Fold
-from prediction.risk.metrics import Metric, MetricChoice
-from prediction.risk.origin import Resampling
+from prediction.resampling.origin import Resampling
 from prediction.risk.result import Risk
+from prediction.scoring.metrics import Metric, MetricChoice
+from prediction.splitting.splits import Fold
 from prediction.validation import assess, choose_metric
 from twocultures.suggestion.model import SearchFit, TermSearch
 from twocultures.suggestion.reference import DEFAULT_PLAN, on_same_variables

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.special import chdtrc, fdtrc
 
-from prediction.resampling.splits import Splits
+from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
 from understanding.distributions.families import GlmFamily
 from understanding.inference.maximum import LikelihoodFit

@@ -16,7 +16,7 @@ from prediction.learners.mars.coefficients import Coefficients, estimate
 from prediction.learners.mars.pruning import prune
 from prediction.learners.mars.writing import input_text, term_text
 from prediction.learners.task import without_offset
-from prediction.resampling.splits import Splits
+from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.cores import serial_algebra
 from understanding.data.dataset import Data, Dataset

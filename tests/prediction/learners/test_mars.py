@@ -11,7 +11,7 @@ import prediction as pred
 import understanding as und
 from prediction.learners.mars.candidates import MOST_KNOTS, Candidates, Knots
 from prediction.resampling.loop import resample
-from prediction.resampling.splits import Splits
+from prediction.splitting.splits import Splits
 from understanding.data.dataset import Dataset
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 import prediction as pred
 import understanding as und
 from benchmarks.interval_coverage import BEYOND, TARGETED, measure
-from prediction.risk.contributions import Contributions
-from prediction.risk.intervals import shortfall_interval
+from prediction.scoring.contributions import Contributions
+from prediction.scoring.intervals import shortfall_interval
 
 
 def line(n=200, seed=0):

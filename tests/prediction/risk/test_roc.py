@@ -8,8 +8,8 @@ from support import CASES, cases, eight_rows, r_data
 import prediction as pred
 import understanding as und
 from benchmarks.ranking_accuracy import coverage, useless_auc
-from prediction.resampling.held_out import Scored
-from prediction.risk.ranking import concordance
+from prediction.scoring.held_out import Scored
+from prediction.scoring.ranking import concordance
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from support import r_data
 import prediction as pred
 import twocultures as tc
 import understanding as und
-from prediction.risk.metrics import find_metric
+from prediction.scoring.metrics import find_metric
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import prediction as pred
 import twocultures as tc
 from benchmarks import nested_coverage
 from benchmarks import verdict_accuracy as simulated
-from prediction.risk.intervals import shortfall_interval
+from prediction.scoring.intervals import shortfall_interval
 
 PAIR = simulated.PAIR
 

@@ -10,7 +10,7 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from benchmarks import verdict_accuracy as simulated
-from prediction.resampling.plans import inner_splits
+from prediction.splitting.plans import inner_splits
 
 PAIR = simulated.PAIR
 

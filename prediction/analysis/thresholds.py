@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.decisions.costs import (
+from prediction.analysis.cases import Cases, require_event
+from prediction.analysis.decisions import Confusion, cost_interval, learnt_shares
+from prediction.resampling.loop import resample
+from prediction.scoring.costs import (
     Costs,
     bayes_threshold,
     by_class,
@@ -18,13 +21,10 @@ from prediction.decisions.costs import (
     read_prior,
     reweighting,
 )
-from prediction.decisions.tables import Confusion, cost_interval, learnt_shares
-from prediction.resampling.held_out import HeldOut
-from prediction.resampling.loop import resample
-from prediction.resampling.plans import inner_splits
-from prediction.risk.cases import Cases, require_event
-from prediction.risk.metrics import Metric
-from prediction.risk.ranking import Ranking
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.metrics import Metric
+from prediction.scoring.ranking import Ranking
+from prediction.splitting.plans import inner_splits
 from understanding.arrays import Floats
 from understanding.data.columns import as_factor, missing
 from understanding.data.dataset import Data, Dataset
@@ -89,7 +89,7 @@ class CostCurve(Described):
         return pd.DataFrame(rows, columns=["threshold", "flagged", "cost", "lower", "upper"])
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import REFERENCE, line_with_band
+        from prediction.analysis.figures import REFERENCE, line_with_band
         from understanding.display.theme import PALETTE, literal, new_figure
 
         figure, ax = new_figure()

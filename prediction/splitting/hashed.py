@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prediction.resampling.plans import KFold, Units
-from prediction.resampling.splits import Splits
+from prediction.splitting.plans import KFold, Units
+from prediction.splitting.splits import Splits
 from understanding.arrays import Bools
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import BUCKETS, buckets_of

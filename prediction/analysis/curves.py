@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from prediction.risk.cases import Cases
-from prediction.risk.ranking import Ranking
+from prediction.analysis.cases import Cases
+from prediction.scoring.ranking import Ranking
 from understanding.arrays import Floats
 from understanding.distributions.tails import LEVEL
 

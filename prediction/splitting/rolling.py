@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from prediction.resampling.plans import Plan
-from prediction.resampling.splits import Splits
+from prediction.splitting.plans import Plan
+from prediction.splitting.splits import Splits
 from understanding.arrays import Ints, require_memory
 from understanding.data.columns import Factor, missing
 from understanding.data.dataset import Dataset

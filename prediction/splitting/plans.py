@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prediction.resampling.splits import Splits
+from prediction.splitting.splits import Splits
 from understanding.arrays import Ints, require_memory
 from understanding.data.dataset import Dataset
 from understanding.data.rows import Rows

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.splits import Splits
+from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.design.response import Target
 from understanding.distributions.families import Family
 
 if TYPE_CHECKING:
-    from prediction.risk.metrics import Metric
+    from prediction.scoring.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.risk import curves
-from prediction.risk.cases import Cases
-from prediction.risk.ranking import Ranking
+from prediction.analysis import curves
+from prediction.analysis.cases import Cases
+from prediction.scoring.ranking import Ranking
 from understanding.arrays import Floats
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, PValue, Summary, Text
 from understanding.distributions.tails import critical_value, two_sided_p
@@ -103,7 +103,7 @@ class RocCurve(Described):
 
     def plot(self) -> Figure:
         """The ROC curve with its band, precision against recall, and lift."""
-        from prediction.risk.figures import ranking_panels
+        from prediction.analysis.figures import ranking_panels
 
         return ranking_panels(self)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut, Scored
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor, as_factor, as_numbers, missing
 from understanding.data.dataset import Dataset

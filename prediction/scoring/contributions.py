@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from prediction.resampling.held_out import HeldOut, Scored
-from prediction.resampling.splits import Splits
-from prediction.risk.metrics import Metric
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import Metric
+from prediction.splitting.splits import Splits
 from understanding.arrays import Bools, Floats, Ints
 
 _JACKKNIFE_BLOCKS = 40

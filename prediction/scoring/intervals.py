@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prediction.resampling.held_out import HeldOut
-from prediction.risk.contributions import Contributions, distance_from_perfect, pooled_score
-from prediction.risk.metrics import Metric
+from prediction.scoring.contributions import Contributions, distance_from_perfect, pooled_score
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.metrics import Metric
 from understanding.display import Interval
 from understanding.distributions.tails import LEVEL, critical_value
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prediction.resampling.plans import Plan, Units
-from prediction.resampling.splits import Splits
+from prediction.splitting.plans import Plan, Units
+from prediction.splitting.splits import Splits
 from understanding.arrays import Ints, require_memory
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response

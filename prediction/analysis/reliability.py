@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from prediction.resampling.held_out import Scored
-from prediction.risk.cases import Cases
+from prediction.analysis.cases import Cases
+from prediction.scoring.held_out import Scored
 from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
 from understanding.distributions.families import FAMILIES, GlmFamily
@@ -88,7 +88,7 @@ class Calibration(Described):
         return Interval(float(beta[-1]), float(beta[-1] - margin), float(beta[-1] + margin))
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import calibration_panel
+        from prediction.analysis.figures import calibration_panel
 
         return calibration_panel(self)
 

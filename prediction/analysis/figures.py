@@ -13,8 +13,8 @@ from understanding.display.rounding import show
 from understanding.display.theme import GREY, PALETTE, literal, new_figure, scatter
 
 if TYPE_CHECKING:
-    from prediction.risk.discrimination import RocCurve
-    from prediction.risk.reliability import Calibration
+    from prediction.analysis.discrimination import RocCurve
+    from prediction.analysis.reliability import Calibration
     from prediction.risk.result import Risk
 
 REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.held_out import HeldOut, Scored
 from prediction.resampling.loop import fit_fold, resample
-from prediction.resampling.splits import Fold, Splits
-from prediction.risk.pairing import paired_splits
+from prediction.resampling.pairing import paired_splits
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Dataset
 from understanding.design.response import Target

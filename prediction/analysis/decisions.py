@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.decisions.costs import (
+from prediction.analysis.cases import Cases
+from prediction.scoring.costs import (
     Costs,
     bayes_threshold,
     by_class,
@@ -21,7 +22,6 @@ from prediction.decisions.costs import (
     require_threshold,
     reweighting,
 )
-from prediction.risk.cases import Cases
 from understanding.arrays import Bools, Floats, Ints
 from understanding.display import Block, Described, Facts, Interval, Note, Summary, Table, Text
 from understanding.distributions.tails import critical_value

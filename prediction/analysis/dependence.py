@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.splits import Fold, Splits
-from prediction.risk.contributions import Contributions
-from prediction.risk.intervals import Uncertainty
-from prediction.risk.metrics import Metric
-from prediction.risk.origin import Origin, predict_as
+from prediction.resampling.origin import Origin, predict_as
+from prediction.scoring.contributions import Contributions
+from prediction.scoring.intervals import Uncertainty
+from prediction.scoring.metrics import Metric
+from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.columns import Column, Factor, as_factor
 from understanding.design.response import Target
@@ -44,7 +44,7 @@ class Importance(Described):
     table: pd.DataFrame
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import ranges
+        from prediction.analysis.figures import ranges
 
         return ranges(self.table, "importance", f"worsening of held-out {self.label} when shuffled", 0)
 
@@ -130,7 +130,7 @@ class PartialDependence(Described):
     table: pd.DataFrame
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import line_with_band
+        from prediction.analysis.figures import line_with_band
         from understanding.display.theme import literal, new_figure
 
         figure, ax = new_figure()

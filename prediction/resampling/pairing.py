@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from prediction.resampling.experiment import Experiment
-from prediction.resampling.splits import Splits
-from prediction.risk.contributions import runs_forward
-from prediction.risk.metrics import Metric
+from prediction.scoring.contributions import runs_forward
+from prediction.scoring.metrics import Metric
+from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.errors import counted
 

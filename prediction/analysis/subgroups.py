@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.held_out import HeldOut, Scored
-from prediction.risk import intervals
-from prediction.risk.metrics import Metric
+from prediction.scoring import intervals
+from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.metrics import Metric
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor
 from understanding.design import require_column_name
@@ -65,7 +65,7 @@ class Subgroups(Described):
     table: pd.DataFrame
 
     def plot(self) -> Figure:
-        from prediction.risk.figures import ranges
+        from prediction.analysis.figures import ranges
 
         return ranges(self.table, "risk", f"held-out {self.risk.scorer.label}", self.risk.estimate)
 

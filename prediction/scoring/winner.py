@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from prediction.risk.contributions import Contributions
-from prediction.risk.intervals import Uncertainty
+from prediction.scoring.contributions import Contributions
+from prediction.scoring.intervals import Uncertainty
 from understanding.distributions.tails import LEVEL
 
 _DRAWS = 1000

@@ -1,0 +1,1 @@
+"""What predictions show beyond one score: ROC, calibration, decisions, subgroups and importance."""

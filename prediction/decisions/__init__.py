@@ -1,1 +1,0 @@
-"""From probabilities to decisions: costs, priors, thresholds and the confusion table."""

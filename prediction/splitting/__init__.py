@@ -1,0 +1,1 @@
+"""Plans, and the splits of rows that they make."""
