@@ -1,7 +1,6 @@
 from .analysis.decisions import confusion as confusion
 from .analysis.discrimination import roc as roc
 from .analysis.reliability import calibration as calibration
-from .analysis.thresholds import Thresholded as Thresholded
 from .complexity import effective_df as effective_df
 from .evaluation import evaluate as evaluate
 from .inspection.bounds import structural_risk as structural_risk
@@ -28,4 +27,5 @@ from .splitting.sampling import Bootstrap as Bootstrap
 from .splitting.sampling import Holdout as Holdout
 from .three_way import choose_and_test as choose_and_test
 from .tuning.model import Tuned as Tuned
+from .tuning.thresholded import Thresholded as Thresholded
 from .validation import cross_validate as cross_validate

@@ -12,11 +12,12 @@ import pandas as pd
 from prediction.resampling.experiment import naming
 from prediction.resampling.origin import Origin, predict_as
 from prediction.risk.outside import outside_notes, rows_outside
-from prediction.risk.result import Risk
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.risk.result import Risk, transform_notes
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import MetricChoice, find_metric
+from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Fold, Splits
-from prediction.validation import preferred_metric, transform_notes
+from prediction.validation import preferred_metric
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset

@@ -9,12 +9,11 @@ from prediction.resampling.experiment import Experiment, Specification, prepare
 from prediction.resampling.loop import run
 from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
-from prediction.risk.result import Risk
+from prediction.risk.result import Risk, transform_notes
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
 from prediction.splitting.sampling import Bootstrap
 from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data
-from understanding.design.response import Target
 from understanding.errors import OptionError, listing
 from understanding.model import Model, Wrapper, as_model
 
@@ -112,13 +111,6 @@ def assess(
     return Risk(
         name, table, metric, result.method, (*notes, *transform_notes(table.target), *result.notes), origin
     )
-
-
-def transform_notes(target: Target) -> tuple[str, ...]:
-    if not target.transform or target.transform.back == "linear":
-        return ()
-    what = "means, by smearing" if target.transform.back == "mean" else "medians"
-    return (f"Predictions are taken back to the units of {target.name} ({what}).",)
 
 
 def name_models(models: Candidates) -> dict[str, Model]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor, as_factor, as_numbers, missing
 from understanding.data.dataset import Dataset

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from prediction.scoring.costs import (
     bayes_threshold,
     by_class,
     decide,
-    expected_cost,
     mean_cost,
     read_prior,
     require_threshold,
@@ -26,9 +25,6 @@ from understanding.arrays import Bools, Floats, Ints
 from understanding.display import Block, Described, Facts, Interval, Note, Summary, Table, Text
 from understanding.distributions.tails import critical_value
 from understanding.errors import OptionError, counted, require_choice
-
-if TYPE_CHECKING:
-    from prediction.risk.result import Risk
 
 
 def completed(cases: Cases) -> Floats:
@@ -249,23 +245,3 @@ def confusion(
     """
     cases = Cases.read(observed, probability, event, keep_unseen=True, other=granted)
     return Confusion.of("the probabilities", cases, threshold, costs, prior, granted)
-
-
-def learnt_shares(risk: Risk) -> Floats:
-    """The class shares of the rows that trained the model, which for a test set are not those scored."""
-    table = risk.table
-    if table.target.outcome == "number":
-        raise OptionError(f"Decisions need classes, but {table.target.name} is a number.")
-    rows = risk.training if risk.method == "test" else table
-    return np.average(by_class(rows.observed, len(table.target.classes) or 2), axis=0, weights=rows.weights)
-
-
-def held_out_confusion(
-    risk: Risk, threshold: float | None, costs: Any, prior: Any, granted: Hashable | None
-) -> Confusion:
-    shares = learnt_shares(risk)
-    result = Confusion.of(risk.name, Cases.held_out(risk.table), threshold, costs, prior, granted, shares)
-    if prior is not None and result.threshold is None and risk.method == "test":
-        return result
-    metric = expected_cost(costs, prior=prior, threshold=result.threshold)
-    return replace(result, resampled_cost=risk.with_metric(metric).interval)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from prediction.resampling.origin import Origin, predict_as
 from prediction.scoring.contributions import Contributions
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.intervals import Uncertainty
 from prediction.scoring.metrics import Metric
 from prediction.splitting.splits import Fold, Splits
@@ -25,8 +26,6 @@ from understanding.parallel import run_tasks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from prediction.risk.result import Risk
 
 _SHUFFLES = 5
 _MOST_PREDICTIONS = 20_000_000
@@ -64,16 +63,19 @@ def _predictor(origin: Origin, column: str) -> str:
 
 
 def permutation_importance(
-    risk: Risk, columns: Sequence[str | Sequence[str]] | None, metric: Metric
+    model_name: str,
+    origin: Origin,
+    table: HeldOut,
+    columns: Sequence[str | Sequence[str]] | None,
+    metric: Metric,
 ) -> Importance:
     """The mean over five shuffles; over fewer in large data, where one shuffle is much like another."""
-    origin, table = risk.source, risk.table
     chosen = origin.predictors if columns is None else [columns] if isinstance(columns, str) else columns
     sets = [
         [_predictor(origin, name) for name in ([item] if isinstance(item, str) else item)] for item in chosen
     ]
     if not sets:
-        raise OptionError(f"{risk.name} has no columns to shuffle.")
+        raise OptionError(f"{model_name} has no columns to shuffle.")
     shuffles = int(np.clip(_MOST_PREDICTIONS // (len(sets) * table.predicted.size), 1, _SHUFFLES))
     require_memory(
         16.0 * len(sets) * shuffles * table.predicted.size, "The shuffled predictions", "Name fewer columns."
@@ -100,7 +102,7 @@ def permutation_importance(
         ["importance", "lower", "upper"], axis=1
     )
     return Importance(
-        risk.name, metric.label, frame.sort_values("importance", ascending=False, kind="stable")
+        model_name, metric.label, frame.sort_values("importance", ascending=False, kind="stable")
     )
 
 
@@ -155,16 +157,18 @@ class PartialDependence(Described):
         return Summary(self.name, [lead, table, Plot(self.plot, f"Partial dependence on {self.column}.")])
 
 
-def partial_dependence(risk: Risk, column: str, values: Sequence[Any] | None) -> PartialDependence:
+def partial_dependence(
+    model_name: str, origin: Origin, table: HeldOut, column: str, values: Sequence[Any] | None
+) -> PartialDependence:
     """The bounds add the spread of the rows to that of the fits, which the jackknife scales up to a new sample."""
-    origin, table, splits = risk.source, risk.table, risk.table.splits
+    splits, n = table.splits, len(table.observed)
     name = _predictor(origin, column)
     grid = _grid(origin.data[name], name, values)
-    shared = np.random.default_rng(origin.seed).permutation(risk.n)[:_SHARED_ROWS]
+    shared = np.random.default_rng(origin.seed).permutation(n)[:_SHARED_ROWS]
     work = partial(_with_each_value, origin, splits, table.target, name, grid, shared)
     tested, own, common = zip(*run_tasks(work, splits.every, origin.jobs, "Partial dependence"), strict=True)
     rows, predicted = np.concatenate(tested), np.concatenate(own, axis=1)
-    weights = np.ones(risk.n) if table.weights is None else table.weights
+    weights = np.ones(n) if table.weights is None else table.weights
     units, shares = rows if table.units is None else table.units[rows], weights[rows] / weights[rows].sum()
     mean = predicted @ shares
     variance = np.array(
@@ -172,7 +176,7 @@ def partial_dependence(risk: Risk, column: str, values: Sequence[Any] | None) ->
     )
     if len(common) > 1:
         # Fits that share most of their rows differ less than fits to new samples would.
-        inflation = 1 if splits.training else risk.n * len(common) / np.count_nonzero(splits.folds >= 0) - 1
+        inflation = 1 if splits.training else n * len(common) / np.count_nonzero(splits.folds >= 0) - 1
         variance += inflation * np.average(common, axis=2, weights=weights[shared]).var(axis=0)
     margin = critical_value(len(common) - 1 or np.inf) * np.sqrt(variance)
     labels = np.asarray(grid.to_pandas()) if isinstance(grid, Factor) else grid
@@ -185,7 +189,7 @@ def partial_dependence(risk: Risk, column: str, values: Sequence[Any] | None) ->
     limits = (-np.inf, np.inf) if table.target.outcome == "number" else (0, 1)
     bounds = {"lower": np.clip(mean - margin, *limits), "upper": np.clip(mean + margin, *limits)}
     frame = pd.DataFrame({**keys, "prediction": mean, **bounds})
-    return PartialDependence(risk.name, name, table.target.description, isinstance(grid, Factor), frame)
+    return PartialDependence(model_name, name, table.target.description, isinstance(grid, Factor), frame)
 
 
 def _grid(column: Column, name: str, values: Sequence[Any] | None) -> Column:

@@ -105,7 +105,14 @@ class RocCurve(Described):
         """The ROC curve with its band, precision against recall, and lift."""
         from prediction.analysis.figures import ranking_panels
 
-        return ranking_panels(self)
+        return ranking_panels(
+            self.curve,
+            self.band,
+            self.interval,
+            self.precision_recall,
+            self.average_precision.estimate,
+            self.lift(20),
+        )
 
     def facts(self) -> dict[str, object]:
         return {"response": self.cases.description, "Gini": Interval(*(2 * v - 1 for v in self.interval))}

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from prediction.analysis.cases import Cases
-from prediction.scoring.held_out import Scored
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
 from understanding.distributions.families import FAMILIES, GlmFamily
@@ -90,7 +90,7 @@ class Calibration(Described):
     def plot(self) -> Figure:
         from prediction.analysis.figures import calibration_panel
 
-        return calibration_panel(self)
+        return calibration_panel(self.curve, self.slope)
 
     def summary(self) -> Summary:
         return Summary(

@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from prediction.scoring import intervals
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
+from prediction.scoring.scored import Scored
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor
+from understanding.data.dataset import Dataset
 from understanding.design import require_column_name
-from understanding.display import Block, Described, Plot, Summary, Table, Text
+from understanding.display import Block, Described, Interval, Plot, Summary, Table, Text
 from understanding.errors import DataError, require_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from prediction.risk.result import Risk
 
 MOST_SUBGROUPS = 200
 _FEW_VALUES = 10
@@ -58,30 +58,36 @@ def _rates(rows: Scored, kept: Bools) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subgroups(Described):
-    """`table` has a row for each subgroup: `rows risk lower upper`, and the mean `observed` and `predicted`."""
+    """`table` has a row for each subgroup: `rows risk lower upper`, and the mean `observed` and `predicted`.
 
-    risk: Risk
+    `overall` is the risk of all rows.
+    """
+
+    name: str
+    label: str
+    overall: Interval
     column: str
     table: pd.DataFrame
 
     def plot(self) -> Figure:
         from prediction.analysis.figures import ranges
 
-        return ranges(self.table, "risk", f"held-out {self.risk.scorer.label}", self.risk.estimate)
+        return ranges(self.table, "risk", f"held-out {self.label}", self.overall.estimate)
 
     def summary(self) -> Summary:
-        label = self.risk.scorer.label
-        table = Table(self.table, intervals={"risk": ("lower", "upper")}, labels={"risk": label})
-        blocks: list[Block] = [Text([f"{label} of all rows ", self.risk.interval], lead=True), table]
+        table = Table(self.table, intervals={"risk": ("lower", "upper")}, labels={"risk": self.label})
+        blocks: list[Block] = [Text([f"{self.label} of all rows ", self.overall], lead=True), table]
         figure = Plot(self.plot, "Each subgroup with its 95% interval. The dashed line is all rows.")
-        return Summary(f"{self.risk.name}, by {self.column}", [*blocks, figure])
+        return Summary(f"{self.name}, by {self.column}", [*blocks, figure])
 
 
-def by_subgroup(risk: Risk, column: str, metric: Metric, bins: int) -> Subgroups:
+def by_subgroup(
+    model_name: str, data: Dataset, table: HeldOut, column: str, metric: Metric, bins: int
+) -> Subgroups:
     require_column_name("column", column)
     require_whole("bins", bins, 2)
-    codes, labels = _subgroups(risk.source.data[column], bins)
-    table, tested = risk.table, (risk.table.folds >= 0).any(axis=0)
+    codes, labels = _subgroups(data[column], bins)
+    tested = (table.folds >= 0).any(axis=0)
     if len(present := np.unique(codes[tested])) > MOST_SUBGROUPS:
         raise DataError(
             f"{column} has {len(present):,} levels; the limit is {MOST_SUBGROUPS}. Merge the rare ones."
@@ -104,9 +110,8 @@ def by_subgroup(risk: Risk, column: str, metric: Metric, bins: int) -> Subgroups
             )
             line |= {"observed": means[0], "predicted": means[1]}
         lines[labels[code]] = line
-    return Subgroups(
-        risk.with_metric(metric), column, pd.DataFrame.from_dict(lines, orient="index").rename_axis(column)
-    )
+    frame = pd.DataFrame.from_dict(lines, orient="index").rename_axis(column)
+    return Subgroups(model_name, metric.label, intervals.risk_interval(table, metric), column, frame)
 
 
 def _subgroups(column: Column, bins: int) -> tuple[Ints, list[Hashable]]:

@@ -1,1 +1,1 @@
-"""What limits a model, and what it relies on: rows, capacity, bias, subgroups and columns."""
+"""How risk depends on the number of rows and on complexity: learning curves, bounds, bias and variance."""

@@ -11,10 +11,9 @@ from prediction.partitioned.folds import FoldFits
 from prediction.partitioned.table import PartitionedTable, require_summable
 from prediction.resampling.loop import fold_notes
 from prediction.resampling.origin import Resampling
-from prediction.risk.result import Risk
+from prediction.risk.result import Risk, transform_notes
 from prediction.scoring.contributions import pooled_score
 from prediction.scoring.metrics import Metric
-from prediction.validation import transform_notes
 from understanding.arrays import Floats
 from understanding.data.absent import needs_all_rows
 from understanding.data.dataset import Dataset

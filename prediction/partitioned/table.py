@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 
 from prediction.partitioned.experiment import PartitionedExperiment, by_bucket
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import METRICS, MeanLoss, Metric, shares
+from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
 from understanding.data.absent import absent, needs_all_rows

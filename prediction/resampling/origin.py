@@ -12,7 +12,8 @@ import pandas as pd
 
 from prediction.resampling.loop import fit_fold, resample
 from prediction.resampling.pairing import paired_splits
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Dataset

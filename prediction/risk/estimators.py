@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from prediction.resampling.origin import Resampling, scored
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
+from prediction.scoring.scored import Scored
 
 _IN_BAG = 0.632
 _MOST_PAIRS = 1_000_000

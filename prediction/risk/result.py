@@ -11,26 +11,33 @@ import numpy as np
 import pandas as pd
 
 from prediction.analysis.cases import Cases, require_event
+from prediction.analysis.decisions import Confusion
+from prediction.analysis.dependence import (
+    Importance,
+    PartialDependence,
+    partial_dependence,
+    permutation_importance,
+)
 from prediction.analysis.discrimination import RocCurve
 from prediction.analysis.reliability import Calibration, without_pure_drift
+from prediction.analysis.subgroups import Subgroups, by_subgroup
+from prediction.analysis.thresholds import CostCurve
 from prediction.resampling import pairing
 from prediction.resampling.origin import Origin, Resampling
 from prediction.risk.estimators import bootstrap_estimates
 from prediction.scoring import intervals
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.costs import by_class, expected_cost
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
+from understanding.design.response import Target
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Text
 from understanding.errors import FitError, OptionError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from prediction.analysis.decisions import Confusion
-    from prediction.analysis.dependence import Importance, PartialDependence
-    from prediction.analysis.subgroups import Subgroups
-    from prediction.analysis.thresholds import CostCurve
 
 _METHODS = {"refit": "refitted in each fold", "test": "one fit, tested once"}
 _CAPTIONS = {
@@ -194,43 +201,53 @@ class Risk(Described):
         granted: Hashable | None = None,
     ) -> Confusion:
         """The held-out confusion table. The options are those of `prediction.confusion`."""
-        from prediction.analysis.decisions import held_out_confusion
-
-        return held_out_confusion(self, threshold, costs, prior, granted)
+        shares = self._learnt_shares()
+        result = Confusion.of(self.name, Cases.held_out(self.table), threshold, costs, prior, granted, shares)
+        if prior is not None and result.threshold is None and self.method == "test":
+            return result
+        metric = expected_cost(costs, prior=prior, threshold=result.threshold)
+        return replace(result, resampled_cost=self.with_metric(metric).interval)
 
     def cost_curve(self, costs: Any = None, *, prior: float | None = None) -> CostCurve:
         """The mean cost of a held-out decision at each threshold."""
-        from prediction.analysis.thresholds import held_out_costs
+        require_event(self.table, "A threshold")
+        return CostCurve.of(self.name, self.table, costs, prior, self._learnt_shares())
 
-        return held_out_costs(self, costs, prior)
+    def _learnt_shares(self) -> Floats:
+        """The class shares of the rows that trained the model, which for a test set are not those scored."""
+        target = self.table.target
+        if target.outcome == "number":
+            raise OptionError(f"Decisions need classes, but {target.name} is a number.")
+        rows = self.training if self.method == "test" else self.table
+        return np.average(by_class(rows.observed, len(target.classes) or 2), axis=0, weights=rows.weights)
 
     def by(self, column: str, *, metric: MetricChoice = None, bins: int = 4) -> Subgroups:
         """The risk in each level of a column, or in `bins` quantile ranges of a number."""
-        from prediction.analysis.subgroups import by_subgroup
-
         risk = self.with_metric(metric)
-        return by_subgroup(risk, column, risk.scorer, bins)
+        return by_subgroup(self.name, self.source.data, risk.table, column, risk.scorer, bins)
 
     def importance(
         self, columns: Sequence[str | Sequence[str]] | None = None, *, metric: MetricChoice = None
     ) -> Importance:
         """How much worse the held-out score gets when a column, or a list of columns together, is shuffled."""
-        from prediction.analysis.dependence import permutation_importance
-
         risk = self.with_metric(metric)
-        return permutation_importance(risk, columns, risk.scorer)
+        return permutation_importance(self.name, self.source, risk.table, columns, risk.scorer)
 
     def partial_dependence(self, column: str, values: Sequence[Any] | None = None) -> PartialDependence:
         """The mean held-out prediction when every row is given each value of a column."""
-        from prediction.analysis.dependence import partial_dependence
-
-        return partial_dependence(self, column, values)
+        return partial_dependence(self.name, self.source, self.table, column, values)
 
     def plot(self) -> Figure:
         """Observed against predicted; for two classes, ROC and calibration; for more, the confusion table."""
-        from prediction.analysis.figures import held_out_figure
+        from prediction.risk import figures
 
-        return held_out_figure(self)
+        target = self.table.target
+        if target.outcome == "number":
+            return figures.observed_against_predicted(self.table)
+        if target.outcome == "classes":
+            return figures.confusion_shares(self.confusion().counts, target.name)
+        has_both_classes = np.ptp(np.concatenate([rows.observed for rows in self.table.repeats()])) > 0
+        return figures.roc_and_calibration(self.roc() if has_both_classes else None, self.calibration())
 
     def summary(self) -> Summary:
         facts: dict[str, object] = {
@@ -249,3 +266,10 @@ class Risk(Described):
         blocks: list[Block] = [Text([f"{self.scorer.label} ", self.interval], lead=True), Facts(facts)]
         figure = Plot(self.plot, _CAPTIONS[self.table.target.outcome])
         return Summary(self.name, [*blocks, *map(Note, self.notes), figure])
+
+
+def transform_notes(target: Target) -> tuple[str, ...]:
+    if not target.transform or target.transform.back == "linear":
+        return ()
+    what = "means, by smearing" if target.transform.back == "mean" else "medians"
+    return (f"Predictions are taken back to the units of {target.name} ({what}).",)

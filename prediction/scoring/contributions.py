@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
+from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Bools, Floats, Ints
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prediction.scoring.held_out import Scored
 from prediction.scoring.metrics import Metric
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.errors import DataError, OptionError, listing, nearest
 

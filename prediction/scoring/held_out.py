@@ -2,40 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from prediction.scoring.metrics import Metric
+from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.design.response import Target
 from understanding.distributions.families import Family
-
-if TYPE_CHECKING:
-    from prediction.scoring.metrics import Metric
-
-
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """The rows that one repeat held out. `rows` selects them among the usable rows.
-
-    `base_rates` gives, for each row, the mean response in its fold's training rows.
-    """
-
-    observed: Floats
-    predicted: Floats
-    weights: Floats | None
-    folds: Ints
-    family: Family
-    rows: Ints | slice
-    base_rates: Callable[[], Floats] | None = None
-
-    def mean(self, values: Floats) -> float:
-        return float(values.mean() if self.weights is None else values @ self.weights / self.weights.sum())
 
 
 @dataclass(frozen=True, eq=False)

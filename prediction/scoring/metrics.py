@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prediction.scoring.held_out import Scored
 from prediction.scoring.ranking import Area, concordance
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.distributions.families import FAMILIES, GlmFamily, Outcome
 from understanding.errors import OptionError, listing, require_choice

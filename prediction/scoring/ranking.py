@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from prediction.scoring.held_out import Scored
+from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 
 # Probabilities whose odds differ by less than this share were tied before a shortcut's rounding.

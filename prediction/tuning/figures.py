@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from prediction.tuning.grid import are_numbers, combinations
+from prediction.scoring.metrics import Metric
+from prediction.tuning.grid import Grid, are_numbers, combinations
 from understanding.display.theme import DASHES, GREY, INK, PALETTE, literal, new_figure
 
-if TYPE_CHECKING:
-    from prediction.tuning.model import TunedFit
 
-
-def plot_profile(fit: TunedFit) -> Figure:
+def plot_profile(grid: Grid, profile: pd.DataFrame, metric: Metric) -> Figure:
     """Risk against the setting with most values; a line for each combination of the others, the best named."""
     figure, ax = new_figure()
-    grid, profile = fit.found.grid, fit.profile
     across = max(grid, key=lambda name: len(grid[name]))
     values, axis = grid[across], list(grid).index(across)
     x = np.array(values, dtype=float) if are_numbers(values) else np.arange(len(values), dtype=float)
@@ -27,7 +23,7 @@ def plot_profile(fit: TunedFit) -> Figure:
         for column in ("risk", "std_error", "chosen")
     )
     others = combinations({name: own for name, own in grid.items() if name != across})
-    least = np.where(np.isnan(risks), np.inf, fit.scorer.sign * risks).min(axis=1)
+    least = np.where(np.isnan(risks), np.inf, metric.sign * risks).min(axis=1)
     named = np.sort(np.lexsort([least, ~chosen.any(axis=1)])[: len(PALETTE)])
     for line in np.setdiff1d(np.arange(len(others)), named)[:100]:
         ax.plot(x[order], risks[line, order], color=GREY, linewidth=0.5, alpha=0.5)
@@ -46,7 +42,7 @@ def plot_profile(fit: TunedFit) -> Figure:
         ax.set_xscale("log")
     elif (x % 1 == 0).all():
         ax.locator_params("x", integer=True)
-    ax.set(xlabel=literal(across), ylabel=literal(f"held-out {fit.scorer.label}"))
+    ax.set(xlabel=literal(across), ylabel=literal(f"held-out {metric.label}"))
     ax.legend()
     return figure
 

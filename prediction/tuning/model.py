@@ -173,7 +173,7 @@ class TunedFit(Fit):
         """The tuning profile. The chosen fit's own figure is ``.inner.plot()``."""
         from prediction.tuning.figures import plot_profile
 
-        return plot_profile(self)
+        return plot_profile(self.found.grid, self.profile, self.scorer)
 
     @property
     def _failures(self) -> tuple[str, ...]:

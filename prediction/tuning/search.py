@@ -11,8 +11,9 @@ import numpy as np
 from prediction.resampling.experiment import Experiment
 from prediction.resampling.loop import resample
 from prediction.scoring.contributions import mean_score
-from prediction.scoring.held_out import HeldOut, Scored
+from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import METRICS, Metric
+from prediction.scoring.scored import Scored
 from prediction.tuning.grid import Grid, Settings, combinations, configured, own_grid
 from understanding.arrays import Floats
 from understanding.cores import runs

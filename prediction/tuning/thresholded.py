@@ -1,0 +1,147 @@
+"""A model that searches for its threshold inside its own training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from prediction.analysis.cases import Cases
+from prediction.analysis.decisions import Confusion
+from prediction.analysis.thresholds import CostCurve
+from prediction.resampling.loop import resample
+from prediction.scoring.costs import (
+    Costs,
+    by_class,
+    expected_cost,
+)
+from prediction.scoring.held_out import HeldOut
+from prediction.scoring.metrics import Metric
+from prediction.splitting.plans import inner_splits
+from understanding.data.columns import as_factor, missing
+from understanding.data.dataset import Data, Dataset
+from understanding.data.rows import keep_usable
+from understanding.design.response import Response
+from understanding.display import Facts, Plot, Summary, Text
+from understanding.errors import OptionError, require_whole
+from understanding.fits import Fit, Predicted
+from understanding.formula import Unseen
+from understanding.model import Wrapper
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Thresholded(Wrapper):
+    """A model of two classes that decides: it predicts 1 for the event and 0 otherwise, and is scored by cost.
+
+    Its threshold minimises the cost of out-of-fold probabilities within the training rows, so cross-validating
+    it pays for the search. `costs` and `prior` are as for `expected_cost`.
+
+    >>> Thresholded("status ~ .", {"bad": 5, "good": 1}).fit(loans).decide(applicants)
+    """
+
+    costs: Any = None
+    _: KW_ONLY
+    prior: Any = None
+    folds: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("folds", self.folds, 2)
+        object.__setattr__(self, "costs", Costs.of(self.costs))
+
+    @property
+    def own_metric(self) -> Metric:
+        return expected_cost(self.costs, prior=self.prior)
+
+    def response(self, data: Dataset) -> Response:
+        response = self.model.response(data)
+        if response.target.outcome != "event":
+            raise OptionError(
+                f"A threshold needs a response with two classes, which {response.target.name} is not."
+            )
+        self.own_metric.for_classes(response.target.classes)
+        return response
+
+    def fit(self, data: Data, *, seed: int = 0) -> ThresholdedFit:
+        given = Dataset.of(data)
+        data = keep_usable(given, self.unusable(given))[0]
+        if data.units is None and self.grouping is not None:
+            data = data.having(units=as_factor(data[self.grouping]).codes)
+        response = self.response(data)
+        inner, target = self.model.fit(given, seed=seed), response.target
+        splits, weights = inner_splits(data, response, seed, self.folds), inner.design.weights
+        predicted = resample(self.model, data, target, splits, seed=seed).predicted
+        positions = inner.design.rows.positions
+        table = HeldOut(
+            target, target.family, response.observed, predicted, weights, data.units, positions, splits
+        )
+        shares = np.average(by_class(response.observed), axis=0, weights=weights)
+        return ThresholdedFit(
+            self, inner.design, inner, CostCurve.of(self.model.label, table, self.costs, self.prior, shares)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ThresholdedFit(Fit):
+    """`inner` gives the probabilities, and `curve` is the search."""
+
+    model: Thresholded
+    inner: Fit
+    curve: CostCurve
+
+    problems = property(lambda self: self.inner.problems)
+
+    @property
+    def threshold(self) -> float:
+        return self.curve.threshold
+
+    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
+        probability, strangers = self.inner.predict_rows(data, unseen)
+        return Predicted(np.where(np.isnan(probability), np.nan, probability > self.threshold), strangers)
+
+    def decide(self, new: Data | None = None, *, unseen: Unseen = "error") -> pd.Series:
+        """The class decided for each row."""
+        return self.predict(new, unseen=unseen).map(dict(enumerate(self.curve.cases.classes)))
+
+    def confusion(self, new: Data, *, granted: Hashable | None = None) -> Confusion:
+        """The confusion table on new rows, whose outcomes may be missing."""
+        data, target = Dataset.of(new), self.target
+        probability = self.inner.predict_rows(data, "average").values
+        scored = np.flatnonzero(~np.isnan(probability))
+        data, rows = keep_usable(data, {"missing a predictor": np.isnan(probability)})
+        seen = np.flatnonzero(
+            ~np.any([missing(data[name]) for name in target.formula.response.columns], axis=0)
+        )
+        observed, response = np.full(len(data), np.nan), target.read(data.take(seen))
+        if response.trials is not None:
+            raise OptionError(
+                "For successes and failures, use evaluate(fit.inner, new).confusion(fit.threshold)."
+            )
+        observed[seen] = response.observed
+        cases = Cases(
+            target.description, self.curve.cases.classes, observed, probability[scored], notes=rows.notes
+        )
+        model = self.model
+        return Confusion.of(
+            model.label, cases, self.threshold, model.costs, model.prior, granted, self.curve.learnt_shares
+        )
+
+    def plot(self) -> Figure:
+        return self.curve.plot()
+
+    def summary(self) -> Summary:
+        event = self.curve.cases.classes[1]
+        facts = {
+            "response": self.target.description,
+            "rows": self.n,
+            "threshold if calibrated": self.curve.theoretical,
+        }
+        headline = Text([f"Decides {event} where P({event}) > ", self.threshold], lead=True)
+        figure = Plot(self.plot, "Out-of-fold cost against threshold, within the training rows.")
+        return Summary(self.model.label, [headline, Facts(facts), figure, self.inner.summary()])
