@@ -17,9 +17,9 @@ from scipy.special import expit, stdtrit
 import prediction as pred
 import twocultures as tc
 import understanding as und
-from prediction.scoring.held_out import Scored
 from prediction.scoring.intervals import risk_interval, shortfall_interval
 from prediction.scoring.metrics import METRICS
+from prediction.scoring.scored import Scored
 
 FRESH_ROWS = 5000
 # Each has mean 0 and variance 1.

@@ -1,37 +1,22 @@
-"""A comparison's summary. Whatever needs refitting beyond the verdict waits for a report."""
+"""The tables of a comparison's summary."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from twocultures.comparison.verdict import sentences
-from understanding.display import Block, Code, Detail, Facts, Note, Plot, Summary, Table, Text
+from twocultures.evidence.base import Evidence
+from understanding.display import Block, Plot, Summary, Table, Text
 
 if TYPE_CHECKING:
-    from twocultures.comparison.result import Comparison
+    from matplotlib.figure import Figure
 
 _INTERVALS = {"risk": ("risk_lower", "risk_upper"), "delta": ("delta_lower", "delta_upper")}
 
 
-def describe(study: Comparison) -> Summary:
-    experiment = study.experiment
-    blocks: list[Block] = [
-        Facts({"rows": len(experiment.data), "plan": experiment.splits.description}),
-        *_tables(study),
-        *sentences(study),
-        *(Code(trap.code) for trap in study.traps if trap.code),
-        *map(Note, study.notes),
-        Plot(study.plot, "Risk with 95% intervals. Orange is recommended, and blue is tied with the best."),
-        Detail(lambda: _complexity(study)),
-        Detail(lambda: [] if study.price is None else [study.price.summary()]),
-    ]
-    return Summary(f"Models of {experiment.response.target.description}", blocks)
-
-
-def _tables(study: Comparison) -> Iterator[Table]:
+def tables(study: Evidence) -> Iterator[Table]:
     labels = {"risk": study.scorer.label, "delta": "behind best", "gain": "vs mean"}
     table = study.table
     criteria = ["df", "aic", "bic"] if study.ranked else ["df"] * int(table["df"].notna().any())
@@ -65,11 +50,11 @@ def _tables(study: Comparison) -> Iterator[Table]:
         yield Table(study.test_table, "On the test rows", {"n": "count"}, _INTERVALS, labels)
 
 
-def _complexity(study: Comparison) -> list[Block]:
+def complexity_section(table: pd.DataFrame, label: str, plot: Callable[[], Figure]) -> Summary:
     labels = {
         "effective_df": "effective df",
         "std_error": "Monte Carlo error",
-        "risk": study.scorer.label,
+        "risk": label,
         "log_score": "held-out log score",
         "aic_per_row": "AIC / 2n",
     }
@@ -77,7 +62,7 @@ def _complexity(study: Comparison) -> list[Block]:
         "Effective degrees of freedom count how closely a model follows its own responses, searching and tuning "
         "included. AIC / 2n estimates the held-out log score, and falls short of it where its assumptions fail."
     )
-    blocks: list[Block] = [Text(about), Table(study.complexity.dropna(axis=1, how="all"), labels=labels)]
-    if study.complexity["effective_df"].count() > 1:
-        blocks.append(Plot(study.plot_complexity, "Risk against complexity, with 95% intervals for both."))
-    return [Summary("Complexity", blocks)]
+    blocks: list[Block] = [Text(about), Table(table.dropna(axis=1, how="all"), labels=labels)]
+    if table["effective_df"].count() > 1:
+        blocks.append(Plot(plot, "Risk against complexity, with 95% intervals for both."))
+    return Summary("Complexity", blocks)

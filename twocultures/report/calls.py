@@ -5,13 +5,13 @@ from dataclasses import MISSING, fields, is_dataclass
 
 import numpy as np
 
-from twocultures.comparison import Comparison
+from twocultures.evidence.base import Evidence
 from understanding.regression.model import Regression
 
 _PREFIXES = {"understanding": "und.", "prediction": "pred.", "twocultures": "tc."}
 
 
-def comparison_call(comparison: Comparison) -> str:
+def comparison_call(comparison: Evidence) -> str:
     models = "".join(f"        {name!r}: {_model(model)},\n" for name, model in comparison.models.items())
     options = {"plan": comparison.plan, **comparison.options, "seed": comparison.seed}
     arguments = ["data", *(f"{name}={source(value)}" for name, value in options.items())]

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import pandas as pd
 
-from twocultures.comparison import Comparison
+from twocultures.evidence.base import Evidence
 from twocultures.report.calls import comparison_call
 from twocultures.report.coefficients import coefficient_table
 from twocultures.report.content import in_full, with_effects, without_details
@@ -28,7 +28,7 @@ _MOST_IN_COLUMNS = 5
 _PRICE = "The price of interpretability"
 
 
-def comparison_page(comparison: Comparison, provenance: Provenance | None = None) -> Summary:
+def comparison_page(comparison: Evidence, provenance: Provenance | None = None) -> Summary:
     """The comparison's own summary, cut into sections, and set among what its fits and risks have to say."""
     own, provenance = comparison.summary(), provenance or Provenance()
     shown = list(shown_blocks(own.blocks, details=False))
@@ -59,28 +59,28 @@ def comparison_page(comparison: Comparison, provenance: Provenance | None = None
     )
 
 
-def _ranked(comparison: Comparison) -> list[str]:
+def _ranked(comparison: Evidence) -> list[str]:
     """The recommended model, then the others from the best down."""
     return list(
         dict.fromkeys([comparison.recommended, *comparison.table["delta"].sort_values(kind="stable").index])
     )
 
 
-def _formulas(comparison: Comparison) -> list[Block]:
+def _formulas(comparison: Evidence) -> list[Block]:
     labels = {name: model.label for name, model in comparison.models.items() if model.label != name}
     frame = pd.DataFrame({"specification": labels}).rename_axis("model")
     return [Table(frame)] if 0 < len(labels) <= _MOST_FORMULAS_LISTED else []
 
 
-def _readable(comparison: Comparison) -> list[str]:
+def _readable(comparison: Evidence) -> list[str]:
     return [name for name in _ranked(comparison) if isinstance(comparison.fits[name], ParametricFit)]
 
 
-def _regressions(comparison: Comparison) -> list[str]:
+def _regressions(comparison: Evidence) -> list[str]:
     return [name for name in _ranked(comparison) if isinstance(comparison.models[name], Regression)]
 
 
-def _coefficients(comparison: Comparison) -> list[Block]:
+def _coefficients(comparison: Evidence) -> list[Block]:
     """A smooth's coefficients mean nothing one by one, so additive models are left to their own sections."""
     plain = [name for name in _readable(comparison) if not getattr(comparison.fits[name], "smooths", ())]
     chosen = plain[:_MOST_IN_COLUMNS]
@@ -88,7 +88,7 @@ def _coefficients(comparison: Comparison) -> list[Block]:
     return [coefficient_table(fits).summary()] if len(fits) > 1 else []
 
 
-def _models(comparison: Comparison, ranked: Sequence[str]) -> list[Block]:
+def _models(comparison: Evidence, ranked: Sequence[str]) -> list[Block]:
     """Effects and checks for the recommended model and the best regression, even if other models beat that."""
     leading = [ranked[0], *(_regressions(comparison) or _readable(comparison))[:1]]
     detailed, others = [], []
@@ -105,7 +105,7 @@ def _models(comparison: Comparison, ranked: Sequence[str]) -> list[Block]:
     return [*detailed, Summary("Other models", [*others, *ending])]
 
 
-def _suggestions(comparison: Comparison) -> list[Block]:
+def _suggestions(comparison: Evidence) -> list[Block]:
     """One search from the best formula, if it was set against a black box. Validating it is left to `suggest`."""
     from twocultures.suggestion.model import TermSearch, is_searchable
 
@@ -132,7 +132,7 @@ def _suggestions(comparison: Comparison) -> list[Block]:
     ]
 
 
-def _reproduction(comparison: Comparison, provenance: Provenance) -> Summary:
+def _reproduction(comparison: Evidence, provenance: Provenance) -> Summary:
     def blocks() -> list[Block]:
         known = replace(provenance, data=_frame(comparison.data), test=_frame(comparison.test))
         plan = {"plan": comparison.experiment.splits.description, "seed": str(comparison.seed)}

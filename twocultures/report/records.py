@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twocultures.comparison import Comparison
+from twocultures.evidence.base import Evidence
 from twocultures.report.content import Reportable, as_summary
 from understanding.display import (
     Block,
@@ -64,7 +64,7 @@ def _values(result: object) -> dict[str, Any]:
             "family": result.target.family.name,
             "event": result.target.event,
         }
-    if isinstance(result, Comparison):
+    if isinstance(result, Evidence):
         found["metric"] = result.scorer.name
     values = {name: plain(value) for name, value in found.items() if np.isscalar(value)}
     for attribute, row_name in _TABLES.items():
@@ -75,7 +75,7 @@ def _values(result: object) -> dict[str, Any]:
         values["test_table"] = _rows(test_table)
     if isinstance(risk := getattr(result, "risk", None), Described):
         values["risk"] = _values(risk)
-    if isinstance(result, Comparison):
+    if isinstance(result, Evidence):
         values["fits"] = {name: _values(fit) for name, fit in result.fits.items()}
     return values
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from twocultures.comparison import Comparison
+from twocultures.evidence.base import Evidence
 from twocultures.paths import expanded
 from twocultures.report.comparison import comparison_page
 from twocultures.report.content import Reportable, as_summary, in_full, titled, with_effects
@@ -50,10 +50,10 @@ def write_report(
 
 def _page(results: Reportable, provenance: Provenance | None) -> Summary:
     def describe(result: Described) -> Summary:
-        return comparison_page(result, provenance) if isinstance(result, Comparison) else with_effects(result)
+        return comparison_page(result, provenance) if isinstance(result, Evidence) else with_effects(result)
 
     page = as_summary(results, describe)
-    if provenance is None or isinstance(results, Comparison):
+    if provenance is None or isinstance(results, Evidence):
         return page
     ending = Summary("How to reproduce this", [Facts(provenance.facts()), *provenance.remarks()])
     return Summary(page.title, [*provenance.introduction(), *page.blocks, ending])

@@ -17,6 +17,7 @@ from prediction.risk.result import Risk
 from prediction.scoring.intervals import shortfall_interval
 from prediction.scoring.metrics import MetricChoice
 from prediction.validation import Candidates, assess, choose_metric, name_models
+from twocultures.evidence.base import Evidence
 from twocultures.suggestion.model import TermSearch, is_searchable, require_searchable
 from twocultures.suggestion.reference import DEFAULT_PLAN, gap_scale, on_same_variables, share_closed
 from twocultures.suggestion.shapes import FEWEST_ROWS
@@ -31,8 +32,6 @@ from understanding.regression.model import Regression
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from twocultures.comparison.result import Comparison
 
 _TITLE = "The price of interpretability"
 _MOST_REGIONS = 5
@@ -172,7 +171,7 @@ class Price(Described):
         """The parts of the price, and where it is paid."""
         from twocultures.suggestion.figures import plot_price
 
-        return plot_price(self)
+        return plot_price(self.parts, self.where, self.formula.scorer.label)
 
 
 def price_of_interpretability(
@@ -225,7 +224,7 @@ def price_of_interpretability(
     return Price(best, _best(risks), experiment, jobs)
 
 
-def price_in(study: Comparison) -> Price | None:
+def price_in(study: Evidence) -> Price | None:
     """The price of a comparison's best regression, if a black box saw the same variables. Its risks are reused."""
     formulas = {
         name: study.risks[name]

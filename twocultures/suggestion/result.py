@@ -170,4 +170,6 @@ class Suggestion(Described):
         """The risk after each step, between the formula as given and boosting."""
         from twocultures.suggestion.figures import plot_steps
 
-        return plot_steps(self)
+        terms = [step.change for step in self.search.steps]
+        intervals = [risk.interval for risk in (self.start, *self.risks)]
+        return plot_steps(terms, intervals, self.black_box.interval, self.black_box.scorer.label)

@@ -8,8 +8,8 @@ from support import CASES, cases, eight_rows, r_data
 import prediction as pred
 import understanding as und
 from benchmarks.ranking_accuracy import coverage, useless_auc
-from prediction.scoring.held_out import Scored
 from prediction.scoring.ranking import concordance
+from prediction.scoring.scored import Scored
 
 
 @pytest.fixture(scope="module")

@@ -1,59 +1,34 @@
-"""The recommendation, and the few sentences that back it."""
+"""The few sentences that state and back the recommendation."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from twocultures.comparison.findings import called
+from twocultures.evidence.base import Evidence
+from twocultures.evidence.findings import Finding, called
 from understanding.display import Percent, Text
 from understanding.errors import counted, listing
 
-if TYPE_CHECKING:
-    from twocultures.comparison.result import Comparison
-
-NEAR = 0.02
-_AS_GOOD = 0.005
 _LARGE_GAIN = 0.1
 _VISIBLE_LUCK = 0.005
 
 
-def recommend(study: Comparison) -> str:
-    """The best model, or a simpler one that is both tied with it and within 2% of it.
-
-    Of several, it is the simplest within 0.5%, or else the nearest: a second step down must come almost free.
-    A tie alone is not enough: with few rows, the mean ties with a line that is truly better.
-    """
-    standings, best = study.standings, study.best
-    behind = {
-        name: gap
-        for name in standings.tied
-        if study.parameters[name] <= study.parameters[best] - 0.5
-        and np.isfinite(study.parameters[name])
-        and (gap := standings.relative(standings.shortfall(name).estimate, best)) <= NEAR
-        and not study.fits[name].problems
-    }
-    if as_good := [name for name in behind if behind[name] <= _AS_GOOD]:
-        return min(as_good, key=lambda name: (study.parameters[name], behind[name]))
-    return min(behind, key=behind.__getitem__, default=best)
-
-
-def sentences(study: Comparison) -> Iterator[Text]:
+def sentences(study: Evidence, causes: Sequence[Finding], traps: Sequence[Finding]) -> Iterator[Text]:
     """The first paragraph is the answer, and the others qualify it."""
-    yield Text([*_answer(study), *_against_the_mean(study), _caveat(study)], lead=True)
+    yield Text([*_answer(study), *_against_the_mean(study), _caveat(study, traps)], lead=True)
     if len(study.risks) > 1:
         yield Text([*_ties(study), *_luck(study)])
     if "AIC" in study.picks:
-        causes = [part for cause in study.causes for part in (" ", *cause.text.parts)]
-        yield Text([_criteria(study), *causes])
+        reasons = [part for cause in causes for part in (" ", *cause.text.parts)]
+        yield Text([_criteria(study), *reasons])
     if study.test is not None:
         yield Text(_on_test(study))
-    yield from (trap.text for trap in study.traps)
+    yield from (trap.text for trap in traps)
 
 
-def _answer(study: Comparison) -> list[object]:
+def _answer(study: Evidence) -> list[object]:
     standings, name, best = study.standings, study.recommended, study.best
     score = [f"{study.scorer.label} ", standings.interval(name)]
     if len(study.risks) == 1:
@@ -69,7 +44,7 @@ def _answer(study: Comparison) -> list[object]:
     ]
 
 
-def _against_the_mean(study: Comparison) -> list[object]:
+def _against_the_mean(study: Evidence) -> list[object]:
     standings, label = study.standings, study.scorer.label
     if not np.isfinite(standings.baseline):
         return []
@@ -86,9 +61,9 @@ def _against_the_mean(study: Comparison) -> list[object]:
     return [f" {subject} ", *mean, *doubt, "."]
 
 
-def _caveat(study: Comparison) -> str:
+def _caveat(study: Evidence, traps: Sequence[Finding]) -> str:
     """A trap that undoes the answer belongs beside it."""
-    for trap in study.traps:
+    for trap in traps:
         if trap.kind == "leak":
             return f" But {trap.columns[0]} may give the answer away."
         winner = min(trap.risks, key=lambda name: study.scorer.sign * trap.risks[name])
@@ -97,7 +72,7 @@ def _caveat(study: Comparison) -> str:
     return ""
 
 
-def _ties(study: Comparison) -> list[object]:
+def _ties(study: Evidence) -> list[object]:
     standings, best = study.standings, study.best
     others = sorted(
         (name for name in study.risks if name != best), key=lambda n: standings.shortfall(n).estimate
@@ -113,7 +88,7 @@ def _ties(study: Comparison) -> list[object]:
     ]
 
 
-def _luck(study: Comparison) -> list[object]:
+def _luck(study: Evidence) -> list[object]:
     estimate = study.risks[study.best].estimate
     if not study.standings.relative(abs(study.corrected_risk - estimate), study.best) >= _VISIBLE_LUCK:
         return []
@@ -126,7 +101,7 @@ def _luck(study: Comparison) -> list[object]:
     ]
 
 
-def _criteria(study: Comparison) -> str:
+def _criteria(study: Evidence) -> str:
     picks = study.picks | {"risk": study.best_ranked}
     judges: dict[str, list[str]] = {}
     for judge, name in picks.items():
@@ -138,7 +113,7 @@ def _criteria(study: Comparison) -> str:
     return f"{among}{'; '.join(clauses)}."
 
 
-def _on_test(study: Comparison) -> list[object]:
+def _on_test(study: Evidence) -> list[object]:
     table, name = study.test_table, study.recommended
     assert table is not None
     parts = [

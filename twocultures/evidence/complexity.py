@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from prediction.complexity import effective_df_of
 from prediction.resampling.loop import fit_fold
 from prediction.splitting.plans import inner_splits
+from twocultures.evidence.base import Evidence
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.distributions.families import GlmFamily
 from understanding.errors import TwoCulturesError
 from understanding.fits import Fit, FormulaFit
 
-if TYPE_CHECKING:
-    from twocultures.comparison.result import Comparison
-
 # Enough to place a model on a plot, at less than the cost of its cross-validation.
 _FEWEST_DRAWS, _MOST_DRAWS = 5, 20
 
 
-def complexity_table(study: Comparison) -> pd.DataFrame:
+def complexity_table(study: Evidence) -> pd.DataFrame:
     rows, draws = [], min(max(len(study.experiment.splits.every) // 2, _FEWEST_DRAWS), _MOST_DRAWS)
     for name, fit in study.fits.items():
         try:
@@ -37,7 +33,7 @@ def complexity_table(study: Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows, index=pd.Index(list(study.fits), name="model"), columns=columns)
 
 
-def _log_score(study: Comparison, name: str) -> float:
+def _log_score(study: Evidence, name: str) -> float:
     """Minus the mean log density of held-out rows. A black box for numbers has no density."""
     fit, experiment = study.fits[name], study.experiment
     if fit.target.classes:

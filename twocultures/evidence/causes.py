@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prediction.scoring.held_out import Scored
 from prediction.scoring.metrics import METRICS, MeanLoss
-from twocultures.comparison.findings import Finding, called
-from twocultures.comparison.standings import share
+from prediction.scoring.scored import Scored
+from twocultures.evidence.base import Evidence
+from twocultures.evidence.findings import Finding, called
+from twocultures.evidence.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.display import Criterion, Percent, PValue, Text
 from understanding.distributions.families import GlmFamily
@@ -20,9 +20,6 @@ from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
 from understanding.fits import Fit, FormulaFit
 from understanding.regression.model import Regression
-
-if TYPE_CHECKING:
-    from twocultures.comparison.result import Comparison
 
 _MOST_INFLUENTIAL = 5
 # Times the root mean square of the other rows, at 100 rows. A product of two normals passes it once in 12,000
@@ -36,7 +33,7 @@ _CHANCE = 0.1
 _NEGLIGIBLE_GAIN, _NEGLIGIBLE_AT_MOST = 0.01, 0.02
 
 
-def find_causes(study: Comparison) -> Iterator[Finding]:
+def find_causes(study: Evidence) -> Iterator[Finding]:
     if "AIC" not in study.picks:
         return
     by_aic, by_bic = study.picks["AIC"], study.picks["BIC"]
@@ -59,7 +56,7 @@ def find_causes(study: Comparison) -> Iterator[Finding]:
 class _Dispute:
     """The model that AIC prefers, against risk's choice or, if they agree, against the runner-up."""
 
-    study: Comparison
+    study: Evidence
     by_aic: str
     rival: str
 
@@ -277,7 +274,7 @@ def _without_evidence(dispute: _Dispute) -> Finding:
     )
 
 
-def _against_bic(study: Comparison, by_aic: str, by_bic: str) -> Finding:
+def _against_bic(study: Evidence, by_aic: str, by_bic: str) -> Finding:
     """The penalty is the cause only if BIC turns down more than chance would have earned."""
     large, small = study.fits[by_aic], study.fits[by_bic]
     earned, extra = 2 * (large.loglik - small.loglik), large.df - small.df
@@ -299,7 +296,7 @@ def _against_bic(study: Comparison, by_aic: str, by_bic: str) -> Finding:
     return Finding("penalty", Text(parts), {"earned": gain, "bic_price": price}, (by_aic, by_bic))
 
 
-def _idle_terms(study: Comparison, by_aic: str) -> Iterator[Finding]:
+def _idle_terms(study: Evidence, by_aic: str) -> Iterator[Finding]:
     """The smallest model within AIC's choice that a test rejects, but that surely predicts about as well."""
     large, standings = study.fits[by_aic], study.standings
     for name in sorted(study.ranked, key=lambda name: study.fits[name].df):

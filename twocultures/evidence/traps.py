@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +12,15 @@ from prediction.scoring.contributions import Contributions, distance_from_perfec
 from prediction.scoring.metrics import Metric
 from prediction.splitting.plans import inner_splits
 from prediction.validation import assess
-from twocultures.comparison import repeats
-from twocultures.comparison.findings import Finding, called
-from twocultures.comparison.standings import share
+from twocultures.evidence import repeats
+from twocultures.evidence.base import Evidence
+from twocultures.evidence.findings import Finding, called
+from twocultures.evidence.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.display import Percent, Text
 from understanding.errors import TwoCulturesError, listing
-
-if TYPE_CHECKING:
-    from twocultures.comparison.result import Comparison
 
 _FLATTERY = 0.05
 _MANY_COPIES = 0.05
@@ -35,7 +32,7 @@ _ROWS_PER_PARAMETER = 500
 _SUSPECT, _GIVEN_AWAY = 0.1, 0.02
 
 
-def find_traps(study: Comparison) -> Iterator[Finding]:
+def find_traps(study: Evidence) -> Iterator[Finding]:
     data = study.experiment.data
     formulas = [model.parse(data) for model in study.experiment.models.values()]
     predictors = list(dict.fromkeys(name for formula in formulas for name in formula.predictors))
@@ -56,7 +53,7 @@ class _Trial:
     scorer: Metric
 
     @classmethod
-    def of(cls, study: Comparison, changed: Dataset) -> _Trial | None:
+    def of(cls, study: Evidence, changed: Dataset) -> _Trial | None:
         """One repeat of ten folds; None if some model cannot be fitted on them."""
         experiment = study.experiment
 
@@ -120,7 +117,7 @@ class _Trial:
         return Finding(kind, Text(parts), numbers, tuple(risks), columns, code, risks)
 
 
-def _related_rows(study: Comparison, predictors: list[str], response: list[str]) -> Iterator[Finding]:
+def _related_rows(study: Evidence, predictors: list[str], response: list[str]) -> Iterator[Finding]:
     data, n = study.experiment.data, len(study.experiment.data)
     copied = repeats.copies(data, predictors, response, study.seed)
     originals = np.unique(copied.codes, return_index=True)[1] if copied else np.arange(n)
@@ -138,7 +135,7 @@ def _related_rows(study: Comparison, predictors: list[str], response: list[str])
 
 
 def _possible_units(
-    study: Comparison, predictors: list[str], response: list[str], originals: Ints
+    study: Evidence, predictors: list[str], response: list[str], originals: Ints
 ) -> Iterator[repeats.Grouping]:
     data, observed = study.experiment.data, study.experiment.response.observed
     unused = [name for name in data.names if name not in {*predictors, *response, *data.reserved}]
@@ -218,7 +215,7 @@ def _copies_finding(data: Dataset, copied: repeats.Grouping, trial: _Trial) -> F
     return trial.finding("duplicates", parts, copied.columns, code, copies=count)
 
 
-def _leak(study: Comparison, predictors: list[str]) -> Iterator[Finding]:
+def _leak(study: Evidence, predictors: list[str]) -> Iterator[Finding]:
     """One predictor that tells nearly all, and leaves the others nothing to add."""
     data, best = study.experiment.data, study.risks[study.best]
     observed, by_class = best.table.observed, best.table.predicted.ndim == 3

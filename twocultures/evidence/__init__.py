@@ -1,0 +1,1 @@
+"""What several models' fits and risks show: standings, causes of disagreement, traps and a verdict."""
