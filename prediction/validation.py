@@ -10,7 +10,7 @@ from prediction.resampling.loop import run
 from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk, transform_notes
-from prediction.scoring.metrics import Metric, MetricChoice, find_metric
+from prediction.scoring.metrics import Metric, MetricChoice, WithOwnMetric, find_metric
 from prediction.splitting.sampling import Bootstrap
 from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data
@@ -81,8 +81,9 @@ def preferred_metric(models: Iterable[Model], metric: MetricChoice) -> MetricCho
 
 
 def _own_metric(model: Model) -> Metric | None:
-    own = getattr(model, "own_metric", None)
-    return _own_metric(model.model) if own is None and isinstance(model, Wrapper) else own
+    if isinstance(model, WithOwnMetric):
+        return model.own_metric
+    return _own_metric(model.model) if isinstance(model, Wrapper) else None
 
 
 def choose_metric(experiment: Experiment, metric: MetricChoice) -> Metric:

@@ -103,7 +103,7 @@ def shortfall_interval(table: HeldOut, best: HeldOut, metric: Metric) -> Interva
 
 
 def score_interval(parts: Contributions, metric: Metric) -> Interval:
-    estimate, (floor, ceiling), power = parts.estimate, metric.bounds, _power(metric)
+    estimate, (floor, ceiling), power = parts.estimate, metric.bounds, metric.power
     down, up = Uncertainty.of(parts, _loss(parts, metric), paired=False).margins(short_side=_SHORT_SIDE)
     if np.isnan(down):
         return Interval(estimate, np.nan, np.nan)
@@ -123,9 +123,5 @@ def score_interval(parts: Contributions, metric: Metric) -> Interval:
     return Interval(estimate, max(lower, floor), min(upper, ceiling))
 
 
-def _power(metric: Metric) -> float:
-    return getattr(metric, "power", 1.0)
-
-
 def _loss(parts: Contributions, metric: Metric) -> float:
-    return _power(metric) * distance_from_perfect(parts.estimate, metric)
+    return metric.power * distance_from_perfect(parts.estimate, metric)

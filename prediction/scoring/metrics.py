@@ -35,6 +35,8 @@ class Metric(ABC):
     bounds: tuple[float, float]
 
     ranks_pairs: ClassVar[bool] = False
+    # The score is a mean loss to this power. It has no annotation, so that only `MeanLoss` takes it as a setting.
+    power = 1.0
 
     @abstractmethod
     def score(self, rows: Scored) -> float: ...
@@ -54,6 +56,14 @@ class Metric(ABC):
     def for_units(self, units: Ints | None) -> Metric:
         """This metric on a table whose rows fall in these groups."""
         return self
+
+
+class WithOwnMetric(ABC):
+    """A model that is scored by a metric of its own, such as its costs, unless another is asked for."""
+
+    @property
+    @abstractmethod
+    def own_metric(self) -> Metric: ...
 
 
 def shares(rows: Scored) -> Floats | float:

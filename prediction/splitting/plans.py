@@ -87,6 +87,11 @@ class Plan(ABC):
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         """Splits of usable rows."""
 
+    @property
+    def as_given(self) -> object:
+        """What the caller passed as `plan`, which can be applied to other rows."""
+        return self
+
 
 @dataclass(frozen=True)
 class KFold(Plan):
@@ -147,6 +152,10 @@ class Splitter(Plan):
     @property
     def in_time_order(self) -> bool:  # type: ignore[override]
         return type(self.splitter).__name__ == "TimeSeriesSplit"
+
+    @property
+    def as_given(self) -> object:
+        return self.splitter
 
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         splitter, n, name = deepcopy(self.splitter), len(data), type(self.splitter).__name__

@@ -19,7 +19,7 @@ from prediction.scoring.costs import (
     expected_cost,
 )
 from prediction.scoring.held_out import HeldOut
-from prediction.scoring.metrics import Metric
+from prediction.scoring.metrics import Metric, WithOwnMetric
 from prediction.splitting.plans import inner_splits
 from understanding.data.columns import as_factor, missing
 from understanding.data.dataset import Data, Dataset
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Thresholded(Wrapper):
+class Thresholded(Wrapper, WithOwnMetric):
     """A model of two classes that decides: it predicts 1 for the event and 0 otherwise, and is scored by cost.
 
     Its threshold minimises the cost of out-of-fold probabilities within the training rows, so cross-validating

@@ -186,8 +186,7 @@ class Evidence(Described):
         for name, model in self.experiment.models.items():
             incomplete = {f"missing {column}" for column in data.missing(model.parse(data).predictors)}
             if incomplete - set(model.unusable(data)):
-                plan = getattr(self.plan, "splitter", self.plan)
-                alone = prepare({name: model}, data, plan, seed=self.seed, **options)
+                alone = prepare({name: model}, data, self.plan.as_given, seed=self.seed, **options)
                 if len(alone.data) > len(self.experiment.data):
                     risks[name] = assess(alone, name, self.scorer, self.jobs)
         return risks

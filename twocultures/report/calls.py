@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields, is_dataclass
 
 import numpy as np
 
+from prediction.splitting.plans import Splitter
 from twocultures.evidence.base import Evidence
 from understanding.regression.model import Regression
 
@@ -40,7 +41,7 @@ def source(value: object) -> str:
             return f"[{', '.join(map(source, value))}]"
         case np.generic():
             return repr(value.item())
-        case _ if hasattr(value, "splitter"):
+        case Splitter():
             return source(value.splitter)
         case _ if is_dataclass(value) and not isinstance(value, type):
             arguments = [

@@ -15,7 +15,7 @@ from prediction.learners.trees import Forest
 from prediction.resampling.experiment import Experiment, prepare
 from prediction.risk.result import Risk
 from prediction.scoring.intervals import shortfall_interval
-from prediction.scoring.metrics import MetricChoice
+from prediction.scoring.metrics import MeanLoss, MetricChoice
 from prediction.validation import Candidates, assess, choose_metric, name_models
 from twocultures.evidence.base import Evidence
 from twocultures.suggestion.model import TermSearch, is_searchable, require_searchable
@@ -253,10 +253,11 @@ def _best(risks: Mapping[str, Risk]) -> Risk:
 def _row_losses(risk: Risk) -> Floats:
     """Summed over repeats. A metric without a loss for each row gives way to the squared error."""
     usual = "brier" if risk.table.family.outcome == "classes" else "mse"
-    loss = getattr(risk.scorer, "loss", None) or risk.find(usual).loss  # type: ignore[attr-defined]
+    metric = risk.scorer if isinstance(risk.scorer, MeanLoss) else risk.find(usual)
+    assert isinstance(metric, MeanLoss)
     total = np.zeros(risk.n)
     for rows in risk.table.repeats():
-        total[rows.rows] += loss(rows)
+        total[rows.rows] += metric.loss(rows)
     return total
 
 

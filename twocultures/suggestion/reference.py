@@ -28,7 +28,7 @@ def on_same_variables(learner: Any, model: Model, design: Design) -> Model:
 
 def mean_loss(risk: Risk) -> float:
     """The distance from a perfect score, on the scale on which losses add: squared, for the RMSE."""
-    return distance_from_perfect(risk.estimate, risk.scorer) ** (1 / getattr(risk.scorer, "power", 1))
+    return distance_from_perfect(risk.estimate, risk.scorer) ** (1 / risk.scorer.power)
 
 
 def gap_scale(risk: Risk) -> str:
