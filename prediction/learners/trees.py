@@ -73,7 +73,7 @@ class Tree(BuiltIn):
             random_state=task.seed,
         ).fit(task.x, task.y, task.weights)
         settings = {"leaves": int(tree.get_n_leaves()), "complexity": complexity, "smallest leaf": min_leaf}
-        return _Pruned(tree, settings)
+        return _Pruned(tree, settings, leaf_sizes=np.bincount(tree.apply(task.x)))
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,9 @@ def _new_tree(task: Task, **settings: Any) -> Any:
 
 
 def _leaf_values(tree: Any, x: Any, target: Target) -> Floats:
-    """`x` is in single precision."""
-    values = tree.tree_.predict(x)
-    return values if target.outcome == "classes" else values[:, 0]
+    """`x` is in single precision, so a forest need not check and convert it again for each tree."""
+    predict = tree.predict_proba if target.outcome == "classes" else tree.predict
+    return predict(x, check_input=False)
 
 
 def _draws(seed: int, rows: int) -> Ints:
@@ -182,13 +182,18 @@ class _Grown(Trained):
         return totals / np.where(votes, votes, np.nan)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Pruned(Trained):
+    """`leaf_sizes` counts the training rows in each leaf, by its node's number."""
+
+    leaf_sizes: Ints
+
     def __call__(self, x: Floats, target: Target) -> Floats:
         return _leaf_values(self.estimator, x.astype(np.float32), target)
 
     def doubt(self, x: Floats) -> Floats:
         """One more row in each leaf, shared among the classes by their overall frequencies."""
-        return 1 / (self.estimator.tree_.n_node_samples[self.estimator.apply(x)] + 1)
+        return 1 / (self.leaf_sizes[self.estimator.apply(x)] + 1)
 
     def details(self, fit: BuiltInFit) -> list[Block]:
         if self.estimator.get_n_leaves() > _MOST_LEAVES_SHOWN:
@@ -205,7 +210,7 @@ class _Pruned(Trained):
         self, fit: BuiltInFit, node: int, path: dict[tuple[int, bool], str]
     ) -> Iterator[tuple[int, str]]:
         """Each leaf with its conditions. A later bound on one side of an input replaces the earlier one."""
-        tree = self.estimator.tree_
+        tree = self.estimator.tree_  # Its documented arrays are the only way to read the splits.
         if tree.children_left[node] < 0:
             yield node, ", ".join(path.values()) or "all rows"
             return
