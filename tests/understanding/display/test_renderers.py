@@ -96,6 +96,7 @@ def test_progress_shows_only_slow_outer_loops_on_a_terminal(monkeypatch, termina
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "PATIENCE", patience)
     pairs = [(a, b) for a in progress.track("ab", 2, "Outer") for b in progress.track("c", 1, "Inner")]
     assert pairs == [("a", "c"), ("b", "c")]
