@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
@@ -56,38 +56,43 @@ def _rates(rows: Scored, kept: Bools) -> Floats:
     return rows.base_rates()[kept]
 
 
+class Estimated(Protocol):
+    """The risk of all rows, which the subgroups are set against."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def scorer(self) -> Metric: ...
+    @property
+    def interval(self) -> Interval: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Subgroups(Described):
-    """`table` has a row for each subgroup: `rows risk lower upper`, and the mean `observed` and `predicted`.
+    """`table` has a row for each subgroup: `rows risk lower upper`, and the mean `observed` and `predicted`."""
 
-    `overall` is the risk of all rows.
-    """
-
-    name: str
-    label: str
-    overall: Interval
+    risk: Estimated
     column: str
     table: pd.DataFrame
 
     def plot(self) -> Figure:
         from prediction.analysis.figures import ranges
 
-        return ranges(self.table, "risk", f"held-out {self.label}", self.overall.estimate)
+        return ranges(self.table, "risk", f"held-out {self.risk.scorer.label}", self.risk.interval.estimate)
 
     def summary(self) -> Summary:
-        table = Table(self.table, intervals={"risk": ("lower", "upper")}, labels={"risk": self.label})
-        blocks: list[Block] = [Text([f"{self.label} of all rows ", self.overall], lead=True), table]
+        label = self.risk.scorer.label
+        table = Table(self.table, intervals={"risk": ("lower", "upper")}, labels={"risk": label})
+        blocks: list[Block] = [Text([f"{label} of all rows ", self.risk.interval], lead=True), table]
         figure = Plot(self.plot, "Each subgroup with its 95% interval. The dashed line is all rows.")
-        return Summary(f"{self.name}, by {self.column}", [*blocks, figure])
+        return Summary(f"{self.risk.name}, by {self.column}", [*blocks, figure])
 
 
-def by_subgroup(
-    model_name: str, data: Dataset, table: HeldOut, column: str, metric: Metric, bins: int
-) -> Subgroups:
+def by_subgroup(risk: Estimated, table: HeldOut, data: Dataset, column: str, bins: int) -> Subgroups:
     require_column_name("column", column)
     require_whole("bins", bins, 2)
     codes, labels = _subgroups(data[column], bins)
-    tested = (table.folds >= 0).any(axis=0)
+    metric, tested = risk.scorer, (table.folds >= 0).any(axis=0)
     if len(present := np.unique(codes[tested])) > MOST_SUBGROUPS:
         raise DataError(
             f"{column} has {len(present):,} levels; the limit is {MOST_SUBGROUPS}. Merge the rare ones."
@@ -110,8 +115,7 @@ def by_subgroup(
             )
             line |= {"observed": means[0], "predicted": means[1]}
         lines[labels[code]] = line
-    frame = pd.DataFrame.from_dict(lines, orient="index").rename_axis(column)
-    return Subgroups(model_name, metric.label, intervals.risk_interval(table, metric), column, frame)
+    return Subgroups(risk, column, pd.DataFrame.from_dict(lines, orient="index").rename_axis(column))
 
 
 def _subgroups(column: Column, bins: int) -> tuple[Ints, list[Hashable]]:

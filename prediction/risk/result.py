@@ -224,7 +224,7 @@ class Risk(Described):
     def by(self, column: str, *, metric: MetricChoice = None, bins: int = 4) -> Subgroups:
         """The risk in each level of a column, or in `bins` quantile ranges of a number."""
         risk = self.with_metric(metric)
-        return by_subgroup(self.name, self.source.data, risk.table, column, risk.scorer, bins)
+        return by_subgroup(risk, risk.table, self.source.data, column, bins)
 
     def importance(
         self, columns: Sequence[str | Sequence[str]] | None = None, *, metric: MetricChoice = None
