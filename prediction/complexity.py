@@ -18,8 +18,9 @@ from understanding.design import Design
 from understanding.display import Described, Facts, Summary, Text
 from understanding.errors import FitError, OptionError, require_choice, require_whole
 from understanding.fits import Fit
-from understanding.model import Model, as_model
+from understanding.model import Model, model_of
 from understanding.regression.model import Regression
+from understanding.wrappers import as_model
 
 # A perturbed response, and weights with mean zero whose product with the fitted values has the mean df.
 type Perturb = Callable[[np.random.Generator], tuple[Column, Floats]]
@@ -70,21 +71,15 @@ def effective_df(
     return effective_df_of(as_model(model).fit(data, seed=seed), method, draws, seed)
 
 
-def mean_parameters(fit: Fit) -> float:
-    """The parameters that a fit counts in its mean, or NaN if it counts none."""
-    dispersion = getattr(fit.target.family, "estimates_dispersion", False)
-    return float(getattr(fit, "rank", fit.df - dispersion))
-
-
 def effective_df_of(fit: Fit, method: str, draws: int | None, seed: int) -> EffectiveDf:
     # A searched model counts parameters too, but not its search; that is why its AIC is not ranked.
     has_trace = isinstance(fit.model, Regression) or not fit.unrankable
     if method == "auto" and has_trace:
-        return EffectiveDf(fit.model.label, mean_parameters(fit), 0.0, "trace")
+        return EffectiveDf(fit.model.label, fit.rank, 0.0, "trace")
     design, target = fit.design, fit.target
     if target.formula.trials or target.name not in design.data.names:
         raise OptionError(f"The response {target.name} must be one column to be perturbed. Compute it first.")
-    model = fit.model.with_defaults(family=target.family.name, event=target.event)
+    model = model_of(fit).with_defaults(family=target.family.name, event=target.event)
     data, rng = design.data.having(resampled=True), np.random.default_rng(seed)
     perturb: Perturb = (
         partial(_relabel, design) if target.classes else partial(_nudge, design, _steps(fit, seed))
@@ -129,7 +124,7 @@ def _steps(fit: Fit, seed: int) -> Floats:
     if family.outcome == "event":
         return np.where(design.y < 0.5, 1, -1) / (design.unit_weights if not family.quasi else 10)
     splits = inner_splits(design.data, design.response, seed, folds=5)
-    held_out = resample(fit.model, design.data, design.target, splits, seed=seed).predicted[0]
+    held_out = resample(model_of(fit), design.data, design.target, splits, seed=seed).predicted[0]
     tested = splits.folds[0] >= 0
     errors = design.y - _on_formula_scale(design, np.where(tested, held_out, design.response.observed))
     precision = design.unit_weights

@@ -23,11 +23,12 @@ from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import keep_usable
 from understanding.design import read_weights, require_column_name
+from understanding.design.batch import unusable_rows
 from understanding.design.response import Response, empty_trials
 from understanding.errors import FitError, OptionError, counted
 from understanding.fits import Fit
 from understanding.formula import parse
-from understanding.model import unusable_rows
+from understanding.model import model_of
 
 _UNRANGED = "Rows outside the training data were not looked for: that needs all training rows at once."
 
@@ -98,7 +99,7 @@ def evaluate_together(
     leader = max(
         fits.values(), key=lambda fit: (bool(fit.target.formula.trials), fit.target.family.name != "gaussian")
     )
-    metric = preferred_metric((fit.model for fit in fits.values()), metric)
+    metric = preferred_metric(map(model_of, fits.values()), metric)
     scorer = find_metric(metric, leader.target.outcome, leader.target.classes)
     notes: list[str] = []
     if weights is None:

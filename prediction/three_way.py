@@ -115,7 +115,7 @@ def choose_and_test(
         scores[name] = [scorer.score(rows) for rows in replace(both.table, splits=choosing).repeats()]
         predicted = both.table.predicted.copy()
         predicted[parts != _TEST] = np.nan
-        risks[name] = replace(both, table=replace(both.table, predicted=predicted, splits=judging))
+        risks[name] = replace(both, losses=replace(both.table, predicted=predicted, splits=judging))
     validated = pd.DataFrame(scores).rename_axis("repeat")
     chosen = (scorer.sign * validated).fillna(np.inf).idxmin(axis=1)
     predicted = np.array([risks[name].table.predicted[repeat] for repeat, name in enumerate(chosen)])

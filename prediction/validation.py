@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from prediction.resampling.experiment import Experiment, Specification, prepare
+from prediction.resampling.bucketed_loop import run_on_buckets
+from prediction.resampling.experiment import Experiment, prepare
 from prediction.resampling.loop import run
 from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk, transform_notes
+from prediction.scoring.held_out import Losses
 from prediction.scoring.metrics import Metric, MetricChoice, WithOwnMetric, find_metric
 from prediction.splitting.sampling import Bootstrap
-from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data
+from understanding.data.sharing import together
 from understanding.errors import OptionError, listing
-from understanding.model import Model, Wrapper, as_model
+from understanding.model import Model
+from understanding.wrappers import Wrapper, as_model
 
 type Candidates = Mapping[str, Model | str] | Sequence[Model | str]
+
+_MODELS_IN_A_PASS = 8
 
 
 def cross_validate(
@@ -60,18 +65,21 @@ def validate(
 
     `settings` are as for `prepare`. If `noted`, each risk repeats the experiment's notes.
     """
-    if is_partitioned(data):
-        from prediction.partitioned.experiment import prepare_partitioned
-        from prediction.partitioned.risk import assess_partitioned
-
-        spread = prepare_partitioned(Specification.of(models, **settings), data, plan, seed)
-        return spread, assess_partitioned(spread, choose_metric(spread, metric), method, spread.notes * noted)
     experiment = prepare(models, data, plan, seed=seed, **settings)
     scorer = choose_metric(experiment, metric)
-    experiment = with_pairs(experiment, scorer)
-    return experiment, {
-        name: assess(experiment, name, scorer, jobs, method, experiment.notes * noted) for name in models
-    }
+    experiment = with_pairs(experiment, scorer) if experiment.in_memory else experiment
+
+    def risk_of(name: str) -> Risk:
+        return assess(experiment, name, scorer, jobs, method, experiment.notes * noted)
+
+    return experiment, dict(zip(models, for_each(experiment, risk_of, list(models)), strict=True))
+
+
+def for_each[Result](
+    experiment: Experiment, work: Callable[[str], Result], names: Sequence[str]
+) -> list[Result]:
+    """`work` for each model. On partitions, they share their passes over the rows."""
+    return list(map(work, names)) if experiment.in_memory else together(work, names, _MODELS_IN_A_PASS)
 
 
 def preferred_metric(models: Iterable[Model], metric: MetricChoice) -> MetricChoice:
@@ -88,7 +96,7 @@ def _own_metric(model: Model) -> Metric | None:
 
 def choose_metric(experiment: Experiment, metric: MetricChoice) -> Metric:
     families, metric = experiment.families, preferred_metric(experiment.models.values(), metric)
-    scorer = find_metric(metric, families[0].outcome, experiment.response.target.classes)
+    scorer = find_metric(metric, families[0].outcome, experiment.target.classes)
     if scorer.name == "deviance" and len({(f.outcome, f.discrete or f.name) for f in families}) > 1:
         names = listing(family.name for family in families)
         raise OptionError(
@@ -106,12 +114,14 @@ def assess(
     notes: tuple[str, ...] = (),
 ) -> Risk:
     """The risk of one of an experiment's models."""
-    table, result = run(experiment, name, jobs, method)
+    losses: Losses
+    if experiment.in_memory:
+        losses, (_, used, own) = run(experiment, name, jobs, method)
+    else:
+        losses, used, own = run_on_buckets(experiment, name, metric, method)
     is_bootstrap = isinstance(experiment.plan, Bootstrap)
     origin = Resampling(experiment.data, experiment.seed, jobs, experiment.models[name], is_bootstrap)
-    return Risk(
-        name, table, metric, result.method, (*notes, *transform_notes(table.target), *result.notes), origin
-    )
+    return Risk(name, losses, metric, used, (*notes, *transform_notes(losses.target), *own), origin)
 
 
 def name_models(models: Candidates) -> dict[str, Model]:

@@ -11,11 +11,14 @@ from .exploration import mca as mca
 from .exploration import mds as mds
 from .exploration import pca as pca
 from .fits import Fit as Fit
+from .fits import WrappedFit as WrappedFit
 from .inference.anova import anova as anova
 from .model import FormulaModel as FormulaModel
 from .model import Model as Model
+from .parametric import ParametricFit as ParametricFit
 from .regression.correlations import correlations as correlations
 from .regression.discriminant import LDA as LDA
+from .regression.fit import RegressionFit as RegressionFit
 from .regression.model import Regression as Regression
 from .regression.model import fit as fit
 from .selection.stepwise import Stepwise as Stepwise
@@ -26,3 +29,4 @@ from .shrinkage.components import PLS as PLS
 from .shrinkage.net import ElasticNet as ElasticNet
 from .shrinkage.net import Lasso as Lasso
 from .shrinkage.ridge import Ridge as Ridge
+from .wrappers import Wrapper as Wrapper

@@ -26,3 +26,12 @@ def require_memory(size: float, what: str, remedy: str, copies: float = 1) -> No
             f"{what} would take {size / _GIGABYTE:,.1f} GB, and {size * copies / _GIGABYTE:,.1f} GB to work "
             f"with, but {free / _GIGABYTE:,.1f} GB of memory is free. {remedy}"
         )
+
+
+def add(first: Any, second: Any) -> Any:
+    """The sum of two arrays, or of two tuples item by item."""
+    return tuple(map(add, first, second)) if isinstance(first, tuple) else first + second
+
+
+def larger(first: Floats, second: Floats) -> Floats:
+    return np.maximum(first, second)

@@ -21,6 +21,10 @@ class OptionError(TwoCulturesError):
     """A setting has a value that it cannot take."""
 
 
+class NotOffered(OptionError, AttributeError):
+    """This kind of fit has no such method or attribute."""
+
+
 class FitError(TwoCulturesError):
     """A model could not be fitted, or could not predict."""
 

@@ -3,34 +3,43 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.data.absent import is_partitioned
+from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.data.dataset import Data, Dataset
-from understanding.design import Design
+from understanding.data.partitions import lazily
+from understanding.design import Batch, Design
 from understanding.design.response import Target
+from understanding.design.specification import Specification
 from understanding.display import Described, Interval
-from understanding.distributions.families import Family
-from understanding.distributions.links import Link
-from understanding.distributions.tails import LEVEL
-from understanding.errors import OptionError
+from understanding.distributions.likelihood import Likelihood
+from understanding.errors import NotOffered
 from understanding.formula import Predictors, Unseen
-from understanding.model import Model
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from understanding.diagnostics import Checks
 
 # Beyond this share of rows tied at the low end, the constant in log(y + c) decides the likelihood.
 _TIED_AT_BOUNDARY = 0.02
+# What a regression has that other fits may lack, as a message names it.
+_OF_A_REGRESSION = {
+    "anova": "tests of terms",
+    "test": "tests of hypotheses",
+    "confint": "profile or bootstrap intervals",
+    "intervals": "intervals for predictions",
+    "checks": "goodness-of-fit checks",
+    "effects": "marginal effects",
+    "effect_curve": "effect curves",
+    "plot_effects": "effect curves",
+    "vif": "variance inflation factors",
+    "influence": "measures of influence",
+    "to_statsmodels": "results in statsmodels' form",
+    "coefficients": "coefficients",
+    "covariance": "covariance",
+}
 
 
 class Predicted(NamedTuple):
@@ -49,9 +58,13 @@ class ApproximateLoo(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Described):
-    """What every fit offers. `df`, `loglik`, `aic` and `bic` are NaN where there is no likelihood."""
+    """What every fit offers. `df`, `loglik`, `aic` and `bic` are NaN where there is no likelihood.
 
-    model: Model
+    Each kind of fit has the further methods that are valid for it, and no others. Asking for one that it lacks
+    raises an error that says where to find it.
+    """
+
+    model: Specification
     design: Design
 
     @abstractmethod
@@ -59,24 +72,72 @@ class Fit(Described):
         """Predictions as plain arrays, NaN for a row that lacks a predictor."""
 
     def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
-        """The mean, the event's probability, or a frame of class probabilities, for each row of `new`.
+        """Predict in the response's own units.
 
-        Without `new`, for the training rows. A level that training never showed is an error, unless
-        ``unseen="average"``, which averages the design rows of the known levels by their frequency.
+        Parameters
+        ----------
+        new : DataFrame, optional
+            The rows to predict; by default the training rows. A Dask DataFrame gives a lazy result.
+        unseen : {"error", "average"}
+            What to do with a level that training never showed. "average" averages the design rows of the known
+            levels by their frequency.
+
+        Returns
+        -------
+        Series or DataFrame
+            The mean or the event's probability; or a column of probabilities for each class.
         """
-        if is_partitioned(new):
-            from understanding.predicting import predict_lazily
-
-            return predict_lazily(self, new, unseen)
-        data = self.design.data if new is None else Dataset.of(new)
+        if is_dask_frame(new):
+            return lazily(new, partial(self.without_rows().predict, unseen=unseen))
+        data = self.rows_to_predict(new)
         values = self.predict_rows(data, unseen).values
         if self.target.outcome == "classes":
             return pd.DataFrame(values, index=data.index, columns=list(self.target.classes))
         return pd.Series(values, index=data.index, name=self.target.name)
 
+    def rows_to_predict(self, new: Data | None) -> Dataset:
+        if new is None and not self.design.in_memory and self.design.has_rows:
+            raise needs_all_rows("predict() without rows", "Pass it the Dask DataFrame.")
+        return self.design.data if new is None else Dataset.of(new)
+
+    def without_rows(self) -> Self:
+        """A fit that predicts the same and holds no training row. What needs the rows, it refuses."""
+        return replace(self, design=self.design.without_rows())
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            return self._absent(name)
+
+    def _absent(self, name: str) -> Any:
+        """What an attribute that the class does not define gives."""
+        if name in _OF_A_REGRESSION and name not in dir(type(self)):
+            raise self.lacks(_OF_A_REGRESSION[name])
+        # This repeats the error of a property, or raises Python's own.
+        return object.__getattribute__(self, name)
+
+    def lacks(self, what: str) -> NotOffered:
+        """The error for something that only a regression can give."""
+        return NotOffered(f"{self.model.label} has no {what}. For those, fit the formula with Regression.")
+
+    @property
+    def core(self) -> Fit:
+        """The fit that does the work: itself, unless it wraps another."""
+        return self
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was given; after a search, the one that was selected."""
+        return self.model.formula
+
     @property
     def target(self) -> Target:
         return self.design.target
+
+    @property
+    def family(self) -> Likelihood:
+        """The family with its link and whatever the fit estimated of it, such as a negative binomial's theta."""
+        return self.target.family
 
     @property
     def n(self) -> int:
@@ -92,13 +153,23 @@ class Fit(Described):
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """The notes that must stand wherever this fit's numbers appear, such as a failure to converge."""
+        """The notes that must stand wherever this fit's numbers appear, each a `Problem` or plain text."""
         return ()
+
+    @property
+    def converged(self) -> bool:
+        """Whether the estimates passed the check that they are what the model asks for."""
+        return True
 
     @property
     def df(self) -> float:
         """The (effective) number of parameters that AIC counts, with the dispersion."""
         return np.nan
+
+    @property
+    def rank(self) -> float:
+        """The (effective) number of parameters in the mean."""
+        return self.df - self.family.estimates_dispersion
 
     @property
     def formula_loglik(self) -> float:
@@ -122,7 +193,7 @@ class Fit(Described):
     @property
     def bic_rows(self) -> float:
         """The sample size in BIC. As in R's multinom and polr, the weights of classes count cases."""
-        return float(self.design.unit_weights.sum()) if self.target.outcome == "classes" else self.n
+        return self.design.extent.weight if self.target.outcome == "classes" else self.n
 
     @property
     def bic(self) -> float:
@@ -131,12 +202,14 @@ class Fit(Described):
     @property
     def aicc(self) -> float:
         """AIC with Hurvich and Tsai's correction for small samples."""
-        spare = self.n - self.df - 1
-        return np.inf if spare <= 0 else self.aic + 2 * self.df * (self.df + 1) / spare
+        df_left = self.n - self.df - 1
+        return np.inf if df_left <= 0 else self.aic + 2 * self.df * (self.df + 1) / df_left
 
     @property
     def unrankable(self) -> str:
         """Why this fit's AIC cannot be set against another's, as a clause; empty if it can."""
+        if not self.converged:
+            return "it did not converge"
         transform = self.target.transform
         if transform and np.isfinite(self.formula_loglik):
             name = self.design.formula.response.name
@@ -156,7 +229,7 @@ class Fit(Described):
             return "its likelihood counts weights as rows, and they are not whole numbers"
         if (
             not family.discrete
-            and family.name != "gaussian"
+            and not family.weighs_precision
             and abs(design.extent.weight / self.n - 1) > 0.01
         ):
             return "its likelihood counts weights as rows, so scale them to average 1"
@@ -180,14 +253,19 @@ class FormulaFit(Fit):
         """`mean` on the training rows."""
         return self.mean(self.design.predictors)
 
-    def fitted_on(self, rows: Design) -> Floats:
+    def fitted_on(self, rows: Batch) -> Floats:
         """`fitted`, for the rows that `Design.reduce` hands out."""
-        return self.fitted if rows is self.design else self.mean(rows.predictors)
+        return self.fitted if rows is self.design.source else self.mean(rows.predictors)
 
     @cached_property
     def smear(self) -> Floats:
         """A black box, whose training residuals are too small, overrides this with out-of-fold ones."""
         return self.design.smear_of(lambda rows: rows.y - self.fitted_on(rows))
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit)["smear"] = self.smear
+        return fit
 
     def restore(self, mean: Floats) -> Floats:
         """From the formula's scale to the response's own units."""
@@ -210,129 +288,69 @@ class FormulaFit(Fit):
             values[complete] = self.restore(self.mean(predictors))
         return Predicted(values, predictors.unseen)
 
-    def lacks(self, what: str) -> OptionError:
-        """The error for something that only a regression can give."""
-        return OptionError(f"{self.model.label} has no {what}. For those, fit the formula with Regression.")
-
-    def anova(self, *args: Any, **options: Any) -> pd.DataFrame:
-        raise self.lacks("tests of terms")
-
-    def test(self, *args: Any, **options: Any) -> Any:
-        raise self.lacks("tests of hypotheses")
-
-    def confint(self, *args: Any, **options: Any) -> pd.DataFrame:
-        raise self.lacks("profile or bootstrap intervals")
-
-    def intervals(self, *args: Any, **options: Any) -> pd.DataFrame:
-        raise self.lacks("intervals for predictions")
-
-    def checks(self, *args: Any, **options: Any) -> Checks:
-        raise self.lacks("goodness-of-fit checks")
-
-    def effects(self, *args: Any, **options: Any) -> pd.DataFrame:
-        raise self.lacks("marginal effects")
-
-    def effect_curve(self, *args: Any, **options: Any) -> pd.DataFrame:
-        raise self.lacks("effect curves")
-
-    def plot_effects(self, *args: Any, **options: Any) -> Figure:
-        raise self.lacks("effect curves")
-
-    def vif(self) -> pd.DataFrame:
-        raise self.lacks("variance inflation factors")
-
-    def influence(self) -> pd.DataFrame:
-        raise self.lacks("measures of influence")
-
-    def to_statsmodels(self) -> Any:
-        raise self.lacks("results in statsmodels' form")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ParametricFit(FormulaFit):
-    """A fit whose predictions are a smooth function of parameters with a (sampling or posterior) covariance."""
+class WrappedFit(Fit):
+    """A fit around an `inner` one, whose likelihood and problems it shares.
+
+    Whatever else the inner fit offers is offered here too, or just the names in `forwarded` if that is set.
+    """
+
+    inner: Fit
+
+    forwarded: ClassVar[frozenset[str] | None] = None
+
+    def _absent(self, name: str) -> Any:
+        is_own = name.startswith("_") or name == "inner" or name in dir(type(self))
+        if is_own or (self.forwarded is not None and name not in self.forwarded):
+            return super()._absent(name)
+        return getattr(self.inner, name)
+
+    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
+        return self.inner.predict_rows(data, unseen)
+
+    def without_rows(self) -> Self:
+        return replace(self, design=self.design.without_rows(), inner=self.inner.without_rows())
 
     @property
-    @abstractmethod
-    def parameters(self) -> Floats:
-        """A flat vector in the order of `coefficients`, with 0 for an aliased column."""
+    def core(self) -> Fit:
+        return self.inner.core
 
     @property
-    @abstractmethod
-    def covariance_root(self) -> Floats:
-        """A matrix A with covariance A A'. Variances as squared lengths keep digits that the covariance loses."""
+    def formula(self) -> str:
+        return self.inner.formula
 
     @property
-    @abstractmethod
-    def coefficients(self) -> pd.DataFrame: ...
-
-    @abstractmethod
-    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        """`mean` under other parameters."""
+    def family(self) -> Likelihood:
+        return self.inner.family
 
     @property
-    def reference_df(self) -> float:
-        """The degrees of freedom of the t distribution behind tests and intervals; infinite for the normal."""
-        return np.inf
-
-    def mean(self, predictors: Predictors) -> Floats:
-        return self.mean_at(predictors, self.parameters)
+    def terms(self) -> list[str]:
+        return self.inner.terms
 
     @property
-    def covariance(self) -> pd.DataFrame:
-        table = self.coefficients
-        root = np.where(table["estimate"].notna().to_numpy()[:, None], self.covariance_root, np.nan)
-        return pd.DataFrame(root @ root.T, index=table.index, columns=table.index)
+    def problems(self) -> tuple[str, ...]:
+        return self.inner.problems
 
     @property
-    def fitted_family(self) -> Family:
-        """The family with whatever the fit estimated of it, such as a negative binomial's theta."""
-        return getattr(self, "family", self.target.family)
+    def converged(self) -> bool:
+        return self.inner.converged
 
     @property
-    def fitted_link(self) -> Link:
-        return getattr(self, "link", None) or self.fitted_family.link(getattr(self.model, "link", None))
+    def df(self) -> float:
+        return self.inner.df
 
-    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
-        """The goodness-of-fit tests that suit the family. `order` names the column that orders rows in time."""
-        from understanding.diagnostics import checks
+    @property
+    def rank(self) -> float:
+        return self.inner.rank
 
-        return checks(self, order=order, seed=seed)
+    @property
+    def formula_loglik(self) -> float:
+        return self.inner.formula_loglik
 
-    def plot(self, *, seed: int = 0) -> Figure:
-        """The diagnostic panels. `seed` draws the quantile residuals of a discrete family."""
-        from understanding.diagnostics import plot
+    @property
+    def unrankable(self) -> str:
+        return self.inner.unrankable
 
-        return plot(self, seed=seed)
-
-    def vif(self) -> pd.DataFrame:
-        """Each term's generalised variance inflation factor: `gvif`, `df` and `gvif_adj`."""
-        from understanding.diagnostics import vif
-
-        return vif(self)
-
-    def influence(self) -> pd.DataFrame:
-        """Each row's `leverage`, `standardised` and `studentised` residual, and `cooks_distance`."""
-        from understanding.diagnostics import influence
-
-        return influence(self)
-
-    def effects(self, variables: str | Sequence[str] | None = None, *, level: float = LEVEL) -> pd.DataFrame:
-        """What each variable does to the response, in the user's units, through transforms and interactions."""
-        from understanding.effects import effects
-
-        return effects(self, variables, level=level)
-
-    def effect_curve(
-        self, variable: str, at: Sequence[Any] | None = None, *, by: str | None = None, level: float = LEVEL
-    ) -> pd.DataFrame:
-        """The average prediction with `variable` set to each value of `at`, and `by` to each of a few values."""
-        from understanding.effects import effect_curve
-
-        return effect_curve(self, variable, at, by=by, level=level)
-
-    def plot_effects(self, variables: str | Sequence[str] | None = None, *, by: str | None = None) -> Figure:
-        """Each variable's effect curve, with its band. `by` draws one for each of a few values of another."""
-        from understanding.effects import plot_effects
-
-        return plot_effects(self, variables, by=by)
+    def approximate_loo(self) -> ApproximateLoo | None:
+        return self.inner.approximate_loo()

@@ -8,18 +8,19 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from understanding.arrays import Bools, Floats, Ints
-from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import keep_usable
-from understanding.design import Design, read_weights, require_column_name
+from understanding.design import Batch, Design, read_weights, require_column_name
+from understanding.design.batch import unusable_rows
+from understanding.design.census import learn_design
 from understanding.design.response import Response, empty_trials, learn_response
+from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.distributions.families import find_family
-from understanding.errors import FormulaError, OptionError
+from understanding.errors import FormulaError
+from understanding.fits import Fit
 from understanding.formula import Encoding, Formula, Functions, parse
 from understanding.formula.screening import refuse_identifiers
-
-if TYPE_CHECKING:
-    from understanding.fits import Fit
+from understanding.linalg.blocks import Block
 
 
 class Shortcut(NamedTuple):
@@ -31,6 +32,17 @@ class Shortcut(NamedTuple):
     method: str
     predicted: Floats
     problems: tuple[str, ...] = ()
+
+
+class BatchShortcut(NamedTuple):
+    """`Shortcut` for rows that are never all at hand. `solved` marks the folds, in order, that need no refit.
+
+    `predict` takes a block that carries its folds, and gives repeats by rows.
+    """
+
+    method: str
+    solved: Bools
+    predict: Callable[[Block], Floats]
 
 
 class Path(NamedTuple):
@@ -86,7 +98,12 @@ class Model(ABC):
     @property
     def grouping(self) -> str | None:
         """The column of groups, for a model that takes one."""
-        return getattr(self, "groups", None)
+        return None
+
+    @property
+    def link_name(self) -> str | None:
+        """The link, for a model that takes one. None is the family's default."""
+        return None
 
     @property
     def needs_all_rows(self) -> str:
@@ -118,19 +135,20 @@ class Model(ABC):
     def response(self, data: Dataset) -> Response:
         """The response on rows that are all usable."""
         weights = read_weights(data, self.weights)
-        return learn_response(self.parse(data), data, self.family, self.event, weights, self.functions)
+        return learn_response(
+            self.parse(data), data, self.family, self.event, weights, self.functions, self.link_name
+        )
 
-    def design(self, data: Data) -> Design:
+    def design(self, data: Data | PartitionedData) -> Design:
         """Drop the unusable rows, then learn the response's coding, the levels and the transforms."""
         if is_partitioned(data):
-            from understanding.design.census import learn_design
-
             return learn_design(self, data)
         data = Dataset.of(data)
         data, rows = keep_usable(data, self.unusable(data))
         response = self.response(data)
         predictors = Encoding.learn(self.parse(data), data, self.functions)
-        return Design(data, rows, predictors, response, response.weighted(read_weights(data, self.weights)))
+        weights = response.weighted(read_weights(data, self.weights))
+        return Design.of(Batch(data, predictors, response, weights), rows)
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """What refitting would predict for each fold of usable rows, if algebra gives it faster.
@@ -139,8 +157,8 @@ class Model(ABC):
         """
         return None
 
-    def fold_coefficients(self, design: Design, folds: Ints) -> Shortcut | None:
-        """`shortcut` for partitioned rows, whose `folds` are by bucket: it gives folds by design columns."""
+    def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
+        """`shortcut` for partitioned rows, whose `folds` are by bucket."""
         return None
 
     def path(self, data: Dataset, folds: Ints, values: Sequence[Any] | None = None) -> Path | None:
@@ -164,54 +182,7 @@ class FormulaModel(Model):
     functions: Functions | None = None
 
 
-@dataclass(frozen=True)
-class Wrapper(Model):
-    """A model around another, whose formula and response it shares."""
-
-    model: Model
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "model", as_model(self.model))
-
-    formula = property(lambda self: self.model.formula)
-    family = property(lambda self: self.model.family)
-    event = property(lambda self: self.model.event)
-    weights = property(lambda self: self.model.weights)
-    functions = property(lambda self: self.model.functions)
-    grouping = property(lambda self: self.model.grouping)
-
-    @property
-    def label(self) -> str:
-        return f"{type(self).__name__}({self.model.label})"
-
-    def with_defaults(self, **options: Any) -> Self:
-        return replace(self, model=self.model.with_defaults(**options))
-
-    def parse(self, data: Dataset) -> Formula:
-        return self.model.parse(data)
-
-    def unusable(self, data: Dataset, *, predictors: bool = True) -> dict[str, Bools]:
-        return self.model.unusable(data, predictors=predictors)
-
-
-def as_model(model: Model | str) -> Model:
-    """A formula stands for its regression."""
-    from understanding.regression.model import Regression
-
-    if isinstance(model, str):
-        return Regression(model)
-    if not isinstance(model, Model):
-        hint = " For a fit, pass its .model." if hasattr(model, "model") else ""
-        hint = " Wrap an estimator as Learner(formula, estimator)." if hasattr(model, "get_params") else hint
-        raise OptionError(f"Expected a formula or a model, not {type(model).__name__}.{hint}")
-    return model
-
-
-def unusable_rows(
-    data: Dataset, columns: Sequence[str], weights: str | None = None, groups: str | None = None
-) -> dict[str, Bools]:
-    needed = [*columns, *(name for name in (weights, groups) if name is not None)]
-    reasons = {f"missing {name}": mask for name, mask in data.missing(needed).items()}
-    if (values := read_weights(data, weights)) is not None:
-        reasons[f"with zero weight in {weights}"] = values == 0
-    return reasons
+def model_of(fit: Fit) -> Model:
+    """The model that made a fit. Fits lie below models, and know only its `Specification`."""
+    assert isinstance(fit.model, Model)
+    return fit.model

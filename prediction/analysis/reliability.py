@@ -15,12 +15,11 @@ from prediction.analysis.cases import Cases
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
-from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.families import BINOMIAL
 from understanding.distributions.tails import critical_value
 from understanding.errors import require_whole
-from understanding.linalg.conditioning import condition
-from understanding.solvers.objective import Problem
-from understanding.solvers.solver import solve
+from understanding.linalg.blocks import LocalBlocks
+from understanding.solvers.solver import Solver
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,18 +70,15 @@ class Calibration(Described):
         return self._last_coefficient(np.ones((len(self._log_odds), 1)), self._log_odds)
 
     def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> Interval:
-        cases, family = self.cases, FAMILIES["binomial"]
-        assert isinstance(family, GlmFamily)
-        columns = matrix.copy(order="F")
-        problem = Problem.of(columns, cases.observed, family, family.link("logit"), cases.weights, offset)
-        basis = condition(problem.blocks, True)
-        solution = solve(problem.on(basis.blocks), basis)
+        cases = self.cases
+        solver = Solver.of(LocalBlocks.dense(matrix.T, cases.observed, cases.weights, offset), BINOMIAL, True)
+        basis, solution = solver.basis, solver.solve()
         if basis.rank < matrix.shape[1] or solution.separation or not solution.converged:
             return _UNKNOWN
         beta = basis.to_design @ solution.beta
         mean = expit(matrix @ beta + (0 if offset is None else offset))
         # A sandwich over units, since repeats and groups make cases dependent.
-        bread = basis.to_design @ solution.inverse_root()
+        bread = basis.to_design @ solution.root.dense
         moves = cases.by_unit((cases.observed - mean) * (matrix @ (bread @ bread[-1])))
         margin = critical_value() * float(np.linalg.norm(moves))
         return Interval(float(beta[-1]), float(beta[-1] - margin), float(beta[-1] + margin))

@@ -21,8 +21,9 @@ from understanding.design import require_column_name
 from understanding.display import Block, Described, Facts, Note, Plot, Summary, Table
 from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, OptionError, counted, require_whole
-from understanding.model import Model, as_model
+from understanding.model import Model
 from understanding.parallel import run_tasks
+from understanding.wrappers import as_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -24,7 +24,8 @@ from understanding.arrays import Ints
 from understanding.data.dataset import Data
 from understanding.display import Block, Described, Facts, Interval, Note, Percent, Plot, Summary, Table, Text
 from understanding.errors import DataError, FitError, OptionError
-from understanding.model import Model, as_model
+from understanding.model import Model
+from understanding.wrappers import as_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

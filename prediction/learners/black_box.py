@@ -22,7 +22,7 @@ from understanding.display import Block, Facts, Note, Summary
 from understanding.errors import OptionError, require_whole
 from understanding.fits import Fit, FormulaFit
 from understanding.formula import Predictors
-from understanding.model import FormulaModel
+from understanding.model import FormulaModel, model_of
 
 # No learner is so sure of a class that a single error would make the log loss infinite.
 _LEAST_DOUBT = 1e-6
@@ -73,7 +73,7 @@ class BlackBoxFit(FormulaFit):
     def out_of_fold(self) -> Floats:
         """Each training row's prediction, on the formula's scale, by a fit that never saw it; else NaN."""
         data, predicted = self.design.data, np.full(self.n, np.nan)
-        model = self.model.with_defaults(family=self.target.family.name)
+        model = model_of(self).with_defaults(family=self.target.family.name)
         splits = inner_splits(data, self.design.response, self.seed, folds=5)
         for fold in splits.every:
             fit, test = fit_fold(model, data, splits, fold, self.seed), splits.test(fold)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -23,8 +23,10 @@ from understanding.design.response import Response
 from understanding.display import Facts, Note, Summary, Table
 from understanding.errors import DataError, OptionError, listing, require_choice, require_whole
 from understanding.fits import Fit, Predicted
-from understanding.formula import Formula, Unseen
-from understanding.model import Model, as_model
+from understanding.formula import Formula, Functions, Unseen
+from understanding.model import Model
+from understanding.problems import Problem, kind_of
+from understanding.wrappers import as_model
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,29 @@ class Committee(Model):
         object.__setattr__(self, "models", models)
         object.__setattr__(self, "names", tuple(distinct))
 
-    formula = property(lambda self: self.models[0].formula)
-    family = property(lambda self: self.models[0].family)
-    event = property(lambda self: self.models[0].event)
-    weights = property(lambda self: self.models[0].weights)
-    functions = property(lambda self: self.models[0].functions)
-    grouping = property(lambda self: next((m.grouping for m in self.models if m.grouping is not None), None))
+    @property
+    def formula(self) -> str:
+        return self.models[0].formula
+
+    @property
+    def family(self) -> str | None:
+        return self.models[0].family
+
+    @property
+    def event(self) -> Hashable | None:
+        return self.models[0].event
+
+    @property
+    def weights(self) -> str | None:
+        return self.models[0].weights
+
+    @property
+    def functions(self) -> Functions | None:
+        return self.models[0].functions
+
+    @property
+    def grouping(self) -> str | None:
+        return next((model.grouping for model in self.models if model.grouping is not None), None)
 
     @property
     def label(self) -> str:
@@ -165,7 +184,17 @@ class CommitteeFit(Fit):
 
     @property
     def problems(self) -> tuple[str, ...]:
-        return tuple(f"{problem} (In {name}.)" for name, fit in self.fits.items() for problem in fit.problems)
+        found = ((name, problem) for name, fit in self.fits.items() for problem in fit.problems)
+        return tuple(Problem(kind_of(problem), f"{problem} (In {name}.)") for name, problem in found)
+
+    @property
+    def converged(self) -> bool:
+        return all(fit.converged for fit in self.fits.values())
+
+    def without_rows(self) -> Self:
+        return replace(
+            super().without_rows(), fits={name: fit.without_rows() for name, fit in self.fits.items()}
+        )
 
     def summary(self) -> Summary:
         table = Table(self.shares.to_frame(), formats={"share": "percent"})

@@ -63,4 +63,4 @@ def outline(inner: Design, data: Dataset, rows: Rows, columns: Iterable[str]) ->
     # The inner models have already judged whether text may serve as a factor.
     factors = {name: column for name in formula.predictors if isinstance(column := complete[name], Factor)}
     complete = complete.assign({name: replace(factor, declared=True) for name, factor in factors.items()})
-    return replace(inner, data=data, rows=rows, predictors=Encoding.learn(formula, complete))
+    return Design.of(replace(inner.batch, data=data, predictors=Encoding.learn(formula, complete)), rows)

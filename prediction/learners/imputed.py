@@ -18,9 +18,11 @@ from understanding.data.rows import keep_usable
 from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
 from understanding.errors import OptionError
-from understanding.fits import Fit, Predicted
+from understanding.fits import Predicted, WrappedFit
 from understanding.formula import Unseen, quote
-from understanding.model import Model, Wrapper
+from understanding.inference.estimates import EstimatedFit
+from understanding.model import Model
+from understanding.wrappers import Wrapper
 
 # An indicator of fewer rows than both of these would only fit their noise, or separate them.
 _FEWEST_ROWS = 10
@@ -109,21 +111,36 @@ def _with_indicators(model: Model, data: Dataset, filler: Filler) -> Model:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ImputedFit(Fit):
+class ImputedFit(WrappedFit):
     """`inner` is the model's fit to the filled rows. Its likelihood takes the filled values as observed."""
 
-    inner: Fit
     filler: Filler
+
+    forwarded = frozenset(
+        (
+            "coefficients",
+            "anova",
+            "effects",
+            "effect_curve",
+            "plot_effects",
+            "checks",
+            "vif",
+            "influence",
+            "r2",
+            "adj_r2",
+        )
+    )
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         return self.inner.predict_rows(self.filler(data), unseen)
 
-    terms = property(lambda self: self.inner.terms)
-    problems = property(lambda self: self.inner.problems)
-    df = property(lambda self: self.inner.df)
-    formula_loglik = property(lambda self: self.inner.formula_loglik)
-    unrankable = property(lambda self: self.inner.unrankable)
-    coefficients = property(lambda self: self.inner.coefficients)
+    def intervals(self, new: Data | None = None, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """The inner fit's, for the rows once they are filled."""
+        return self.inner.intervals(self.filler(self.rows_to_predict(new)), *arguments, **options)  # type: ignore[attr-defined]
+
+    @property
+    def formula(self) -> str:
+        return self.model.formula
 
     @property
     def filled(self) -> pd.DataFrame:
@@ -138,7 +155,7 @@ class ImputedFit(Fit):
 
     @property
     def _own_notes(self) -> tuple[str, ...]:
-        has_errors = "std_error" in getattr(self.inner, "coefficients", ())
+        has_errors = isinstance(core := self.core, EstimatedFit) and "std_error" in core.coefficients
         caveat = "Standard errors and tests take the filled values as observed, so they are too sure."
         return (*self.design.rows.notes, *([caveat] if has_errors and len(self.filled) else []))
 

@@ -4,49 +4,76 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from prediction.resampling.buckets import Buckets
+from prediction.splitting.hashed import HashedFolds
 from prediction.splitting.plans import KFold, LeaveOneOut, Plan, as_plan
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
 from understanding.data.columns import as_factor
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import Rows, keep_usable
-from understanding.design import read_weights, require_column_name
-from understanding.design.response import Response
-from understanding.distributions.families import Family
+from understanding.data.sharing import together
+from understanding.design import Design, read_weights, require_column_name
+from understanding.design.batch import unusable_rows
+from understanding.design.response import Response, Target
+from understanding.design.screen import PartitionedData, is_partitioned
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError, OptionError, listing, naming, require_whole
-from understanding.model import Model, as_model, unusable_rows
+from understanding.model import Model
+from understanding.wrappers import as_model
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
     """`data` holds the shared usable rows. `models` have their family and event settled, so no fold can differ.
 
-    `weights` score every model and include the trials.
+    `scored_by` names the weights that score every model. For a Dask DataFrame, `splits` are of the `buckets`.
     """
 
     data: Dataset
     rows: Rows
     models: Mapping[str, Model]
-    responses: Mapping[str, Response]
-    weights: Floats | None
+    targets: Mapping[str, Target]
+    scored_by: str | None
     plan: Plan
     splits: Splits
     seed: int
     notes: tuple[str, ...]
+    buckets: Buckets | None = None
+
+    @property
+    def in_memory(self) -> bool:
+        return self.buckets is None
+
+    @property
+    def target(self) -> Target:
+        """The leading model's."""
+        return self.targets[leading(self.targets)]
+
+    @cached_property
+    def responses(self) -> Mapping[str, Response]:
+        """Each model's, on all rows at once. They have the same `observed`."""
+        return {name: model.response(Dataset.of(self.data)) for name, model in self.models.items()}
 
     @property
     def response(self) -> Response:
-        """The leading model's. All have the same `observed`."""
-        return self.responses[leading(self.responses)]
+        return self.responses[leading(self.targets)]
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """Those that score every model, with the trials."""
+        return self.response.weighted(read_weights(self.data, self.scored_by))
 
     @property
-    def families(self) -> list[Family]:
+    def families(self) -> list[Likelihood]:
         """The families that could define a deviance: gaussian only if there is no other."""
-        found = {r.target.family.name.removeprefix("quasi"): r.target.family for r in self.responses.values()}
+        found = {target.family.name.removeprefix("quasi"): target.family for target in self.targets.values()}
         families = [family for name, family in found.items() if name != "gaussian" or len(found) == 1]
         return sorted(families, key=lambda family: family.outcome == "number")
 
@@ -90,7 +117,10 @@ def prepare(
 ) -> Experiment:
     """The options fill in what each model leaves open. Weights or groups that the models share need no repeating."""
     require_whole("seed", seed, 0)
-    specified, weights, groups, weight_notes = Specification.of(models, family, event, weights, groups)
+    specification = Specification.of(models, family, event, weights, groups)
+    if is_partitioned(data):
+        return _on_partitions(specification, data, plan, seed)
+    specified, weights, groups, weight_notes = specification
     data = Dataset.of(data)
     settings = (weights, groups, *(model.weights for model in specified.values()))
     data = data.having(reserved=data.reserved | {data.resolve(name) for name in settings if name is not None})
@@ -112,27 +142,58 @@ def prepare(
         with naming(name if len(specified) > 1 else None):
             responses[name] = model.response(data)
     require_one_response(responses)
-    settled, leader = settle(specified, responses), responses[leading(responses)]
-    scoring = leader.weighted(read_weights(data, weights))
-    splits = plan.split(data, leader, seed)
-    return Experiment(
-        data, rows, settled, responses, scoring, plan, splits, seed, (*rows.notes, *weight_notes)
-    )
-
-
-def settle(models: Mapping[str, Model], responses: Mapping[str, Response]) -> dict[str, Model]:
     targets = {name: response.target for name, response in responses.items()}
+    splits, notes = plan.split(data, responses[leading(targets)], seed), (*rows.notes, *weight_notes)
+    experiment = Experiment(
+        data, rows, settle(specified, targets), targets, weights, plan, splits, seed, notes
+    )
+    vars(experiment)["responses"] = responses
+    return experiment
+
+
+def _on_partitions(specified: Specification, frame: Any, plan: Any, seed: int) -> Experiment:
+    plan = KFold() if plan is None else plan
+    if not isinstance(plan, KFold):
+        raise needs_all_rows(f"The plan {type(plan).__name__}", "Use KFold or HashedFolds.")
+    plan = HashedFolds(plan.folds, plan.repeats)
+    data = PartitionedData.of(frame, specified.models, specified.weights, specified.groups, seed)
+
+    def learn(name: str) -> Design:
+        with data.screen.naming(name):
+            return specified.models[name].design(data)
+
+    def require_one(rows: Dataset) -> None:
+        responses = {}
+        for name, target in targets.items():
+            with data.screen.naming(name):
+                responses[name] = target.read(rows, read_weights(rows, models[name].weights))
+        require_one_response(responses)
+
+    designs = dict(zip(specified.models, together(learn, list(specified.models)), strict=True))
+    targets = {name: design.target for name, design in designs.items()}
+    models, leader = settle(specified.models, targets), leading(targets)
+    rows = designs[leader].rows
+    counted: Any = data.having(
+        n=rows.usable, designs=[(models[name], design) for name, design in designs.items()]
+    )
+    buckets = Buckets.of(counted, targets[leader], models[leader].weights, require_one)
+    splits, notes = (
+        plan.deal(buckets.totals > 0, seed, specified.groups is not None),
+        (*rows.notes, *specified.notes),
+    )
+    return Experiment(counted, rows, models, targets, specified.weights, plan, splits, seed, notes, buckets)
+
+
+def settle(models: Mapping[str, Model], targets: Mapping[str, Target]) -> dict[str, Model]:
     return {
         name: model.with_defaults(family=targets[name].family.name, event=targets[name].event)
         for name, model in models.items()
     }
 
 
-def leading(responses: Mapping[str, Response]) -> str:
+def leading(targets: Mapping[str, Target]) -> str:
     """The model whose response says most about the rows: their trials, or their classes."""
-    return max(
-        responses, key=lambda k: (responses[k].trials is not None, responses[k].target.outcome != "number")
-    )
+    return max(targets, key=lambda k: (bool(targets[k].formula.trials), targets[k].outcome != "number"))
 
 
 def _shared_groups(models: Iterable[Model]) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -19,10 +18,10 @@ from understanding.errors import FitError, TwoCulturesError, counted, require_ch
 from understanding.fits import Fit
 from understanding.model import Model
 from understanding.parallel import run_tasks
+from understanding.problems import Problem, kind_of
 
 
-@dataclass(frozen=True, eq=False)
-class Resampled:
+class Resampled(NamedTuple):
     """Held-out predictions, repeats by rows (by classes); how they were obtained; and what went on."""
 
     predicted: Floats
@@ -151,16 +150,15 @@ def _refit(
 
 def fold_notes(unseen: int, problems: list[tuple[str, ...]], splits: Splits) -> tuple[str, ...]:
     """`problems` holds those of each fold."""
-    notes = []
+    notes: list[str] = []
     if unseen:
         notes.append(
             f"{counted(unseen, 'held-out prediction')} met a level unseen in training, and used the average level."
         )
-    # Problems of one kind differ in their counts and names, so they are told apart by their first words.
-    kinds = Counter(problem.partition(":")[0] for own in problems for problem in own)
-    examples = {problem.partition(":")[0]: problem for own in problems for problem in own}
+    kinds = Counter(kind_of(problem) for own in problems for problem in own)
+    examples = {kind_of(problem): problem for own in problems for problem in own}
     notes += [
-        f"In {count:,} of {counted(len(splits.every), 'fold')}, for example: {examples[kind]}"
+        Problem(kind, f"In {count:,} of {counted(len(splits.every), 'fold')}, for example: {examples[kind]}")
         for kind, count in kinds.items()
     ]
     return tuple(notes)

@@ -23,11 +23,12 @@ from prediction.analysis.reliability import Calibration, without_pure_drift
 from prediction.analysis.subgroups import Subgroups, by_subgroup
 from prediction.analysis.thresholds import CostCurve
 from prediction.resampling import pairing
+from prediction.resampling.bucketed import BucketedLosses
 from prediction.resampling.origin import Origin, Resampling
 from prediction.risk.estimators import bootstrap_estimates
 from prediction.scoring import intervals
 from prediction.scoring.costs import by_class, expected_cost
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from prediction.scoring.scored import Scored
@@ -55,7 +56,7 @@ class Risk(Described):
     """
 
     name: str
-    table: HeldOut
+    losses: Losses
     scorer: Metric
     method: str
     notes: tuple[str, ...] = ()
@@ -63,6 +64,11 @@ class Risk(Described):
 
     def __post_init__(self) -> None:
         _ = self.estimate
+
+    @property
+    def table(self) -> HeldOut:
+        """Every held-out prediction. For a Dask DataFrame they are never stored."""
+        return self.losses.whole()
 
     @property
     def metric(self) -> str:
@@ -74,7 +80,7 @@ class Risk(Described):
 
     @cached_property
     def interval(self) -> Interval:
-        return intervals.risk_interval(self.table, self.scorer)
+        return intervals.risk_interval(self.losses, self.scorer)
 
     @property
     def lower(self) -> float:
@@ -86,7 +92,7 @@ class Risk(Described):
 
     @property
     def n(self) -> int:
-        return len(self.table.observed)
+        return self.losses.n
 
     @property
     def source(self) -> Origin:
@@ -99,7 +105,7 @@ class Risk(Described):
     def find(self, metric: MetricChoice) -> Metric:
         """A metric that suits this response; left open, the risk's own."""
         return find_metric(
-            self.scorer if metric is None else metric, self.table.family.outcome, self.table.target.classes
+            self.scorer if metric is None else metric, self.losses.family.outcome, self.losses.target.classes
         )
 
     def score(self, metric: MetricChoice) -> float:
@@ -116,12 +122,12 @@ class Risk(Described):
     def with_metric(self, metric: MetricChoice) -> Risk:
         """The same predictions under another metric, with its interval."""
         scorer = self.find(metric)
-        if (table := self._table_for(scorer)) is self.table:
+        if (losses := self._table_for(scorer)) is self.losses:
             return replace(self, scorer=scorer)
-        return replace(self, scorer=scorer, table=table, notes=(*self.notes, pairing.NOTE))
+        return replace(self, scorer=scorer, losses=losses, notes=(*self.notes, pairing.NOTE))
 
-    def _table_for(self, scorer: Metric) -> HeldOut:
-        return self._paired_table if scorer.ranks_pairs else self.table
+    def _table_for(self, scorer: Metric) -> Losses:
+        return self._paired_table if scorer.ranks_pairs else self.losses
 
     @cached_property
     def _paired_table(self) -> HeldOut:
@@ -137,9 +143,11 @@ class Risk(Described):
         """The model fitted on all its training rows, predicting those rows."""
         return self.source.training(self.table)
 
-    @property
+    @cached_property
     def empirical(self) -> float:
         """The score on the training rows themselves. It costs one more fit."""
+        if isinstance(self.losses, BucketedLosses):
+            return intervals.pooled_score(self.losses.of_fit(self.source.full_fit), self.scorer)
         return self.scorer.score(self.training)
 
     @property
@@ -215,7 +223,7 @@ class Risk(Described):
 
     def _learnt_shares(self) -> Floats:
         """The class shares of the rows that trained the model, which for a test set are not those scored."""
-        target = self.table.target
+        target = self.losses.target
         if target.outcome == "number":
             raise OptionError(f"Decisions need classes, but {target.name} is a number.")
         rows = self.training if self.method == "test" else self.table
@@ -241,7 +249,7 @@ class Risk(Described):
         """Observed against predicted; for two classes, ROC and calibration; for more, the confusion table."""
         from prediction.risk import figures
 
-        target = self.table.target
+        target = self.losses.target
         if target.outcome == "number":
             return figures.observed_against_predicted(self.table)
         if target.outcome == "classes":
@@ -251,9 +259,9 @@ class Risk(Described):
 
     def summary(self) -> Summary:
         facts: dict[str, object] = {
-            "response": self.table.target.description,
+            "response": self.losses.target.description,
             "rows": self.n,
-            "plan": self.table.splits.description,
+            "plan": self.losses.splits.description,
             "method": _METHODS.get(self.method, f"{self.method} (equal to refitting)"),
             "95% interval": "from the spread of the test losses"
             if self.method == "test"
@@ -264,7 +272,7 @@ class Risk(Described):
         elif self.origin is not None:
             facts["on training rows"] = "see .estimates, which fits again"
         blocks: list[Block] = [Text([f"{self.scorer.label} ", self.interval], lead=True), Facts(facts)]
-        figure = Plot(self.plot, _CAPTIONS[self.table.target.outcome])
+        figure = Plot(self.plot, _CAPTIONS[self.losses.target.outcome])
         return Summary(self.name, [*blocks, *map(Note, self.notes), figure])
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import Metric
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
@@ -18,14 +18,16 @@ _JACKKNIFE_BLOCKS = 40
 _FEWEST_STRETCHES = 8
 
 
-def pooled_score(table: HeldOut, metric: Metric) -> float:
+def pooled_score(losses: Losses, metric: Metric) -> float:
     """The losses of all rows pooled within each repeat, then averaged over repeats. See `pools`."""
-    table, metric = table.for_metric(metric)
+    table, metric = losses.for_metric(metric)
     return mean_score(table, list(table.repeats()), metric)
 
 
 def mean_score(table: HeldOut, repeats: Sequence[Scored], metric: Metric) -> float:
-    return float(np.mean([metric.for_units(table.units).score(rows) for rows in pools(table, repeats)]))
+    # A score that overflows is refused by its caller.
+    with np.errstate(over="ignore"):
+        return float(np.mean([metric.for_units(table.units).score(rows) for rows in pools(table, repeats)]))
 
 
 def pools(table: HeldOut, repeats: Sequence[Scored]) -> Sequence[Scored]:
@@ -66,8 +68,8 @@ class Contributions:
     overlap: float
 
     @classmethod
-    def of(cls, table: HeldOut, metric: Metric, estimate: float | None = None) -> Contributions:
-        table, metric = table.for_metric(metric)
+    def of(cls, losses: Losses, metric: Metric, estimate: float | None = None) -> Contributions:
+        table, metric = losses.for_metric(metric)
         estimate = pooled_score(table, metric) if estimate is None else estimate
         tested = table.folds >= 0
         in_time = runs_forward(table.splits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,19 +16,47 @@ from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.design.response import Target
-from understanding.distributions.families import Family
+from understanding.distributions.likelihood import Likelihood
+
+
+class Losses(ABC):
+    """What a score and its interval are computed from, wherever the rows are. `family` defines the deviance."""
+
+    target: Target
+    family: Likelihood
+    splits: Splits
+
+    @property
+    def folds(self) -> Ints:
+        return self.splits.folds
+
+    @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @abstractmethod
+    def whole(self) -> HeldOut:
+        """Every row's prediction, or an error that says why not."""
+
+    @abstractmethod
+    def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
+        """The table and the metric to compute with. Where the rows are elsewhere, both stand for sums of them."""
+
+    @abstractmethod
+    def of_training_means(self) -> Losses:
+        """Those of predicting the mean response, or each class's share, in a row's training rows."""
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOut(Losses):
     """`predicted` is repeats by rows (by classes), and NaN where `splits` does not hold a row out.
 
     `observed` is coded as `Response.observed`. `weights` include trials; `units` are group codes; `positions`
-    place the rows in the data as given. `family` defines the deviance.
+    place the rows in the data as given.
     """
 
     target: Target
-    family: Family
+    family: Likelihood
     observed: Floats
     predicted: Floats
     weights: Floats | None
@@ -36,8 +65,11 @@ class HeldOut:
     splits: Splits
 
     @property
-    def folds(self) -> Ints:
-        return self.splits.folds
+    def n(self) -> int:
+        return len(self.observed)
+
+    def whole(self) -> HeldOut:
+        return self
 
     def repeats(self) -> Iterator[Scored]:
         for repeat, (folds, predicted) in enumerate(zip(self.folds, self.predicted, strict=True)):
@@ -47,11 +79,9 @@ class HeldOut:
             yield Scored(self.observed[rows], predicted[rows], weights, folds[rows], self.family, rows, rates)
 
     def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
-        """The table and the metric to compute with. Where the rows are elsewhere, both stand for sums of them."""
         return self, metric
 
     def of_training_means(self) -> HeldOut:
-        """The table of predicting the mean response, or each class's share, in a row's training rows."""
         if self.predicted.ndim == 3:
             classes = range(self.predicted.shape[2])
             each = (

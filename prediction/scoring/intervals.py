@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prediction.scoring.contributions import Contributions, distance_from_perfect, pooled_score
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import Losses
 from prediction.scoring.metrics import Metric
 from understanding.display import Interval
 from understanding.distributions.tails import LEVEL, critical_value
@@ -92,11 +92,11 @@ class Uncertainty:
         return Interval(self.estimate, self.estimate - down, self.estimate + up)
 
 
-def risk_interval(table: HeldOut, metric: Metric) -> Interval:
+def risk_interval(table: Losses, metric: Metric) -> Interval:
     return score_interval(Contributions.of(table, metric), metric)
 
 
-def shortfall_interval(table: HeldOut, best: HeldOut, metric: Metric) -> Interval:
+def shortfall_interval(table: Losses, best: Losses, metric: Metric) -> Interval:
     """How much worse `table` is than `best`, on the same splits, whichever way the metric points."""
     parts = Contributions.of(table, metric), Contributions.of(best, metric)
     return Uncertainty.of_shortfall(*parts, metric).interval()

@@ -14,7 +14,8 @@ import numpy as np
 from prediction.scoring.ranking import Area, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
-from understanding.distributions.families import FAMILIES, GlmFamily, Outcome
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.likelihood import Outcome
 from understanding.errors import OptionError, listing, require_choice
 
 # A certain prediction that proves wrong costs 34.5, not infinity, so that one row cannot end a comparison.
@@ -238,8 +239,7 @@ def _error(rows: Scored) -> Floats:
 def _deviance(rows: Scored) -> Floats:
     if rows.family.outcome != "number":
         return 2 * _log_loss(rows)
-    fallback = FAMILIES["poisson" if rows.family.discrete else "gaussian"]
-    family = rows.family if isinstance(rows.family, GlmFamily) else fallback
+    family = rows.family
     assert isinstance(family, GlmFamily)
     with np.errstate(all="ignore"):
         return family.unit_deviance(rows.observed, rows.predicted)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from understanding.arrays import Floats, Ints
-from understanding.distributions.families import Family
+from understanding.distributions.likelihood import Likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Scored:
     predicted: Floats
     weights: Floats | None
     folds: Ints
-    family: Family
+    family: Likelihood
     rows: Ints | slice
     base_rates: Callable[[], Floats] | None = None
 

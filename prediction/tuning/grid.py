@@ -14,7 +14,8 @@ import numpy as np
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.errors import OptionError, nearest
-from understanding.model import Model, Wrapper
+from understanding.model import Model
+from understanding.wrappers import Wrapper
 
 type Grid = Mapping[str, Sequence[Any]]
 type Settings = dict[str, Any]

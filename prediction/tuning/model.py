@@ -19,12 +19,14 @@ from prediction.validation import choose_metric
 from understanding.arrays import Bools
 from understanding.data.dataset import Data, Dataset
 from understanding.design import require_column_name
+from understanding.design.batch import unusable_rows
 from understanding.design.response import Response
 from understanding.display import Facts, Note, Plot, Summary
 from understanding.errors import FitError, OptionError, counted, require_choice, require_whole
-from understanding.fits import ApproximateLoo, Fit, Predicted
-from understanding.formula import Formula, Unseen
-from understanding.model import Wrapper, unusable_rows
+from understanding.fits import WrappedFit
+from understanding.formula import Formula
+from understanding.problems import Problem
+from understanding.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,7 +65,9 @@ class Tuned(Wrapper):
         if self.grid is not None:
             object.__setattr__(self, "grid", read_grid(self.model, self.grid))
 
-    grouping = property(lambda self: self.model.grouping if self.groups is None else self.groups)
+    @property
+    def grouping(self) -> str | None:
+        return self.model.grouping if self.groups is None else self.groups
 
     @property
     def label(self) -> str:
@@ -129,31 +133,14 @@ class _Inherited(Plan):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TunedFit(Fit):
+class TunedFit(WrappedFit):
     """`inner` is the fit at the chosen `settings`. Whatever else it offers, such as `coefficients`, is here too."""
 
     model: Tuned
-    inner: Fit
     found: Found
     chosen: int
     scorer: Metric
     plan_description: str
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "inner":
-            raise AttributeError(name)
-        return getattr(self.inner, name)
-
-    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
-        return self.inner.predict_rows(data, unseen)
-
-    def approximate_loo(self) -> ApproximateLoo | None:
-        return self.inner.approximate_loo()
-
-    terms = property(lambda self: self.inner.terms)
-    df = property(lambda self: self.inner.df)
-    formula_loglik = property(lambda self: self.inner.formula_loglik)
-    unrankable = property(lambda self: self.inner.unrankable)
 
     @property
     def settings(self) -> Settings:
@@ -179,7 +166,11 @@ class TunedFit(Fit):
     def _failures(self) -> tuple[str, ...]:
         failures = [score.failure for score in self.found.scores if score.failure]
         count = f"{len(failures):,} of {len(self.found.scores):,}"
-        return (f"Some candidates could not be scored: {count}. {failures[0]}",) if failures else ()
+        return (
+            (Problem("tuning", f"Some candidates could not be scored: {count}. {failures[0]}"),)
+            if failures
+            else ()
+        )
 
     @property
     def problems(self) -> tuple[str, ...]:

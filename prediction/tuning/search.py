@@ -143,7 +143,7 @@ class Search:
         experiment = self.experiment
         try:
             held_out = resample(
-                model, experiment.data, experiment.response.target, experiment.splits, seed=experiment.seed
+                model, experiment.data, experiment.target, experiment.splits, seed=experiment.seed
             )
         except FitError as error:
             return Score(np.nan, np.nan, str(error))

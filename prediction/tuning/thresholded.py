@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,9 @@ from understanding.data.rows import keep_usable
 from understanding.design.response import Response
 from understanding.display import Facts, Plot, Summary, Text
 from understanding.errors import OptionError, require_whole
-from understanding.fits import Fit, Predicted
+from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen
-from understanding.model import Wrapper
+from understanding.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,16 +89,34 @@ class Thresholded(Wrapper, WithOwnMetric):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdedFit(Fit):
+class ThresholdedFit(WrappedFit):
     """`inner` gives the probabilities, and `curve` is the search."""
 
     model: Thresholded
-    inner: Fit
     curve: CostCurve
 
-    problems = property(lambda self: self.inner.problems)
+    # Its predictions are decisions, which the inner fit's likelihood and intervals do not describe.
+    forwarded = frozenset()
+    df = rank = formula_loglik = np.nan
 
     @property
+    def unrankable(self) -> str:
+        return "it has no likelihood"
+
+    @property
+    def core(self) -> Fit:
+        return self
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit).update(threshold=self.threshold, classes=self.classes, curve=None)
+        return fit
+
+    @cached_property
+    def classes(self) -> Sequence[Hashable]:
+        return self.curve.cases.classes
+
+    @cached_property
     def threshold(self) -> float:
         return self.curve.threshold
 
@@ -107,7 +126,7 @@ class ThresholdedFit(Fit):
 
     def decide(self, new: Data | None = None, *, unseen: Unseen = "error") -> pd.Series:
         """The class decided for each row."""
-        return self.predict(new, unseen=unseen).map(dict(enumerate(self.curve.cases.classes)))
+        return self.predict(new, unseen=unseen).map(dict(enumerate(self.classes)))
 
     def confusion(self, new: Data, *, granted: Hashable | None = None) -> Confusion:
         """The confusion table on new rows, whose outcomes may be missing."""

@@ -1,4 +1,4 @@
-"""What holds for every model in the product. A new model is added to MODELS, or the last test fails."""
+"""What holds for every model in the product. A new model is added to the catalogue, or the last test fails."""
 
 import dataclasses
 import pickle
@@ -8,50 +8,28 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.model_selection import PredefinedSplit
 
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from benchmarks.catalogue import ENTRIES, REGRESSION
 from understanding.display.html import render_html
 
-NUMBER, LOG, EVENT, CLASSES = (f"{left} ~ x + z + g" for left in ("y", "log(y)", "b", "c"))
-COUNT = "k ~ x + g + offset(log(z))"
+LEFT = {"number": "y", "positive": "y", "log": "log(y)", "event": "b", "trials": "k + f", "count": "k"}
+LEFT |= {"classes": "c", "ordered": "C(c)"}
 
-MODELS = [
-    *(und.Regression(formula) for formula in (NUMBER, LOG, EVENT, CLASSES)),
-    *(und.Regression(COUNT, family) for family in ("poisson", "quasipoisson", "negative_binomial")),
-    und.Regression(NUMBER, "inverse_gaussian", "log"),
-    und.Regression(CLASSES, "ordinal"),
-    und.Regression(EVENT, method="firth"),
-    und.Regression("k + f ~ x + g", method="min_chi2"),
-    und.Regression(NUMBER, weights="z", covariance="hc3"),
-    und.LDA(CLASSES),
-    und.Ridge(LOG),
-    und.Ridge(EVENT, 2.0),
-    und.Lasso(NUMBER),
-    und.ElasticNet(COUNT, 0.05, family="poisson"),
-    und.PCR(NUMBER, 2),
-    und.PLS(NUMBER),
-    und.BayesianRidge(NUMBER),
-    und.Additive("y ~ s(x) + g"),
-    und.Stepwise(NUMBER),
-    pred.Learner(NUMBER, ExtraTreesRegressor(5)),
-    pred.Tree(EVENT),
-    pred.Forest(CLASSES, trees=10),
-    pred.Boosting(NUMBER),
-    pred.SVM(LOG),
-    pred.NeuralNet(NUMBER),
-    pred.MARS(NUMBER),
-    pred.MARS(EVENT),
-    pred.Committee([NUMBER, pred.Tree(NUMBER)]),
-    pred.Tuned(und.Ridge(NUMBER)),
-    pred.Tuned(und.Lasso(EVENT), {"penalty": [0.1, 0.01]}),
-    pred.Thresholded(EVENT),
-    tc.TermSearch(NUMBER, max_terms=2),
-    pred.Imputed(und.Regression(EVENT)),
-]
-every_model = pytest.mark.parametrize("index", range(len(MODELS)), ids=[model.label for model in MODELS])
+
+def formula_for(entry):
+    return f"{LEFT[entry.response]} ~ {'s(x)' if entry.smooth else 'x'} + z + g"
+
+
+MODELS = [entry.make(formula_for(entry)) for entry in ENTRIES]
+every_model = pytest.mark.parametrize(
+    "index",
+    range(len(MODELS)),
+    ids=[f"{m.label} {m.family or ''} {m.link_name or ''}".strip() for m in MODELS],
+)
 
 
 def sample(n=90):
@@ -65,6 +43,8 @@ def sample(n=90):
 
 
 DATA = sample()
+# With no strong effect, every link has its maximum inside the range of the mean, and so has a shortcut.
+GENTLE = DATA.assign(x=np.cos(np.arange(len(DATA)) ** 2.0))
 
 
 @cache
@@ -94,8 +74,8 @@ def test_a_row_is_predicted_the_same_alone_in_a_batch_and_after_pickling(index):
 
 @every_model
 def test_predictions_are_in_the_responses_units(index):
-    predicted, left = fitted(index).predict(DATA), MODELS[index].formula.split(" ~")[0]
-    if left == "c":
+    predicted, left = fitted(index).predict(DATA), LEFT[ENTRIES[index].response]
+    if "c" in left:
         assert_allclose(predicted.sum(axis=1), 1)
         assert_allclose(predicted.mean(), DATA.c.value_counts(normalize=True)[predicted.columns], atol=0.06)
     else:
@@ -105,6 +85,29 @@ def test_predictions_are_in_the_responses_units(index):
         tolerance = 0.25 if isinstance(MODELS[index], pred.Thresholded) else 0.1
         assert_allclose(*np.average([predicted, observed], axis=1, weights=trials), rtol=tolerance)
         assert np.corrcoef(predicted, observed)[0, 1] > 0.25
+
+
+@every_model
+def test_a_fit_predicts_without_its_rows_and_holds_none_of_them(index):
+    fit = fitted(index)
+    stored = pickle.dumps(fit.without_rows())
+    assert_allclose(pickle.loads(stored).predict(DATA), fit.predict(DATA), rtol=1e-12)
+    assert b"r17" not in stored and DATA.x.to_numpy()[:3].tobytes() not in stored
+    assert b"r17" in pickle.dumps(fit)
+    with pytest.raises(und.DataError, match="needs the training rows"):
+        fit.without_rows().predict()
+
+
+@every_model
+def test_a_fit_offers_what_the_catalogue_says_and_explains_the_rest(index):
+    fit, offers = fitted(index), ENTRIES[index].offers
+    assert {name for name in REGRESSION if hasattr(fit, name)} == offers
+    for name in REGRESSION - offers:
+        with pytest.raises(und.OptionError, match="has no"):
+            getattr(fit, name)
+    assert fit.converged and fit.formula.partition(" ~ ")[0] == LEFT[ENTRIES[index].response]
+    if "effects" in offers:
+        assert np.isfinite(fit.effects("x")["estimate"]).all()
 
 
 @every_model
@@ -120,31 +123,43 @@ def test_missing_values_and_unseen_levels_follow_one_rule(index):
 
 @every_model
 def test_a_fit_describes_itself_within_80_columns(index):
-    text = str(fitted(index))
-    assert max(map(len, text.splitlines())) <= 80
+    fit = fitted(index)
+    text = str(fit)
+    assert len(text.splitlines()) > 3 and max(map(len, text.splitlines())) <= 80
     assert "nan" not in text.lower().split()
-    assert "<table" in render_html(fitted(index).summary()) or "<dl" in render_html(fitted(index).summary())
+    assert "<table" in render_html(fit.summary()) or "<dl" in render_html(fit.summary())
+    assert (str(fit.summary()), fit.summary()._repr_html_()) == (text, fit._repr_html_())
 
 
 @every_model
-def test_cross_validation_equals_refitting_and_never_sees_the_held_out_response(index):
+def test_cross_validation_equals_refitting_and_takes_the_shortcut_that_it_should(index):
     model, plan = MODELS[index], pred.KFold(3, 1)
-    risk = tc.compare([model], DATA, plan).risks[model.label]
-    table = risk.held_out
-    assert risk.lower <= risk.estimate <= risk.upper
+    data = GENTLE if fitted(index).family.is_bounded else DATA
+    risk = tc.compare([model], data, plan).risks[model.label]
+    assert risk.lower < risk.estimate < risk.upper
+    assert (risk.method != "refit") == ENTRIES[index].shortcut
     if risk.method != "refit":
-        refitted = pred.cross_validate(model, DATA, plan, method="refit").held_out
-        pd.testing.assert_frame_equal(table, refitted, rtol=1e-6, atol=1e-6)
-    # Shuffling one fold's numbers among its rows leaves the folds, and that fold's predictions, as they were.
-    own = table.row[table.fold == 0].to_numpy()
-    shuffled = DATA.copy()
-    for column in {"y", "k"} & set(model.formula.replace("(", " ").replace(")", " ").split()):
-        shuffled.iloc[own, DATA.columns.get_loc(column)] = DATA[column].iloc[own[::-1]].to_numpy()
-        again = pred.cross_validate(model, shuffled, plan).held_out
-        assert_allclose(again.predicted[again.fold == 0], table.predicted[table.fold == 0], rtol=1e-6)
+        refitted = pred.cross_validate(model, data, plan, method="refit").held_out
+        pd.testing.assert_frame_equal(risk.held_out, refitted, rtol=1e-6, atol=1e-6)
+
+
+@every_model
+def test_cross_validation_never_sees_the_held_out_response(index):
+    """The folds are fixed, since stratified ones would follow the classes as they change."""
+    model, folds = MODELS[index], np.arange(len(DATA)) % 3
+    data = GENTLE if fitted(index).family.is_bounded else DATA
+    changed = data.copy()
+    for column in "ybckf":
+        changed.loc[folds == 0, column] = data[column].to_numpy()[folds == 0][::-1]
+    before, after = (
+        pred.cross_validate(model, rows, PredefinedSplit(folds)).table for rows in (data, changed)
+    )
+    assert (before.observed != after.observed).any()
+    assert_allclose(after.predicted[0, folds == 0], before.predicted[0, folds == 0], rtol=1e-6, atol=1e-7)
+    assert not np.allclose(after.predicted[0, folds != 0], before.predicted[0, folds != 0], rtol=1e-4)
 
 
 def test_every_public_model_is_covered():
     public = [getattr(package, name) for package in (und, pred, tc) for name in package.__all__]
     models = {item for item in public if isinstance(item, type) and issubclass(item, und.Model)}
-    assert models - {und.Model, und.FormulaModel} == set(map(type, MODELS))
+    assert models - {und.Model, und.FormulaModel, und.Wrapper} == set(map(type, MODELS))

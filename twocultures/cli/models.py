@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from twocultures.names import build_model
-from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Dataset
 from understanding.design.response import MAX_CLASSES
+from understanding.design.screen import is_partitioned
 from understanding.errors import OptionError
 from understanding.formula import Formula, parse, quote
 

@@ -16,7 +16,7 @@ from twocultures.evidence.complexity import complexity_table
 from twocultures.evidence.findings import Finding
 from twocultures.evidence.traps import find_traps
 from twocultures.evidence.verdict import sentences
-from understanding.data.absent import is_partitioned, needs_all_rows
+from understanding.data.dask_frames import needs_all_rows
 from understanding.display import Block, Code, Detail, Facts, Note, Plot, Summary
 from understanding.display.rounding import show
 
@@ -33,12 +33,12 @@ class Comparison(Evidence):
     @cached_property
     def causes(self) -> tuple[Finding, ...]:
         """Why AIC, BIC and risk disagree, where they do."""
-        return () if is_partitioned(self.data) else tuple(find_causes(self))
+        return () if not self.experiment.in_memory else tuple(find_causes(self))
 
     @cached_property
     def traps(self) -> tuple[Finding, ...]:
         """Repeated units, duplicates or a leaking predictor, each with what it does to the risks."""
-        return () if is_partitioned(self.data) else tuple(find_traps(self))
+        return () if not self.experiment.in_memory else tuple(find_traps(self))
 
     @property
     def verdict(self) -> str:
@@ -47,7 +47,7 @@ class Comparison(Evidence):
     @cached_property
     def complexity(self) -> pd.DataFrame:
         """`effective_df` with its `std_error`, `risk`, the held-out `log_score`, and `aic_per_row` (AIC / 2n)."""
-        if is_partitioned(self.data):
+        if not self.experiment.in_memory:
             raise needs_all_rows("The table of complexity")
         return complexity_table(self)
 
@@ -73,7 +73,7 @@ class Comparison(Evidence):
             Detail(lambda: [complexity_section(self.complexity, self.scorer.label, self.plot_complexity)]),
             Detail(lambda: [] if self.price is None else [self.price.summary()]),
         ]
-        return Summary(f"Models of {experiment.response.target.description}", blocks)
+        return Summary(f"Models of {experiment.target.description}", blocks)
 
     def plot(self) -> Figure:
         """Each model's risk, and its paired shortfall from the best, with their intervals."""

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prediction.complexity import mean_parameters
 from prediction.evaluation import evaluate_together
 from prediction.resampling.experiment import Experiment, naming, prepare
 from prediction.risk.result import Risk
@@ -18,7 +17,6 @@ from prediction.scoring.metrics import Metric
 from prediction.splitting.plans import Plan
 from prediction.validation import assess
 from twocultures.evidence.standings import Standings
-from understanding.data.absent import is_partitioned
 from understanding.data.dataset import Data, Dataset
 from understanding.data.sharing import together
 from understanding.display import Described
@@ -68,7 +66,7 @@ class Evidence(Described):
             with naming(name):
                 return self.experiment.models[name].fit(data, seed=self.seed)
 
-        if not is_partitioned(data):
+        if self.experiment.in_memory:
             return {name: fit(name) for name in names}
         # Partitions are read once for all the fits, and for the likelihoods that the table shows.
         fits = together(fit, names)
@@ -78,7 +76,7 @@ class Evidence(Described):
     @cached_property
     def parameters(self) -> dict[str, float]:
         """What "simpler" means: the parameters in each mean, infinite for a model that counts none."""
-        counts = {name: mean_parameters(fit) for name, fit in self.fits.items()}
+        counts = {name: fit.rank for name, fit in self.fits.items()}
         return {name: np.inf if np.isnan(count) else count for name, count in counts.items()}
 
     @cached_property
@@ -93,7 +91,8 @@ class Evidence(Described):
 
     @cached_property
     def standings(self) -> Standings:
-        return Standings(self.risks, self.scorer, self.seed)
+        unconverged = frozenset(name for name, fit in self.fits.items() if not fit.converged)
+        return Standings(self.risks, self.scorer, self.seed, unconverged)
 
     @property
     def best(self) -> str:
@@ -179,7 +178,7 @@ class Evidence(Described):
     @cached_property
     def risks_on_all_rows(self) -> dict[str, Risk]:
         """For each model that fills in missing predictors, its risk with the rows that the others cost it."""
-        if not self.experiment.rows.dropped or is_partitioned(self.data):
+        if not self.experiment.rows.dropped or not self.experiment.in_memory:
             return {}
         data, risks = Dataset.of(self.data).having(reserved=self.experiment.data.reserved), {}
         options = {name: value for name, value in self.options.items() if name != "metric"}
@@ -213,7 +212,7 @@ class Evidence(Described):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [*self.experiment.notes, *[_UNSEARCHED] * is_partitioned(self.data)]
+        notes = [*self.experiment.notes, *([] if self.experiment.in_memory else [_UNSEARCHED])]
         for name, fit in self.fits.items():
             loo = self.approximate_loo.get(name)
             own = (*fit.problems, *self.risks[name].notes, *([loo.warning] if loo and loo.warning else []))

@@ -15,10 +15,11 @@ from twocultures.evidence.findings import Finding, called
 from twocultures.evidence.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.display import Criterion, Percent, PValue, Text
-from understanding.distributions.families import GlmFamily
+from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
 from understanding.fits import Fit, FormulaFit
+from understanding.model import model_of
 from understanding.regression.model import Regression
 
 _MOST_INFLUENTIAL = 5
@@ -100,7 +101,7 @@ class _Dispute:
         data = self.study.experiment.data
         others = data.take(np.delete(np.arange(len(data)), self.wild_rows), resampled=True)
         try:
-            return [fit.model.fit(others, seed=self.study.seed) for fit in self.fits]
+            return [model_of(fit).fit(others, seed=self.study.seed) for fit in self.fits]
         except TwoCulturesError:
             return self.fits
 
@@ -196,7 +197,7 @@ def _error_model(dispute: _Dispute) -> Finding | None:
 
 def _misjudged_variance(dispute: _Dispute, first: Fit, second: Fit) -> Finding | None:
     """Takeuchi's correction along the one direction in which the two fits differ. AIC assumes that it is 1."""
-    family = getattr(first, "family", first.target.family)
+    family = first.family
     if not (
         isinstance(family, GlmFamily) and isinstance(first, FormulaFit) and isinstance(second, FormulaFit)
     ):

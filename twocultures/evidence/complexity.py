@@ -11,7 +11,8 @@ from prediction.splitting.plans import inner_splits
 from twocultures.evidence.base import Evidence
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
-from understanding.distributions.families import GlmFamily
+from understanding.design import Batch
+from understanding.distributions.glm import GlmFamily
 from understanding.errors import TwoCulturesError
 from understanding.fits import Fit, FormulaFit
 
@@ -53,19 +54,17 @@ def _log_score(study: Evidence, name: str) -> float:
 
 
 def _loglik(fit: Fit, new: Dataset, weights: Floats) -> float:
-    from prediction.tuning.model import TunedFit
-
-    fit = fit.inner if isinstance(fit, TunedFit) else fit
-    family = getattr(fit, "family", fit.target.family)
+    fit, family = fit.core, fit.family
     if not (isinstance(fit, FormulaFit) and isinstance(family, GlmFamily)):
         return np.nan
-    own, response, dispersion = fit.design.unit_weights, fit.target.read(new, weights), 1.0
+    design, response, dispersion = fit.design, fit.target.read(new, weights), 1.0
+    predictors = fit.encode(new, "average")[0]
+    rows, transform = Batch(new, predictors, response, weights).observed, fit.target.transform
     with np.errstate(all="ignore"):
         if family.estimates_dispersion:
-            training = float(own @ family.unit_deviance(fit.design.y, fit.fitted))
-            dispersion = training / family.dispersion_rows(fit.n, own.sum())
-        deviance = weights @ family.unit_deviance(response.y, fit.mean(fit.encode(new, "average")[0]))
-        saturated = family.saturated_loglik(response.y, weights, response.trials, dispersion).sum()
-        transform = fit.target.transform
+            training = float(design.unit_weights @ family.unit_deviance(design.y, fit.fitted))
+            dispersion = training / (design.n if family.weighs_precision else design.extent.weight)
         jacobian = 0.0 if transform is None else transform.log_jacobian(response.observed).sum()
-        return float(saturated - deviance / (2 * dispersion) + jacobian)
+        return float(
+            family.loglik_at(rows, family.link.forward(fit.mean(predictors)), dispersion).sum() + jacobian
+        )

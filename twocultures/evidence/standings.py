@@ -11,7 +11,7 @@ import numpy as np
 from prediction.risk.result import Risk
 from prediction.scoring import winner
 from prediction.scoring.contributions import Contributions, distance_from_perfect, pooled_score
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import Losses
 from prediction.scoring.intervals import Uncertainty, score_interval
 from prediction.scoring.metrics import Metric
 from understanding.display import Interval
@@ -21,18 +21,23 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Standings:
-    """Each model's interval, and its paired shortfall from the best."""
+    """Each model's interval, and its paired shortfall from the best. The `barred` can neither win nor tie."""
 
     risks: Mapping[str, Risk]
     scorer: Metric
     seed: int
+    barred: frozenset[str] = frozenset()
+
+    @property
+    def contenders(self) -> list[str]:
+        return [name for name in self.risks if name not in self.barred] or list(self.risks)
 
     @cached_property
     def best(self) -> str:
-        return min(self.risks, key=lambda name: self.scorer.sign * self.risks[name].estimate)
+        return min(self.contenders, key=lambda name: self.scorer.sign * self.risks[name].estimate)
 
     def _parts(self, name: str) -> Contributions:
-        return Contributions.of(self.risks[name].table, self.scorer, self.risks[name].estimate)
+        return Contributions.of(self.risks[name].losses, self.scorer, self.risks[name].estimate)
 
     @cached_property
     def _best_parts(self) -> Contributions:
@@ -57,7 +62,7 @@ class Standings:
     @cached_property
     def _resolution(self) -> float:
         # One fit on a test set has no training rows here, and so no baseline.
-        score = self.baseline if self.risks[self.best].table.folds.any() else self.risks[self.best].estimate
+        score = self.baseline if self.risks[self.best].losses.folds.any() else self.risks[self.best].estimate
         return _ROUNDING * distance_from_perfect(score, self.scorer)
 
     def interval(self, name: str) -> Interval:
@@ -75,11 +80,11 @@ class Standings:
 
     @cached_property
     def tied(self) -> tuple[str, ...]:
-        return tuple(winner.tied_with_best({name: self.shortfall(name) for name in self.risks}))
+        return tuple(winner.tied_with_best({name: self.shortfall(name) for name in self.contenders}))
 
     @cached_property
     def corrected_risk(self) -> float:
-        rivals = [name for name in self.risks if winner.could_win(self.shortfall(name))]
+        rivals = [name for name in self.contenders if winner.could_win(self.shortfall(name))]
         estimate = self.risks[self.best].estimate
         if len(rivals) < 2:
             return estimate
@@ -93,8 +98,8 @@ class Standings:
         return float(np.clip(estimate + self.scorer.sign * luck, *self.scorer.bounds))
 
     @cached_property
-    def _mean_table(self) -> HeldOut:
-        return self.risks[self.best].table.of_training_means()
+    def _mean_table(self) -> Losses:
+        return self.risks[self.best].losses.of_training_means()
 
     @cached_property
     def baseline(self) -> float:

@@ -48,7 +48,7 @@ def _against_the_mean(study: Evidence) -> list[object]:
     standings, label = study.standings, study.scorer.label
     if not np.isfinite(standings.baseline):
         return []
-    name = "the class shares" if study.experiment.response.target.classes else "the mean"
+    name = "the class shares" if study.experiment.target.classes else "the mean"
     mean, gain = [f"predicting {name} (", standings.baseline, ")"], standings.gain(study.recommended)
     if standings.beats_the_mean and gain > 0:
         if study.scorer.sign > 0:

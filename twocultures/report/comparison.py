@@ -16,7 +16,7 @@ from twocultures.report.provenance import Provenance
 from understanding.display import Block, Code, Detail, Facts, Note, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.errors import counted
-from understanding.fits import ParametricFit
+from understanding.parametric import ParametricFit
 from understanding.regression.model import Regression
 
 # Figures and checks cost time and bytes, and nobody reads them for the fortieth-best model.

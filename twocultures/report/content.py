@@ -9,7 +9,7 @@ import pandas as pd
 from understanding.display import Block, Described, Detail, Note, Plot, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.errors import OptionError, TwoCulturesError
-from understanding.fits import ParametricFit
+from understanding.parametric import ParametricFit
 
 type Reportable = Described | Block | pd.DataFrame | Sequence[Reportable] | Mapping[str, Reportable]
 

@@ -19,7 +19,7 @@ _LEGEND_WIDTH = 28
 def held_out_plots(risks: Mapping[str, Risk]) -> list[Block]:
     """With more than two classes, the figure is the first model's own."""
     name, first = next(iter(risks.items()))
-    if first.table.target.outcome == "classes":
+    if first.losses.target.outcome == "classes":
         return [Plot(first.plot, f"Held-out classes of {name}, as shares of each observed class.")]
     draw, caption = {
         "number": (
@@ -31,7 +31,7 @@ def held_out_plots(risks: Mapping[str, Risk]) -> list[Block]:
             "Held-out probabilities. A ROC curve far above the diagonal separates the classes well; "
             "calibration near it means that the probabilities can be taken at face value.",
         ),
-    }[first.table.target.outcome]
+    }[first.losses.target.outcome]
     return [Plot(partial(draw, risks), caption)]
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Facts, Summary
 from understanding.errors import FormulaError, OptionError, require_whole
-from understanding.fits import Fit, Predicted
+from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen
-from understanding.model import Model, Wrapper
+from understanding.model import Model
 from understanding.regression.model import Regression
+from understanding.wrappers import Wrapper
 
 # Terms are chosen on a sample of this many rows, then fitted on all.
 MOST_ROWS = 20_000
@@ -58,9 +59,7 @@ class TermSearch(Wrapper):
         start = self.model.with_defaults(family=design.target.family.name, event=design.target.event)
         assert isinstance(start, Regression)
         if start.groups is not None and design.data.units is None:
-            design = replace(
-                design, data=design.data.having(units=as_factor(design.data[start.groups]).codes)
-            )
+            design = design.having(data=design.data.having(units=as_factor(design.data[start.groups]).codes))
         sample = design
         if design.n > MOST_ROWS:
             rows = np.sort(np.random.default_rng(seed).choice(design.n, MOST_ROWS, replace=False))
@@ -100,37 +99,33 @@ def require_searchable(design: Design) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SearchFit(Fit):
+class SearchFit(WrappedFit):
     """`chosen` is the fit of the formula that the `steps` lead to."""
 
-    chosen: Fit
     steps: tuple[Step, ...]
     seed: int
+    floors: Mapping[str, float]
+
+    forwarded = frozenset()
 
     @classmethod
     def of(cls, model: Model, start: Model, steps: Sequence[Step], data: Data, seed: int) -> SearchFit:
         chosen = (steps[-1].model if steps else start).fit(data, seed=seed)
-        return cls(model, chosen.design, chosen, tuple(steps), seed)
+        positive = {name for step in steps for name in step.needs_positive}
+        floors = {name: float(as_numbers(chosen.design.data[name], name).min()) for name in positive}
+        return cls(model, chosen.design, chosen, tuple(steps), seed, floors)
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         """Where a log or a root that the search chose is undefined, the least training value stands in."""
         floored = {}
-        for name in {name for step in self.steps for name in step.needs_positive}:
+        for name, floor in self.floors.items():
             values = as_numbers(data[name], name)
-            floored[name] = np.where(values <= 0, as_numbers(self.design.data[name], name).min(), values)
+            floored[name] = np.where(values <= 0, floor, values)
         return self.chosen.predict_rows(data.assign(floored), unseen)
 
     @property
-    def problems(self) -> tuple[str, ...]:
-        return self.chosen.problems
-
-    @property
-    def df(self) -> float:
-        return self.chosen.df
-
-    @property
-    def formula_loglik(self) -> float:
-        return self.chosen.formula_loglik
+    def chosen(self) -> Fit:
+        return self.inner
 
     @property
     def unrankable(self) -> str:

@@ -28,7 +28,8 @@ from understanding.display import (
     Table,
     Text,
 )
-from understanding.model import Model
+from understanding.model import Model, model_of
+from understanding.problems import kind_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +58,7 @@ class Suggestion(Described):
     @property
     def model(self) -> Model:
         """The suggested formula with its family, weights and groups."""
-        return self.search.chosen.model
+        return model_of(self.search.chosen)
 
     @property
     def formula(self) -> str:
@@ -100,8 +101,8 @@ class Suggestion(Described):
     @property
     def notes(self) -> tuple[str, ...]:
         searched = "These terms were chosen on these rows, so their p-values and AIC will flatter them."
-        kinds = [problem.partition(":")[0] for problem in self.fit.problems]
-        in_folds = (note for note in self.risk.notes if not any(kind in note for kind in kinds))
+        kinds = [kind_of(problem) for problem in self.fit.problems]
+        in_folds = (note for note in self.risk.notes if kind_of(note) not in kinds)
         return (*self.fit.problems, *in_folds, *([searched] if self.search.steps else []))
 
     def summary(self) -> Summary:
@@ -163,7 +164,7 @@ class Suggestion(Described):
             if len(lines[-1]) + len(term) + 3 > _LINE:
                 lines.append(" ")
             lines[-1] += f" + {term}"
-        changed = self.model.family != self.search.model.family
+        changed = self.model.family != model_of(self.search).family
         return "\n".join([*lines, *([f'family="{self.model.family}"'] if changed else [])])
 
     def plot(self) -> Figure:

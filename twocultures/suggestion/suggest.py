@@ -21,9 +21,10 @@ from twocultures.suggestion.result import Suggestion
 from twocultures.suggestion.steps import Step
 from understanding.data.dataset import Data
 from understanding.errors import require_whole
-from understanding.model import Model, Wrapper, as_model
+from understanding.model import Model
 from understanding.parallel import run_tasks
 from understanding.regression.model import Regression
+from understanding.wrappers import Wrapper, as_model
 
 type Routes = Mapping[int, tuple[Step, ...]]
 
@@ -78,8 +79,11 @@ def suggest(
 
 def assess_beside(experiment: Experiment, name: str, model: Model, metric: Metric, jobs: int | None) -> Risk:
     """The risk of one more model, on an experiment's rows and splits."""
-    responses = {**experiment.responses, name: model.response(experiment.data)}
-    return assess(replace(experiment, models={name: model}, responses=responses), name, metric, jobs)
+    models, targets = (
+        {**experiment.models, name: model},
+        {**experiment.targets, name: model.response(experiment.data).target},
+    )
+    return assess(replace(experiment, models=models, targets=targets), name, metric, jobs)
 
 
 def _route(search: TermSearch, experiment: Experiment, fold: Fold) -> tuple[int, tuple[Step, ...]]:

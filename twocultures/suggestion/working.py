@@ -12,8 +12,8 @@ from scipy.special import chdtrc, fdtrc
 
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
-from understanding.distributions.families import GlmFamily
-from understanding.inference.maximum import LikelihoodFit
+from understanding.distributions.glm import GlmFamily
+from understanding.regression.fit import RegressionFit
 
 _ALIASED = 1e-7
 _LEAST_DOUBT = 1e-9
@@ -65,14 +65,14 @@ class Working:
     `splits` is None where rows are independent, and each is then left out in turn.
     """
 
-    fit: LikelihoodFit
+    fit: RegressionFit
     root: Floats
     residuals: Floats
     basis: Floats
     splits: Splits | None
 
     @classmethod
-    def of(cls, fit: LikelihoodFit, splits: Splits | None) -> Working:
+    def of(cls, fit: RegressionFit, splits: Splits | None) -> Working:
         scores, information = _scores(fit)
         weights = fit.design.unit_weights
         root = np.sqrt(weights * np.maximum(information, 1e-12 * information.max() + 1e-300))[:, None]
@@ -148,7 +148,7 @@ class Working:
     def deviance(self) -> float:
         """From the likelihood for counts and classes, so that fits with different thetas compare."""
         fit = self.fit
-        if isinstance(family := fit.fitted_family, GlmFamily) and (family.quasi or not family.discrete):
+        if isinstance(family := fit.family, GlmFamily) and (family.quasi or not family.discrete):
             return float(fit.design.unit_weights @ family.unit_deviance(fit.design.y, fit.fitted))
         return -2 * fit.loglik
 
@@ -168,20 +168,20 @@ class Working:
         fit = self.fit
         shift = ((self.residuals - self.held_out) / self.root)[:, 0]
         with np.errstate(over="ignore", invalid="ignore"):
-            predicted = fit.restore(fit.fitted_link.inverse(fit.fitted_link.forward(fit.fitted) + shift))
+            predicted = fit.restore(fit.link.inverse(fit.link.forward(fit.fitted) + shift))
             losses = fit.design.unit_weights * (fit.design.response.observed - predicted) ** 2
         losses = np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
         return losses if self.splits is None else np.where(self.splits.folds[0] >= 0, losses, 0)
 
 
-def _scores(fit: LikelihoodFit) -> tuple[Floats, Floats]:
+def _scores(fit: RegressionFit) -> tuple[Floats, Floats]:
     """Each row's scores and information at unit weight. Classes share one information, which is approximate."""
-    family, link, y, mean = fit.fitted_family, fit.fitted_link, fit.design.y, fit.fitted
+    family, link, y, mean = fit.family, fit.link, fit.design.y, fit.fitted
     if isinstance(family, GlmFamily):
         eta = link.forward(
             np.clip(mean, _LEAST_DOUBT, 1 - _LEAST_DOUBT) if family.outcome == "event" else mean
         )
-        return family.score(link, y, eta)[:, None], family.information(link, eta)
+        return family.score_at(y, eta)[:, None], family.information_at(eta)
     observed = np.eye(mean.shape[1])[y.astype(int)]
     if family.name == "ordinal":
         score = (observed * (2 * mean.cumsum(axis=1) - mean - 1)).sum(axis=1)

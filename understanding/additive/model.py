@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -11,27 +11,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from understanding.additive.smoothness import Penalties, smooth
+from understanding.additive.smoothness import Penalties, Smoother
 from understanding.additive.smooths import thin_plate
 from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Facts, Note, Plot, Summary, Table
 from understanding.display.noted import NotedFrame
-from understanding.distributions.families import GlmFamily
+from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, FormulaError, OptionError, listing
-from understanding.fits import ParametricFit
-from understanding.formula import Learned, Predictors
+from understanding.formula import Learned
 from understanding.formula.coding import shape_of
 from understanding.formula.expressions import Call, walk
-from understanding.linalg.conditioning import Basis, condition
+from understanding.inference.describe import coefficient_table, likelihood_facts
+from understanding.inference.estimates import Estimates
+from understanding.inference.intervals import WaldIntervals
+from understanding.inference.maximum import Maximum
+from understanding.inference.maximum_fit import MaximumFit
+from understanding.linalg.root import as_array
 from understanding.model import FormulaModel
-from understanding.regression.describe import coefficient_table, likelihood_facts
-from understanding.regression.fit import GlmFit
+from understanding.parametric import ParametricFit
+from understanding.problems import Problem, kind_of
 from understanding.regression.model import Regression
-from understanding.solvers.negative_binomial import solve_with_theta
-from understanding.solvers.objective import Problem
+from understanding.solvers.solver import Solver
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,28 +79,27 @@ class Additive(FormulaModel):
                 f"The formula has {design.encoding.width:,} columns for {design.n:,} rows. "
                 "Use s(x, k=5), or fewer terms."
             )
-        problem, basis = plain.algebra(design)
-        owners = _owners(design)
+        solver = plain.solver(design)
+        basis, owners = solver.basis, _owners(design)
         penalised = (owners >= 0) & ~basis.aliased
         if not penalised.any():
-            chosen = plain.estimate(design)
-            assert isinstance(chosen, GlmFit)
-            edf = np.where(basis.aliased, 0.0, 1.0)
-            return AdditiveFit(self, design, chosen, edf, edf, chosen.infinite)
-        infinite = _separated(plain, design, owners < 0)
-        floor = basis.gram / basis.n * 1e-9 * infinite.any()
+            maximum, edf = Maximum.of(basis, solver.solve()), np.where(basis.aliased, 0.0, 1.0)
+            return AdditiveFit(self, design, maximum, None, edf, edf, maximum.infinite)
+        infinite = _separated(design, owners < 0)
         penalties = Penalties(
-            basis.to_design[penalised], np.unique(owners[penalised], return_inverse=True)[1]
+            as_array(basis.to_design[penalised]), np.unique(owners[penalised], return_inverse=True)[1]
         )
-        fitted, solution, logs = smooth(problem, basis, penalties, floor)
+        smoother = Smoother(design, solver, penalties, basis.gram.toarray() / basis.n * 1e-9 * infinite.any())
+        found = smoother.best()
         if self.stiffness != 1:
-            logs = logs + np.log(self.stiffness)
-            fitted, solution = solve_with_theta(problem, basis, solution.beta, penalties.matrix(logs) + floor)
-        strengths = np.zeros(len(owners))
-        strengths[penalised] = np.exp(logs[penalties.owners])
-        edf, test_df = _freedom(basis, solution.inverse_root(), strengths)
-        glm = _Smoothed.of(plain, design, fitted, basis, solution, edf=float(edf.sum()))
-        return AdditiveFit(self, design, glm, edf, test_df, infinite)
+            found = smoother.at(found.logs + np.log(self.stiffness), found.solution.beta)
+        strengths, maximum = np.zeros(len(owners)), Maximum.of(basis, found.solution)
+        strengths[penalised] = np.exp(found.logs[penalties.owners])
+        return AdditiveFit(self, design, maximum, None, *_freedom(maximum, strengths), infinite)
+
+    @property
+    def link_name(self) -> str | None:
+        return self.link
 
 
 def _is_smooth(node: object) -> bool:
@@ -126,70 +128,43 @@ def _owners(design: Design) -> Any:
     return np.concatenate(owners)
 
 
-def _separated(plain: Regression, design: Design, unpenalised: Bools) -> Bools:
+def _separated(design: Design, unpenalised: Bools) -> Bools:
     """The coefficients without a finite estimate. Only unpenalised columns can run off to infinity."""
-    infinite, family = np.zeros(len(unpenalised), dtype=bool), design.target.family
-    if family.discrete and isinstance(family, GlmFamily):
-        matrix = design.matrix()[:, unpenalised]
-        problem = Problem.of(matrix, design.y, family, family.link(plain.link), design.weights, design.offset)
-        basis = condition(problem.blocks, design.formula.intercept)
-        if separation := solve_with_theta(problem.on(basis.blocks), basis)[1].separation:
-            infinite[unpenalised] = separation.affects(basis.to_design)
+    infinite, family = np.zeros(len(unpenalised), dtype=bool), design.target.family.simplest()
+    if family.may_separate:
+        solver = Solver.of(
+            design.blocks().map(lambda block: block.select(unpenalised)), family, design.formula.intercept
+        )
+        infinite[unpenalised] = Maximum.of(solver.basis, solver.solve()).infinite
     return infinite
 
 
-def _freedom(basis: Basis, root: Floats, strengths: Floats) -> tuple[Floats, Floats]:
+def _freedom(maximum: Maximum, strengths: Floats) -> tuple[Floats, Floats]:
     """Each column's share of the traces of F and of 2F - F^2, where F takes unpenalised estimates to penalised."""
-    spread = basis.to_design @ root
-    shrunk = (spread @ spread.T) * strengths
-    return ~basis.aliased - np.diag(shrunk), ~basis.aliased - np.einsum("ij,ji->i", shrunk, shrunk)
+    own = np.flatnonzero(strengths)
+    spread = maximum.unscaled_root.take(own).toarray()
+    shrunk, (once, twice) = (spread @ spread.T) * strengths[own], np.tile(1.0 - maximum.aliased, (2, 1))
+    once[own] -= np.diag(shrunk)
+    twice[own] -= np.einsum("ij,ji->i", shrunk, shrunk)
+    return once, twice
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Smoothed(GlmFit):
-    """A GLM's statistics, counting effective parameters."""
-
-    edf: float = 0.0
-
-    @property
-    def rank(self) -> float:
-        return self.edf
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class AdditiveFit(ParametricFit):
+class AdditiveFit(MaximumFit, WaldIntervals, ParametricFit):
     """Errors and intervals are those of the posterior that the penalties imply, as mgcv's are."""
 
-    model: Additive
-    _glm: GlmFit
     _edf: Floats
     _test_df: Floats
     infinite: Bools
 
-    family = property(lambda self: self._glm.family)
-    link = property(lambda self: self._glm.link)
-    eta = property(lambda self: self._glm.eta)
-    null = property(lambda self: self._glm.null)
-    rank = property(lambda self: self._glm.rank)
-    df = property(lambda self: self._glm.df)
-    df_residual = property(lambda self: self._glm.df_residual)
-    reference_df = property(lambda self: self._glm.reference_df)
-    deviance = property(lambda self: self._glm.deviance)
-    null_deviance = property(lambda self: self._glm.null_deviance)
-    dispersion = property(lambda self: self._glm.dispersion)
-    sigma = property(lambda self: self._glm.sigma)
-    r2 = property(lambda self: self._glm.r2)
-    adj_r2 = property(lambda self: self._glm.adj_r2)
-    formula_loglik = property(lambda self: self._glm.formula_loglik)
-    converged = property(lambda self: self._glm.converged)
-    parameters = property(lambda self: self._glm.parameters)
-    covariance_root = property(lambda self: self._glm.covariance_root)
-    unscaled_root = property(lambda self: self._glm.unscaled_root)
-    residuals = property(lambda self: self._glm.residuals)
-    intervals = property(lambda self: self._glm.intervals)
+    @property
+    def rank(self) -> float:
+        return float(self._edf.sum())
 
-    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        return self._glm.mean_at(predictors, parameters)
+    @cached_property
+    def estimates(self) -> Estimates:
+        estimates = super().estimates
+        return replace(estimates, unknown=estimates.unknown | self.infinite)
 
     @cached_property
     def smooths(self) -> list[str]:
@@ -206,9 +181,8 @@ class AdditiveFit(ParametricFit):
     @property
     def coefficients(self) -> pd.DataFrame:
         """A smooth's basis columns have no tests of their own: see `anova`."""
-        table = self._glm.coefficients
+        table = super().coefficients
         table.loc[self._in_smooths, ["statistic", "p_value"]] = np.nan
-        table.loc[self.infinite] = np.nan
         return table
 
     @property
@@ -224,7 +198,12 @@ class AdditiveFit(ParametricFit):
         matrix, rows = self.design.matrix(), {}
         for term, edf in self.edf.items():
             columns = self.design.encoding.slices.get(str(term), slice(0))
-            if edf < 1e-6 or self.infinite[columns].any() or not np.isfinite(self.covariance_root).all():
+            if (
+                edf < 1e-6
+                or self.is_exact
+                or self.infinite[columns].any()
+                or not np.isfinite(self.covariance_root).all()
+            ):
                 continue
             triangle = np.linalg.qr(matrix[:, columns], "r")
             axes, spreads, _ = np.linalg.svd(triangle @ self.covariance_root[columns], full_matrices=False)
@@ -240,12 +219,16 @@ class AdditiveFit(ParametricFit):
             notes.append(f"Left out, for lack of a finite estimate with an error: {listing(untested)}.")
         return NotedFrame.of(table, "Terms, each given all others", (*notes, *self.problems))
 
-    @property
+    @cached_property
     def problems(self) -> tuple[str, ...]:
         if not self.infinite.any():
-            return self._glm.problems
+            return super().problems
         names = listing(np.array(self.design.encoding.names)[self.infinite])
-        return (f"Separation: some rows are predicted perfectly, so no finite estimate exists for {names}.",)
+        text = f"Separation: some rows are predicted perfectly, so no finite estimate exists for {names}."
+        return (
+            *[problem for problem in super().problems if kind_of(problem) != "separation"],
+            Problem("separation", text),
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -253,7 +236,7 @@ class AdditiveFit(ParametricFit):
         widths = {term: slices[term].stop - slices[term].start for term in self.smooths}
         full = [term for term, width in widths.items() if width > 4 and edf[term] > _NEARLY_FULL * width]
         crowded = f"Nearly all the freedom of {listing(full)} is used, so the curve may be too smooth. Try a larger k."
-        return tuple(dict.fromkeys((*self._glm.notes, *self.problems, *[crowded] * bool(full))))
+        return (*super().notes, crowded) if full else super().notes
 
     def plot(self, *, seed: int = 0) -> Figure:
         """Each variable's curve, with its band."""

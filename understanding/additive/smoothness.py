@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.linalg.conditioning import Basis
-from understanding.solvers.negative_binomial import solve_with_theta
-from understanding.solvers.objective import Block, Problem
-from understanding.solvers.solver import Solution
+from understanding.design import Design
+from understanding.distributions.glm import GlmFamily
+from understanding.inference.linear import loglik_at
+from understanding.linalg.blocks import Block
+from understanding.linalg.gram import Gram
+from understanding.solvers.outer import best_penalties
+from understanding.solvers.solver import Solution, Solver
+from understanding.tolerances import TINY
 
 _ROUNDS = 25
-_NEWTON_STEPS = 60
-_LONGEST_STEP = 3.0
+_SPACING = 3.0
 # Penalties range over these logs, about the one that leaves a term's smoothest wiggle half its freedom.
 _RANGE = (-22.0, 14.0)
 
@@ -30,14 +35,14 @@ class Penalties:
     def matrix(self, logs: Floats) -> Floats:
         return self.rows.T * np.exp(logs[self.owners]) @ self.rows
 
-    @property
+    @cached_property
     def membership(self) -> Floats:
         return (self.owners == np.arange(self.owners.max() + 1)[:, None]).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
 class _Quadratic:
-    """The deviance near `beta`. `spare` is the residual count of REML, or 0 where the dispersion is known.
+    """The deviance near `beta`. `df_residual` is the residual count of REML, or 0 where the dispersion is known.
 
     `drift` is the slope in beta of the log determinant, through the working weights.
     """
@@ -46,112 +51,126 @@ class _Quadratic:
     information: Floats
     slope: Floats
     squares: float
-    spare: int
+    df_residual: int
     drift: Floats
 
-    def reml(self, penalties: Penalties, logs: Floats) -> tuple[float, Floats, Floats]:
-        """Minus twice the restricted log-likelihood, with its gradient and Hessian in the log penalties."""
+    def reml(self, penalties: Penalties, logs: Floats) -> tuple[float, Floats]:
+        """Minus twice the restricted log-likelihood, with its gradient in the log penalties."""
         penalty, member = penalties.matrix(logs), penalties.membership
-        root = np.linalg.inv(np.linalg.cholesky(self.information + penalty))
-        step = root.T @ (root @ (self.slope - penalty @ self.beta))
+        if (found := Gram.of(self.information + penalty).inverse_root()) is None:
+            return 1e100, np.zeros(len(logs))
+        root, step = found.dense, found.covariance_times(self.slope - penalty @ self.beta)
         rows = penalties.rows * np.exp(logs[penalties.owners] / 2)[:, None]
-        wiggles, spread = rows @ (self.beta + step), rows @ root.T
-        spread = spread @ spread.T
+        wiggles, spread = rows @ (self.beta + step), rows @ root
         deviance = float(self.squares - 2 * step @ self.slope + step @ self.information @ step)
-        misfit = max(deviance, 1e-12 * self.squares) + float(wiggles @ wiggles)
-        first, traces, ranks = member @ wiggles**2, member @ np.diag(spread), member.sum(axis=1)
-        second = np.diag(first) - 2 * (member * wiggles) @ spread @ (member * wiggles).T
-        if self.spare:
-            second = self.spare * (second / misfit - np.outer(first, first) / misfit**2)
-            misfit, first = self.spare * np.log(misfit), self.spare * first / misfit
+        misfit, first, ranks = deviance + wiggles @ wiggles, member @ wiggles**2, member.sum(axis=1)
+        if self.df_residual:
+            misfit = max(deviance, 1e-12 * self.squares) + wiggles @ wiggles
+            misfit, first = self.df_residual * np.log(misfit), self.df_residual * first / misfit
         value = misfit - 2 * np.log(np.diag(root)).sum() - ranks @ logs + self.drift @ step
-        first = first - member @ (wiggles * (rows @ (root.T @ (root @ self.drift))))
-        return float(value), first + traces - ranks, second + np.diag(traces) - member @ spread**2 @ member.T
+        first = first - member @ (wiggles * (spread @ (self.drift @ root)))
+        return float(value), first + member @ np.vecdot(spread, spread) - ranks
 
 
-def smooth(
-    problem: Problem, basis: Basis, penalties: Penalties, floor: Floats
-) -> tuple[Problem, Solution, Floats]:
-    """The fit and its log penalties. `floor` is a fixed penalty added to them."""
-    centre = _centre(problem, basis, penalties)
-    logs = centre - 3
-    fitted, solution = solve_with_theta(problem, basis, None, penalties.matrix(logs) + floor)
-    for turn in range(_ROUNDS):
-        squares = fitted.blocks.reduce(partial(_pearson, fitted, solution.beta))
-        if not solution.converged or not squares > 0:
-            break
-        spare = (basis.n - basis.rank + len(penalties.owners)) * fitted.family.estimates_dispersion
-        information = solution.hessian - penalties.matrix(logs)
-        drift = fitted.blocks.reduce(partial(_drift, fitted, solution.beta, solution.inverse_root()))
-        slope = penalties.matrix(logs) @ solution.beta
-        quadratic = _Quadratic(solution.beta, information, slope, squares, spare, drift)
-        # REML can have a second peak at a straight line, so the first round also sets out from a rough fit.
-        starts = [logs] if turn else [logs, centre - 10]
-        gain, better = max(
-            (_minimise(quadratic, penalties, s, logs, centre) for s in starts), key=lambda r: r[0]
+class Smoothed(NamedTuple):
+    """A fit at some log penalties; `reml` is minus twice its restricted log-likelihood, up to a constant."""
+
+    logs: Floats
+    solution: Solution
+    reml: float
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """`floor` is a fixed penalty that is added to the smooths'."""
+
+    design: Design
+    solver: Solver
+    penalties: Penalties
+    floor: Floats
+
+    def best(self) -> Smoothed:
+        """REML often has a second peak at a straight line, so the search sets out from a smooth and a rough fit."""
+        starts = (-3,) if self.solver.family.is_least_squares else (-3, -8)
+        return min(
+            (self._descend(self.at(self._centre + start)) for start in starts), key=lambda found: found.reml
         )
-        if gain < 1e-7:
-            break
-        logs = better
-        fitted, solution = solve_with_theta(problem, basis, solution.beta, penalties.matrix(logs) + floor)
-    return fitted, solution, logs
 
+    def at(self, logs: Floats, start: Floats | None = None) -> Smoothed:
+        penalty = self.penalties.matrix(logs)
+        solution = self.solver.solve(start, Gram.of(penalty + self.floor))
+        misfit = solution.deviance + float(solution.beta @ penalty @ solution.beta)
+        if solution.family.shapes:
+            misfit -= 2 * loglik_at(self.design, solution.family, 0.0)
+        if self._df_residual:
+            misfit = self._df_residual * np.log(max(misfit, TINY))
+        volume = solution.information.log_determinant() - self.penalties.membership.sum(axis=1) @ logs
+        return Smoothed(logs, solution, float(misfit + volume) if solution.converged else np.inf)
 
-def _centre(problem: Problem, basis: Basis, penalties: Penalties) -> Floats:
-    def total(block: Block) -> float:
-        return float(block.weigh(problem.family.start(block.y, block.unit_weights)).sum())
-
-    mean = np.array([problem.blocks.reduce(total) / basis.total_weight])
-    # A family whose variance has a shape still to be estimated is near enough to the Poisson here.
-    variance = mean if problem.family.shapes else problem.family.variance(mean)
-    typical = (problem.link.slope(problem.link.forward(mean)) ** 2 / variance)[0]
-    whitened = penalties.rows @ basis.whitener.T
-    smallest = [np.linalg.svd(whitened[member > 0], compute_uv=False)[-1] for member in penalties.membership]
-    return np.log(typical / np.square(smallest))
-
-
-def _drift(problem: Problem, beta: Floats, root: Floats, block: Block) -> Floats:
-    if problem.is_least_squares:
-        return np.zeros(len(beta))
-    eta = block.eta(beta)
-    nudge = 1e-4 if problem.link.unitless else 1e-4 * np.abs(eta)
-    below, above = (problem.family.information(problem.link, eta + side * nudge) for side in (-1, 1))
-    return block.columns @ block.weigh(
-        (above - below) / (2 * nudge) * ((root.T @ block.columns) ** 2).sum(axis=0)
-    )
-
-
-def _pearson(problem: Problem, beta: Floats, block: Block) -> float:
-    mean = problem.link.inverse(block.eta(beta))
-    return float(block.weigh((block.y - mean) ** 2 / np.maximum(problem.family.variance(mean), 1e-300)).sum())
-
-
-def _minimise(
-    quadratic: _Quadratic, penalties: Penalties, logs: Floats, current: Floats, centre: Floats
-) -> tuple[float, Floats]:
-    """Newton's method from `logs`: how much better than `current` it gets, and where."""
-    low, high = centre + _RANGE[0], centre + _RANGE[1]
-
-    def reml(at: Floats) -> tuple[float, Floats, Floats]:
-        try:
-            return quadratic.reml(penalties, at)
-        except np.linalg.LinAlgError:
-            return np.inf, np.zeros(len(at)), np.eye(len(at))
-
-    value, slope, bend = reml(logs)
-    for _ in range(_NEWTON_STEPS):
-        free = (np.abs(slope) > 1e-5) & ~((logs >= high) & (slope < 0)) & ~((logs <= low) & (slope > 0))
-        if not free.any():
-            break
-        values, vectors = np.linalg.eigh(bend[np.ix_(free, free)])
-        step = np.zeros(len(logs))
-        step[free] = -vectors @ (slope[free] @ vectors / np.maximum(np.abs(values), 1e-7))
-        step *= min(1, _LONGEST_STEP / np.abs(step).max())
-        for _ in range(8):
-            if (trial := reml(moved := np.clip(logs + step, low, high)))[0] < value:
+    def _descend(self, current: Smoothed) -> Smoothed:
+        """Minimise the quadratic's REML, refit, and expand again. A move that proves worse is halved."""
+        low, high, spacing = self._centre + _RANGE[0], self._centre + _RANGE[1], _SPACING
+        for _ in range(_ROUNDS):
+            if not current.solution.converged or (quadratic := self._expand(current)) is None:
                 break
-            step /= 3
-        else:
-            break
-        logs, (value, slope, bend) = moved, trial
-    return reml(current)[0] - value, logs
+            reml = partial(quadratic.reml, self.penalties)
+            logs = best_penalties(partial(_each, reml), low, high, spacing, current.logs, reml)
+            if reml(current.logs)[0] - reml(logs)[0] < 1e-7:
+                break
+            for _ in range(6):
+                # With an estimated dispersion the quadratic's criterion is Pearson's, and differs a little.
+                if (trial := self.at(logs, current.solution.beta)).reml <= current.reml + 0.1 * bool(
+                    self._df_residual
+                ):
+                    break
+                logs, spacing = (logs + current.logs) / 2, np.inf
+            else:
+                break
+            current = trial
+        return current
+
+    @property
+    def _df_residual(self) -> int:
+        basis = self.solver.basis
+        return (basis.n - basis.rank + len(self.penalties.owners)) * self.solver.family.estimates_dispersion
+
+    def _expand(self, at: Smoothed) -> _Quadratic | None:
+        solution, penalty = at.solution, self.penalties.matrix(at.logs)
+        squares, drift = self.solver.basis.blocks.reduce(partial(_pearson_and_drift, solution))
+        if not squares > 0:
+            return None
+        information = solution.information.toarray() - penalty
+        return _Quadratic(
+            solution.beta, information, penalty @ solution.beta, squares, self._df_residual, drift
+        )
+
+    @cached_property
+    def _centre(self) -> Floats:
+        # A family whose variance has a shape still to be estimated is near enough to its simplest here.
+        basis, family = self.solver.basis, self.solver.family.simplest()
+        assert isinstance(family, GlmFamily)
+        mean = basis.blocks.reduce(lambda block: block.weigh(family.near(block.y, block.unit_weights)).sum())
+        with np.errstate(all="ignore"):
+            typical = family.information_at(family.link.forward(np.array([mean / basis.total_weight])))[0]
+        whitened = self.penalties.rows @ basis.whitener.T
+        smallest = [
+            np.linalg.svd(whitened[member > 0], compute_uv=False)[-1] for member in self.penalties.membership
+        ]
+        return np.log((typical if 0 < typical < np.inf else 1) / np.square(smallest))
+
+
+def _each(reml: Callable[[Floats], tuple[float, Floats]], points: Floats) -> Floats:
+    return np.array([reml(point)[0] for point in points])
+
+
+def _pearson_and_drift(solution: Solution, block: Block) -> tuple[float, Floats]:
+    family, eta = solution.family, block.eta(solution.beta)
+    assert isinstance(family, GlmFamily)
+    mean = family.link.inverse(eta)
+    squares = float(block.weigh((block.y - mean) ** 2 / np.maximum(family.variance(mean), TINY)).sum())
+    if family.is_least_squares or solution.boundary:
+        return squares, np.zeros(len(solution.beta))
+    nudge = 1e-4 if family.link.unitless and not family.is_bounded else 1e-4 * np.abs(eta)
+    below, above = (family.information_at(eta + side * nudge) for side in (-1, 1))
+    pull = block.weigh((above - below) / (2 * nudge) * block.matrix.variances(solution.root))
+    return squares, block.matrix.transposed_times(pull)

@@ -1,12 +1,10 @@
 """``s(x)``: Wood's thin-plate regression spline, written so that its penalty is a plain sum of squares."""
 
-from functools import partial
-
 import numpy as np
 
 from understanding.arrays import Floats
 from understanding.errors import require_whole
-from understanding.formula.bases import Basis, linear_beyond
+from understanding.formula.bases import Basis, NaturalSplines
 
 _MOST_KNOTS = 200
 _LARGEST_K = 150
@@ -14,7 +12,7 @@ _LARGEST_K = 150
 
 def thin_plate(x: Floats, k: int = 10, **others: object) -> Basis:
     """k - 1 columns with mean 0. The last is a line; the squared coefficients of the rest add up to the wiggliness."""
-    from scipy.interpolate import CubicSpline
+    from scipy.interpolate import make_interp_spline
 
     if others:
         raise ValueError("s takes one column and k; for a curve in each level of g, write g + s(x):g")
@@ -38,6 +36,5 @@ def thin_plate(x: Floats, k: int = 10, **others: object) -> Basis:
     wiggles, turn = np.linalg.eigh(free.T @ kernel @ free)
     kept = wiggles > 1e-13 * wiggles.max(initial=0)
     heights = np.column_stack([kernel @ free @ turn[:, kept] / np.sqrt(wiggles[kept]), unit])
-    spline = CubicSpline(knots, heights, bc_type="natural")
-    spline.c[-1] -= spline(x).mean(axis=0)
-    return partial(linear_beyond, spline, knots[[0, -1]])
+    spline = make_interp_spline(knots, heights, bc_type="natural")
+    return NaturalSplines(spline.t, spline.c - spline(x).mean(axis=0))

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.display import Block, Criterion, Facts, Note, Plot, Summary, Text
-from understanding.regression.describe import coefficient_table, likelihood_facts
+from understanding.inference.describe import coefficient_table, likelihood_facts
 from understanding.shrinkage.fit import shortened
 
-if TYPE_CHECKING:
-    from understanding.bayes.fit import BayesianFit
 
-
-def describe(fit: BayesianFit) -> Summary:
+def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
     model, run, intervals = fit.model, fit.convergence, fit.posterior.intervals
     setting: dict[str, object] = {"family": f"{fit.target.family.name} ({fit.link.name} link)", "rows": fit.n}
     if fit.target.outcome == "event":
@@ -50,11 +48,11 @@ def describe(fit: BayesianFit) -> Summary:
         )
     blocks += map(Note, fit.notes)
     if fit.assumed.scaling.width:
-        blocks.append(Plot(fit.plot_posterior, "Prior, likelihood and posterior of each slope."))
+        blocks.append(Plot(draw, "Prior, likelihood and posterior of each slope."))
     return Summary(model.label, blocks)
 
 
-def _coefficients(fit: BayesianFit) -> Block:
+def _coefficients(fit: PosteriorFit) -> Block:
     table = fit.coefficients
     if (spread := fit.prior["std_dev"]).notna().any():
         table["prior sd"] = spread
@@ -64,7 +62,7 @@ def _coefficients(fit: BayesianFit) -> Block:
     return coefficient_table(shown.frame, title=shown.title)
 
 
-def _reading(fit: BayesianFit) -> Iterator[Text]:
+def _reading(fit: PosteriorFit) -> Iterator[Text]:
     prior, intervals = fit.assumed, fit.posterior.intervals
 
     def shown(name: str) -> object:

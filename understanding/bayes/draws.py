@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.bayes.laws import Law, Observed
+from understanding.bayes.laws import Law
 from understanding.cores import runs
 from understanding.design import Design
 from understanding.display import Interval
+from understanding.distributions.likelihood import Observed
 from understanding.errors import OptionError
 from understanding.formula import Predictors
 
@@ -140,9 +141,17 @@ class Sampled(Posterior):
     record: Mapping[str, np.ndarray]
     convergence: Convergence
 
-    draws = property(lambda self: self.sample)
-    statistics = property(lambda self: self.record)
-    scalars = property(lambda self: self.sample.scalars)
+    @property
+    def draws(self) -> Draws:
+        return self.sample
+
+    @property
+    def statistics(self) -> Mapping[str, np.ndarray]:
+        return self.record
+
+    @property
+    def scalars(self) -> Mapping[str, Floats]:
+        return self.sample.scalars
 
     @cached_property
     def mean(self) -> Floats:
@@ -157,7 +166,7 @@ class Sampled(Posterior):
         return np.vstack([values.std(axis=0, ddof=1), np.quantile(values, tails, axis=0)])
 
     def edf(self, design: Design) -> float:
-        matrix, offset, observed = design.matrix(), offset_of(design.predictors), Observed.of(design)
+        matrix, offset, observed = design.matrix(), offset_of(design.predictors), design.batch.observed
 
         def covariances(rows: slice) -> Floats:
             eta = self.sample.eta(matrix[rows], offset[rows])
@@ -187,23 +196,7 @@ class Sampled(Posterior):
 
         def part(rows: slice) -> Floats:
             new = Observed(offset[rows], weights[rows], np.ones_like(offset[rows]))
-            eta = some.eta(matrix[rows], offset[rows])
-            return np.array([self._invert(tail, new, eta, some.at) for tail in tails])
+            predictive = self.law.predictive(new, some.eta(matrix[rows], offset[rows]), some.at)
+            return np.array([predictive.quantile(tail) for tail in tails])
 
         return in_pieces(len(matrix), len(some), part)
-
-    def _invert(self, tail: float, rows: Observed, eta: Floats, at: Mapping[str, Floats]) -> Floats:
-        """The least value at which the mean of the draws' distribution functions reaches `tail`, by bisection."""
-        law, is_count = self.law, self.law.glm.discrete
-        means = law.mean(eta)
-        # Far enough for Chebyshev's bound, and for Cauchy tails.
-        reach = law.spread(rows, eta, at) * min(tail, 1 - tail) ** (-0.5 if is_count else -1)
-        low, high = (means - reach).min(axis=0), (means + reach).max(axis=0)
-        if is_count:
-            low, high = np.maximum(np.floor(low) - 1, -1), np.ceil(high)
-        close = np.ones_like(low) if is_count else 1e-3 * law.spread(rows, eta, at).mean(axis=0)
-        while (unsettled := high - low > np.maximum(close, 1e-12 * np.abs(high))).any():
-            middle = np.ceil((low + high) / 2) if is_count else (low + high) / 2
-            enough = law.cdf(middle, rows, eta, at).mean(axis=0) >= tail
-            low, high = np.where(unsettled & ~enough, middle, low), np.where(unsettled & enough, middle, high)
-        return high

@@ -14,8 +14,11 @@ from understanding.bayes.conjugate import Strip, integrate
 from understanding.bayes.draws import Draws, Posterior, in_pieces
 from understanding.bayes.prior import Prior, root_of
 from understanding.design import Design
+from understanding.distributions.families import STUDENT_T
+from understanding.distributions.predictive import Predictive
 from understanding.errors import DataError
 from understanding.shrinkage.training import Training
+from understanding.tolerances import TINY
 
 _LATTICE = 4096
 # Nodes with less of the mass do not move a quantile's sixth digit.
@@ -220,31 +223,6 @@ def _between(values: Floats, positions: Floats) -> Floats:
 
 
 def mixture_quantiles(shares: Floats, means: Floats, scales: Floats, df: float, tails: Floats) -> Floats:
-    """Tails by columns, for mixtures of t distributions with a component in each row.
-
-    Newton's method, kept between the least and the greatest of the components' own quantiles.
-    """
-    centre, floor = shares @ means, np.maximum(scales, 1e-150)
-    spread = np.sqrt(shares @ (scales**2 + (means - centre) ** 2))
-    # The density only sets the step, so a t with very many df can stand in for the normal.
-    finite = min(df, 1e7)
-    height = np.exp(-special.betaln(0.5, finite / 2)) / np.sqrt(finite)
-    found = []
-    for tail in tails:
-        multiple = special.stdtrit(df, tail)
-        own = means + multiple * scales
-        low, high = own.min(axis=0), own.max(axis=0)
-        x, left = np.clip(centre + multiple * spread, low, high), np.flatnonzero(high > low)
-        for _ in range(100):
-            if not len(left):
-                break
-            z = np.clip((x[left] - means[:, left]) / floor[:, left], -1e100, 1e100)
-            excess = shares @ (special.stdtr(df, z) if np.isfinite(df) else special.ndtr(z)) - tail
-            density = height * shares @ (np.exp(-(finite + 1) / 2 * np.log1p(z**2 / finite)) / floor[:, left])
-            low[left], high[left] = np.where(excess < 0, [x[left], high[left]], [low[left], x[left]])
-            step = excess / np.maximum(density, 1e-300)
-            inside = (low[left] <= x[left] - step) & (x[left] - step <= high[left])
-            x[left] = np.where(inside, x[left] - step, (low[left] + high[left]) / 2)
-            left = left[(np.abs(step) > 1e-4 * spread[left]) & (high[left] - low[left] > 1e-9 * spread[left])]
-        found.append(x)
-    return np.array(found)
+    """Tails by columns, for mixtures of t distributions with a component in each row."""
+    mixture = Predictive(STUDENT_T.with_nu(df), means, np.maximum(scales**2, TINY), shares)
+    return np.array([mixture.quantile(tail) for tail in tails])

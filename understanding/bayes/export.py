@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from understanding.arrays import Floats
 from understanding.bayes.draws import Draws, in_pieces, offset_of
-from understanding.bayes.laws import Observed
+from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.bayes.predictive import prior_draws
-
-if TYPE_CHECKING:
-    from understanding.bayes.fit import BayesianFit
 
 # Draws times rows, in a group that has a value for each: 800 MB.
 _MOST_CELLS = 100_000_000
 _PRIOR_DRAWS = 500
 
 
-def to_tree(fit: BayesianFit) -> Any:
+def to_tree(fit: PosteriorFit) -> Any:
     """Responses and log-likelihoods are in the response's own units, so `az.compare` can set y against log(y)."""
     design, law, draws = fit.design, fit.law, fit.posterior.draws
-    chains, rng = (
-        len(next(iter(fit.posterior.statistics.values()), range(fit.model.chains))),
-        np.random.default_rng([fit.seed, 1]),
-    )
-    kept, observed, transform = ~fit.assumed.scaling.constant, Observed.of(design), fit.target.transform
+    chains, rng = fit.chains, np.random.default_rng([fit.seed, 1])
+    kept, observed, transform = ~fit.assumed.scaling.constant, design.batch.observed, fit.target.transform
     # A slash would read as a path in the tree, and the other names are dimensions.
     name = fit.target.name.replace("/", " over ")
     name += "_" * (name in ("chain", "draw", "row", "sample"))
@@ -62,7 +56,7 @@ def to_tree(fit: BayesianFit) -> Any:
         return np.rint(y * observed.trials[part]).astype(int) if law.glm.discrete else y
 
     def replicate(part: slice, eta: Floats, source: Draws) -> Floats:
-        y = law.draw(observed.take(part), eta, source.at, rng)
+        y = law.predictive(observed.take(part), eta, source.at).sample(rng)
         return counted(y if transform is None else transform.invert(y), part)
 
     before = prior_draws(fit, draws.thinned(_PRIOR_DRAWS), rng)

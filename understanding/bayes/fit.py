@@ -1,259 +1,43 @@
-"""A Bayesian fit: posterior summaries in the data's units, and the penalty that its prior amounts to."""
+"""A Bayesian fit, with the intervals, checks, figures and exports that its posterior gives."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
 from understanding.arrays import Floats
 from understanding.bayes.describe import describe
-from understanding.bayes.draws import Convergence, Posterior, offset_of
-from understanding.bayes.laws import LAWS, Law, Observed
+from understanding.bayes.draws import offset_of
 from understanding.bayes.loo import approximate_loo
-from understanding.bayes.prior import SHAPES, Prior
-from understanding.display import Interval, Summary
-from understanding.distributions.families import Family
-from understanding.distributions.links import Link
-from understanding.distributions.tails import LEVEL, critical_value
-from understanding.errors import OptionError, counted, listing
-from understanding.fits import ApproximateLoo, ParametricFit
+from understanding.bayes.posterior_fit import PosteriorFit, tails_of
+from understanding.bayes.whitening import Standardised
+from understanding.display import Summary
+from understanding.fits import ApproximateLoo
 from understanding.formula import Predictors
-from understanding.row_intervals import RowIntervals
-from understanding.shrinkage.fit import CROWDED
-from understanding.shrinkage.ridge import RidgeFit
-from understanding.shrinkage.training import Training
+from understanding.inference.intervals import RowIntervals
+from understanding.parametric import ParametricFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from understanding.bayes.model import BayesianRidge
     from understanding.diagnostics import Checks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BayesianFit(RowIntervals, ParametricFit):
-    """Estimates and predictions are posterior means, and intervals are equal-tailed. There are no tests.
-
-    The likelihood behind AIC and BIC is taken at the posterior mean of the coefficients.
-    """
-
-    model: BayesianRidge
-    assumed: Prior
-    posterior: Posterior
-    seed: int
-
-    @property
-    def law(self) -> Law:
-        return LAWS[self.target.family.name]
-
-    @property
-    def medians(self) -> dict[str, float]:
-        """Of the parameters other than the coefficients."""
-        return {name: interval.estimate for name, interval in self.posterior.intervals.items()}
-
-    @property
-    def family(self) -> Family:
-        return self.law.family(self.medians)
-
-    @property
-    def link(self) -> Link:
-        return self.target.family.link()
-
-    @property
-    def parameters(self) -> Floats:
-        return self.posterior.mean
-
-    @property
-    def covariance_root(self) -> Floats:
-        return self.posterior.covariance_root
-
-    @cached_property
-    def _marginals(self) -> Floats:
-        table = np.vstack([self.parameters, self.posterior.marginals(_tails(LEVEL))])
-        return np.where(self.assumed.scaling.constant, np.nan, table).T
-
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """The posterior mean, standard deviation and 95% interval."""
-        columns = ["estimate", "std_error", "lower", "upper"]
-        return pd.DataFrame(self._marginals, list(self.design.encoding.names), columns, copy=True)
-
-    @property
-    def hyperparameters(self) -> pd.DataFrame:
-        """Posterior medians and 95% intervals of sigma, nu, theta, prior_scale and penalty, where they exist."""
-        intervals = self.posterior.intervals
-        return pd.DataFrame(list(intervals.values()), list(intervals), list(Interval._fields), dtype=float)
-
-    @property
-    def penalty_interval(self) -> Interval:
-        """sigma^2 / tau^2, the ridge penalty that the shared prior implies: 0 if no slope has a prior."""
-        absent = np.nan if self.assumed.own.any() else 0.0
-        return self.posterior.intervals.get("penalty", Interval(absent, absent, absent))
-
-    @property
-    def penalty(self) -> float:
-        return self.penalty_interval.estimate
-
-    @property
-    def prior_scale(self) -> float:
-        """tau, the shared scale for the effect of one standard deviation of a column: its posterior median."""
-        return self.medians.get("prior_scale", np.nan)
-
-    @property
-    def prior(self) -> pd.DataFrame:
-        """Each penalised slope's prior in the data's units, at the median of a learnt scale, and its penalty."""
-        prior, shape = self.assumed, SHAPES[self.assumed.shape]
-        scale = np.where(prior.shared, self.prior_scale, prior.own) / prior.scaling.scale
-        mean, sigma = prior.mean / prior.scaling.scale, self.posterior.intervals.get("sigma", np.ones(3))
-        own = np.outer(sigma, 1 / np.where(prior.own > 0, prior.own, np.nan)) ** 2
-        penalties = np.where(prior.shared, np.array(self.penalty_interval)[:, None], own)
-        table = {
-            "mean": mean,
-            "std_dev": shape.std_dev * scale,
-            "lower": mean - shape.upper * scale,
-            "upper": mean + shape.upper * scale,
-            **dict(zip(("penalty", "penalty_lower", "penalty_upper"), penalties, strict=True)),
-        }
-        names = np.array(self.design.encoding.names)[prior.scaling.varies].tolist()
-        return pd.DataFrame(table, names)[~prior.free]
-
-    @property
-    def convergence(self) -> Convergence | None:
-        """The sampler's diagnostics. The exact route has no sampler."""
-        return self.posterior.convergence
-
-    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        return self.link.inverse(predictors.matrix() @ parameters + offset_of(predictors))
-
-    def mean(self, predictors: Predictors) -> Floats:
-        return self.posterior.expected(predictors.matrix(), offset_of(predictors))
+class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
+    """Estimates and predictions are posterior means, and intervals are equal-tailed. There are no tests."""
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
-        eta = self.posterior.quantiles(predictors.matrix(), offset_of(predictors), _tails(level))
+        eta = self.posterior.quantiles(predictors.matrix(), offset_of(predictors), tails_of(level))
         return self.link.inverse(eta)
 
     def observation_bounds(self, predictors: Predictors, weights: Floats, level: float) -> Floats:
         """Of the posterior predictive distribution."""
         return self.posterior.predictive_quantiles(
-            predictors.matrix(), offset_of(predictors), weights, _tails(level)
+            predictors.matrix(), offset_of(predictors), weights, tails_of(level)
         )
-
-    @cached_property
-    def eta(self) -> Floats:
-        return self.design.matrix() @ self.parameters + offset_of(self.design.predictors)
-
-    @property
-    def residuals(self) -> pd.Series:
-        return pd.Series(self.design.y - self.fitted, index=self.design.data.index, name="residual")
-
-    @cached_property
-    def rank(self) -> float:
-        """The effective number of parameters in the mean, which counts the learning of the prior's scale."""
-        return self.posterior.edf(self.design)
-
-    @property
-    def edf(self) -> float:
-        """The effective degrees of freedom of the slopes."""
-        return max(self.rank - self.design.formula.intercept, 0.0)
-
-    @property
-    def df(self) -> float:
-        return self.rank + len(self.law.parameters)
-
-    @property
-    def sigma(self) -> float:
-        return self.medians.get("sigma", 1.0)
-
-    @property
-    def dispersion(self) -> float:
-        return self.sigma**2
-
-    def _deviance_at(self, eta: Floats) -> float:
-        units = self.law.fitted_glm(self.medians).deviance_at(self.link, self.design.y, eta)
-        return max(float(units @ self.design.unit_weights), 0.0)
-
-    @cached_property
-    def deviance(self) -> float:
-        """For Student-t errors, as for gaussian ones, the residual sum of squares."""
-        return self._deviance_at(self.eta)
-
-    @cached_property
-    def null_deviance(self) -> float:
-        training = replace(Training.of(self.design), family=self.law.fitted_glm(self.medians))
-        return self._deviance_at(offset_of(self.design.predictors) + training.null_constant)
-
-    @property
-    def r2(self) -> float:
-        return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.nan
-
-    @property
-    def adj_r2(self) -> float:
-        spare = self.n - self.rank
-        return 1 - (1 - self.r2) * (spare + self.edf) / spare if spare >= 1 else np.nan
-
-    @cached_property
-    def formula_loglik(self) -> float:
-        at, rows = self.medians, Observed.of(self.design)
-        if self.law.parameters == ("sigma",):
-            # At its maximum, as in every other gaussian fit whose AIC may stand beside this one's.
-            at = self.law.pilot(rows, self.eta, self.n)
-        return float(self.law.log_density(rows, self.eta, at).sum()) if at.get("sigma", 1) else np.nan
-
-    @cached_property
-    def log_jacobians(self) -> Floats:
-        """What takes each row's log density from the formula's scale to the response's own."""
-        transform = self.target.transform
-        return (
-            np.zeros(self.n) if transform is None else transform.log_jacobian(self.design.response.observed)
-        )
-
-    @property
-    def unrankable(self) -> str:
-        is_crowded = self.assumed.scaling.width >= self.n - 1 and self.edf > self.n * RidgeFit.most_edf_share
-        return CROWDED if "sigma" in self.law.parameters and is_crowded else super().unrankable
-
-    @property
-    def log_marginal_likelihood(self) -> float:
-        """Of the response in its own units, with a density of 1 for each flat prior and 1 / sigma^2 for sigma^2."""
-        own = np.log(self.design.unit_weights).sum() / 2 + self.log_jacobians.sum()
-        return self.posterior.log_evidence + float(own)
-
-    def log_bayes_factor(self, other: BayesianFit) -> float:
-        """Positive where the data favour this fit. Flat priors have no scale, so both fits must share theirs."""
-        if not isinstance(other, BayesianFit):
-            raise OptionError(f"A Bayes factor needs another BayesianRidge fit, not {type(other).__name__}.")
-        gap = self.log_marginal_likelihood - other.log_marginal_likelihood
-        ours, theirs = self.design, other.design
-        if not np.array_equal(ours.y, theirs.y):
-            raise OptionError(
-                "A Bayes factor needs the same rows and the same response, on the same scale. Drop incomplete "
-                "rows first, or use twocultures.compare."
-            )
-        units = pd.DataFrame({"ours": self._flat, "theirs": other._flat}, dtype=float)
-        if odd := listing(units.index[~np.isclose(units["ours"], units["theirs"], rtol=1e-9, atol=0)]):
-            raise OptionError(
-                f"These fits differ in their flat priors ({odd}), which makes a Bayes factor arbitrary. "
-                "Leave the same terms unpenalised in both."
-            )
-        return gap
-
-    def bayes_factor(self, other: BayesianFit) -> float:
-        """How many times more probable the data are under this fit's model than under the other's."""
-        with np.errstate(over="ignore"):
-            return float(np.exp(self.log_bayes_factor(other)))
-
-    @property
-    def _flat(self) -> dict[str, float]:
-        """Each parameter with a flat prior, and the unit in which its density is 1."""
-        prior, scaling = self.assumed, self.assumed.scaling
-        names = np.array(self.design.encoding.names)[scaling.varies][prior.free].tolist()
-        others = ["Intercept"] * scaling.intercept + ["sigma"] * prior.flat_sigma
-        return dict(zip(names, scaling.scale[prior.free], strict=True)) | dict.fromkeys(others, 1.0)
 
     def approximate_loo(self) -> ApproximateLoo:
         return approximate_loo(self)
@@ -267,7 +51,9 @@ class BayesianFit(RowIntervals, ParametricFit):
 
     def to_pymc(self) -> Any:
         """The `pymc.Model` of this fit, to extend or to sample in another way."""
-        return self.model.to_pymc(self.design.data)
+        from understanding.bayes.graph import plain_model
+
+        return plain_model(Standardised(self.design, self.assumed))
 
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """The family's goodness-of-fit tests, then the prior and posterior predictive checks."""
@@ -281,25 +67,5 @@ class BayesianFit(RowIntervals, ParametricFit):
 
         return plot_posterior(self, terms)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        flat = "Slopes with a stated scale could fit every row, so sigma has a flat prior."
-        own = self.assumed.scaling.note(self.design.encoding.names), flat * self.assumed.flat_sigma
-        return (*super().notes, *filter(None, own))
-
-    @property
-    def problems(self) -> tuple[str, ...]:
-        if not (self.convergence and self.convergence.failure):
-            return ()
-        return (
-            f"The sampler did not converge: after {counted(self.convergence.attempts, 'attempt')}, "
-            f"{self.convergence.failure}. Do not rely on these numbers; try more draws or a tighter prior.",
-        )
-
     def summary(self) -> Summary:
-        return describe(self)
-
-
-def _tails(level: float) -> Floats:
-    critical_value(level=level)  # refuses an impossible level
-    return np.array([1 - level, 1 + level]) / 2
+        return describe(self, self.plot_posterior)

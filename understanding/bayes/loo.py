@@ -2,34 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import softmax
 
 from understanding.arrays import Floats
 from understanding.bayes.draws import in_pieces, offset_of
-from understanding.bayes.laws import Observed
+from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.design.sampling import predictors_on, sample_rows
 from understanding.display import Interval
 from understanding.distributions.tails import critical_value
 from understanding.errors import counted
 from understanding.fits import ApproximateLoo
 
-if TYPE_CHECKING:
-    from understanding.bayes.fit import BayesianFit
-
 _MOST_ROWS = 2000
 _SUSPECTS = 250
 
 
-def approximate_loo(fit: BayesianFit) -> ApproximateLoo:
+def approximate_loo(fit: PosteriorFit) -> ApproximateLoo:
     """Every row is scored at the posterior mean, and PSIS says how much less it scores when left out.
 
     With many rows, that small correction is computed for the worst-fitted and the most uncertain rows, and for
     a fixed random sample of the others, whose mean stands for the rest.
     """
-    design, draws, observed = fit.design, fit.posterior.draws, Observed.of(fit.design)
+    design, draws, observed = fit.design, fit.posterior.draws, fit.design.batch.observed
     scores = fit.law.log_density(observed, fit.eta, fit.medians)
     rows, stands_for = np.arange(fit.n), np.ones(fit.n)
     if fit.n > _MOST_ROWS:

@@ -30,7 +30,7 @@ from understanding.errors import (
 )
 from understanding.model import FormulaModel, Shortcut
 from understanding.shrinkage.folds import FoldFits
-from understanding.shrinkage.model import require_penalty
+from understanding.shrinkage.method import require_penalty
 from understanding.shrinkage.training import Training
 
 
@@ -114,7 +114,7 @@ class BayesianRidge(FormulaModel):
             raise FormulaError(
                 f"{self.formula!r} has no coefficient to estimate. Add a term or the intercept."
             )
-        return design, training, Prior.of(self, design, training, design.data.resampled)
+        return design, training, Prior.of(self, design, training, design.resampled)
 
     def fit(self, data: Data, *, seed: int = 0) -> BayesianFit:
         require_whole("seed", seed, 0)
@@ -127,8 +127,8 @@ class BayesianRidge(FormulaModel):
             from understanding.bayes.nuts import sample
 
             posterior = sample(Standardised(design, prior), self.chains, self.draws, seed)
-        fit = BayesianFit(self, design, prior, posterior, seed)
-        if fit.problems and not design.data.resampled:
+        fit = BayesianFit(self, design, prior, posterior, seed, self.chains)
+        if fit.problems and not design.resampled:
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
 

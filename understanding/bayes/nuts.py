@@ -47,7 +47,7 @@ def sample(problem: Standardised, chains: int, draws: int, seed: int) -> Sampled
 
 
 def _sample(problem: Standardised, chains: int, draws: int, seed: int) -> Sampled:
-    prior, in_fold = problem.prior, problem.design.data.resampled
+    prior, in_fold = problem.prior, problem.design.resampled
     if in_fold:
         chains, draws = min(chains, _FOLD_CHAINS), min(draws, _FOLD_DRAWS)
     target, width = density(problem, Whitening.of(problem)), len(problem.columns)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats
 from understanding.bayes.draws import Draws, offset_of
-from understanding.bayes.laws import Observed
+from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.design.sampling import predictors_on, sample_rows
 from understanding.diagnostics.results import Check
-
-if TYPE_CHECKING:
-    from understanding.bayes.fit import BayesianFit
+from understanding.distributions.likelihood import Observed
 
 _MOST_ROWS = 2000
 _REPLICATES = 1000
@@ -40,7 +38,7 @@ _FEATURES = {
 }
 
 
-def prior_draws(fit: BayesianFit, draws: Draws, rng: np.random.Generator | None) -> Draws:
+def prior_draws(fit: PosteriorFit, draws: Draws, rng: np.random.Generator | None) -> Draws:
     """Penalised slopes from their prior, or at its mean without `rng`. Nothing can be drawn from a flat prior, so
     the other slopes, the level at the columns' centre and the family's parameters keep their posterior draws.
     """
@@ -57,20 +55,21 @@ def prior_draws(fit: BayesianFit, draws: Draws, rng: np.random.Generator | None)
     )
 
 
-def predictive_checks(fit: BayesianFit, seed: int) -> dict[str, Check]:
+def predictive_checks(fit: PosteriorFit, seed: int) -> dict[str, Check]:
     """Each p-value is a share of replicated data sets. With many rows, a fixed sample of them is replicated."""
     rng, law, chosen = np.random.default_rng(seed), fit.law, sample_rows(fit.n, _MOST_ROWS)
     predictors, draws = predictors_on(fit.design.predictors, chosen), fit.posterior.draws.thinned(_REPLICATES)
-    rows = Observed.of(fit.design).take(slice(None) if chosen is None else chosen)
+    rows = fit.design.batch.observed.take(slice(None) if chosen is None else chosen)
     matrix, offset = predictors.matrix(), offset_of(predictors)
     checks = (
         {}
         if fit.assumed.free.all()
         else {"prior_predictive": _conflict(fit, draws, rows, matrix, offset, rng)}
     )
-    eta = draws.eta(matrix, offset)
-    mean, spread = law.mean(eta), np.maximum(law.spread(rows, eta, draws.at), 1e-50)
-    responses = np.broadcast_to(rows.y, eta.shape), law.draw(rows, eta, draws.at, rng)
+    predictive = law.predictive(rows, draws.eta(matrix, offset), draws.at)
+    mean = predictive.means
+    spread = np.maximum(predictive.family.spread(mean, predictive.dispersions), 1e-50)
+    responses = np.broadcast_to(rows.y, mean.shape), predictive.sample(rng)
     for name, feature in _FEATURES.items():
         if name == "posterior_zeros" and not (law.glm.discrete and not fit.target.classes):
             continue
@@ -90,7 +89,7 @@ def _share(found: np.ndarray) -> float:
 
 
 def _conflict(
-    fit: BayesianFit, draws: Draws, rows: Observed, matrix: Floats, offset: Floats, rng: np.random.Generator
+    fit: PosteriorFit, draws: Draws, rows: Observed, matrix: Floats, offset: Floats, rng: np.random.Generator
 ) -> Check:
     """Whether some least-squares slope lies further from the prior mean than in data drawn from the prior."""
     law, prior, scaling = fit.law, fit.assumed, fit.assumed.scaling
@@ -98,7 +97,7 @@ def _conflict(
     columns = np.vstack([np.ones((int(scaling.intercept), len(matrix))), scaling.apply(matrix.T)])
     slopes = (np.linalg.pinv(columns * root) * root[:, None])[:, int(scaling.intercept) :][:, ~prior.free]
     expected = law.mean(prior_draws(fit, draws, None).eta(matrix, offset))
-    replicates = law.draw(rows, prior_draws(fit, draws, rng).eta(matrix, offset), draws.at, rng)
+    replicates = law.predictive(rows, prior_draws(fit, draws, rng).eta(matrix, offset), draws.at).sample(rng)
     seen, replicated = (np.abs((y - expected) @ slopes) for y in (rows.y, replicates))
     reach = np.maximum(np.quantile(replicated, 0.99, axis=0), 1e-9 * replicated.max(axis=1).min() + 1e-100)
     p_value = _share((replicated / reach).max(axis=1) >= (seen / reach).max(axis=1))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import exp1
@@ -17,10 +17,22 @@ from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Scaling
 from understanding.shrinkage.training import Training
 
-if TYPE_CHECKING:
-    from understanding.bayes.model import BayesianRidge
-
 _ALIASED = 1e-9
+
+
+class Settings(Protocol):
+    """What `BayesianRidge` was asked for."""
+
+    @property
+    def prior(self) -> str: ...
+    @property
+    def penalty(self) -> float | None: ...
+    @property
+    def prior_scale(self) -> float | Mapping[str, float] | None: ...
+    @property
+    def prior_mean(self) -> float | Mapping[str, float]: ...
+    @property
+    def unpenalised(self) -> Sequence[str]: ...
 
 
 class Shape(NamedTuple):
@@ -78,7 +90,7 @@ class Prior:
     flat_sigma: bool
 
     @classmethod
-    def of(cls, model: BayesianRidge, design: Design, training: Training, resampled: bool) -> Prior:
+    def of(cls, model: Settings, design: Design, training: Training, resampled: bool) -> Prior:
         scaling = training.scaling
         if not resampled:
             scaling.require_no_stand_in(design.encoding.names)

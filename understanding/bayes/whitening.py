@@ -15,14 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Bools, Floats, require_memory
-from understanding.bayes.laws import LAWS, Law, Observed, Scalars
+from understanding.bayes.laws import LAWS, Law, Scalars
 from understanding.bayes.prior import Prior
 from understanding.design import Design
+from understanding.distributions.likelihood import Observed
 from understanding.errors import DataError, listing
-from understanding.linalg.conditioning import condition
-from understanding.solvers.newton import Expansion, minimise
-from understanding.solvers.objective import Problem, cross_products
-from understanding.solvers.solver import solve
+from understanding.linalg.blocks import LocalBlocks
+from understanding.linalg.gram import Gram
+from understanding.linalg.matrix import cross_products
+from understanding.solvers.newton import maximise
+from understanding.solvers.objective import Expansion, Objective
+from understanding.solvers.solver import Solver
 
 _ROUNDS = 6
 
@@ -43,7 +46,7 @@ class Standardised:
 
     @cached_property
     def rows(self) -> Observed:
-        return Observed.of(self.design)
+        return self.design.batch.observed
 
     @cached_property
     def columns(self) -> Floats:
@@ -73,26 +76,20 @@ class Standardised:
 
     def mode(self, precision: Floats, at: Scalars, start: Floats) -> tuple[Floats, Floats]:
         """The posterior mode under these prior precisions, and the likelihood's information there."""
-
-        def expand(beta: Floats) -> Expansion:
-            eta = beta @ self.columns + self.offset
-            score, information = self.law.working(self.rows, eta, at)
-            deviance = precision @ beta**2 - 2 * self.law.log_density(self.rows, eta, at).sum()
-            hessian = cross_products(self.columns, information) + np.diag(precision)
-            return float(deviance), self.columns @ score - precision * beta, hessian
-
-        solution = minimise(expand, start, 1e-3)
-        return solution.beta, solution.hessian - np.diag(precision)
+        stop = maximise(_AtScalars(self, at), start, Gram.of(np.diag(precision)), enough=1e-3)
+        return stop.beta + np.nan_to_num(stop.step, posinf=0), stop.expansion.information.corner - np.diag(
+            precision
+        )
 
     def unpenalised_start(self) -> Floats:
         """The fit of the coefficients with flat priors. Unless it is finite, the posterior does not exist."""
         glm, free, start = self.law.glm, self.free, np.zeros(len(self.columns))
         if not free.any():
             return start
-        problem = Problem.of(
-            self.columns[free].T, self.rows.y, glm, glm.link(), self.design.weights, self.offset
+        solver = Solver.of(
+            LocalBlocks.dense(self.columns[free], self.rows.y, self.design.weights, self.offset), glm, False
         )
-        solution = solve(problem, condition(problem.blocks, False))
+        solution = solver.solve()
         if solution.separation:
             scaling = self.prior.scaling
             names = np.array(self.design.encoding.names)[~scaling.constant][free]
@@ -100,8 +97,33 @@ class Standardised:
                 f"The unpenalised coefficients ({listing(names)}) can fit some rows perfectly, so under a flat "
                 "prior they have no posterior. Penalise those terms; counts must not all be 0."
             )
-        start[free] = solution.beta
+        start[free] = solver.basis.to_design @ solution.beta
         return start
+
+
+@dataclass(frozen=True, eq=False)
+class _AtScalars(Objective):
+    """The likelihood of the coefficients, with the family's other parameters held."""
+
+    problem: Standardised
+    at: Scalars
+
+    @cached_property
+    def metric(self) -> Gram:
+        """The columns are standardised."""
+        return Gram.of(np.eye(len(self.problem.columns)) / self.at.get("sigma", 1.0) ** 2)
+
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        problem, law = self.problem, self.problem.law
+        eta = beta @ problem.columns + problem.offset
+        score, information = law.working(problem.rows, eta, self.at)
+        deviance = -2 * float(law.log_density(problem.rows, eta, self.at).sum())
+        return Expansion(
+            deviance,
+            problem.columns @ score,
+            Gram.of(cross_products(problem.columns, information)),
+            float(score @ score),
+        )
 
 
 class Whitening(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Ints
-from understanding.data.absent import is_partitioned, needs_all_rows
 from understanding.data.columns import Column, Factor, holds_dates, missing, read_column
+from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.errors import DataError, counted, nearest
 
 type Data = pd.DataFrame | Dataset
@@ -47,7 +47,7 @@ class Dataset:
     def of(cls, data: Any) -> Dataset:
         if isinstance(data, Dataset):
             return data
-        if is_partitioned(data):
+        if is_dask_frame(data):
             raise needs_all_rows("Anything but fitting, validating or comparing a Regression or a Ridge")
         frame = data.to_pandas() if hasattr(data, "to_pandas") else data
         if not isinstance(frame, pd.DataFrame):

@@ -160,6 +160,17 @@ def packed(work: object) -> bytes:
     return buffer.getvalue()
 
 
+def lazily(frame: Any, work: Callable[[pd.DataFrame], Any]) -> Any:
+    """`work` on each partition of a Dask DataFrame, computed only when it is asked for."""
+    from dask import delayed
+
+    return frame.map_partitions(_unpacked, delayed(packed(work)), meta=work(frame._meta))
+
+
+def _unpacked(frame: pd.DataFrame, work: bytes) -> Any:
+    return pickle.loads(work)(frame)
+
+
 def _compute(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
     from dask import threaded
     from dask.base import get_scheduler

@@ -13,20 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from understanding.data.absent import absent, needs_all_rows
 from understanding.data.columns import Factor
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.data.rows import Rows
+from understanding.design.design import Design
 from understanding.design.groups import label_kinds, require_one_kind
 from understanding.design.learned import learn_terms
-from understanding.design.partitioned import PartitionedDesign
-from understanding.design.response import Response
+from understanding.design.partitioned import PartitionedSource
 from understanding.design.screen import PartitionedData, Screen, Shard, combined
+from understanding.design.specification import Specification
 from understanding.errors import DataError
-from understanding.formula import Encoding, Formula, Predictors, Variable
+from understanding.formula import Encoding, Formula, Variable
 from understanding.formula.evaluation import Evaluator
 from understanding.formula.screening import identifier_error, is_identifier
-from understanding.model import Model
 
 MAX_LEVELS = 5000
 
@@ -107,13 +107,13 @@ def _one_of_each(variable: Variable, factor: Factor) -> list[int]:
     return rows[rows >= 0].tolist()
 
 
-def learn_design(model: Model, data: Any) -> PartitionedDesign:
+def learn_design(model: Specification, data: Any) -> Design:
     """`Model.design`, for a Dask DataFrame or for rows that have already been screened."""
     if not isinstance(data, PartitionedData):
         data = PartitionedData.of(data, {model.label: model})
     for other, design in data.designs:
         if other is model:
-            return replace(design, data=data.having(n=design.n))
+            return replace(design, source=replace(design.source, data=data.having(n=design.n)))
     formula, evaluate = model.parse(data.screen.header), Evaluator(dict(model.functions or {}))
     learn_terms(formula, evaluate, data)
     groups = [name for name in (data.screen.groups, model.grouping) if name is not None]
@@ -140,15 +140,8 @@ def learn_design(model: Model, data: Any) -> PartitionedDesign:
         name: replace(factor, counts=np.array([count.levels[name, level] for level in factor.levels]))
         for name, factor in learnt.encoding.factors.items()
     }
-    learnt.require_room()
-    elsewhere, has_trials = absent(n), response.trials is not None
-    return PartitionedDesign(
-        data.having(n=n),
-        rows,
-        Predictors(
-            replace(learnt.encoding, factors=factors), n, elsewhere, elsewhere if formula.offsets else None
-        ),
-        Response(response.target, elsewhere, elsewhere, elsewhere if has_trials else None),
-        elsewhere if has_trials or model.weights is not None else None,
-        model.weights,
+    encoding, target = replace(learnt.encoding, factors=factors), response.target
+    encoding.layout.require_room(len(exemplars), encoding.layout.is_coded)
+    return Design(
+        encoding, target, rows, PartitionedSource(data.having(n=n), encoding, target, model.weights)
     )

@@ -1,23 +1,56 @@
-"""A formula on its training rows: everything that an estimator starts from."""
+"""A formula on its training rows: a coding that is plain data, and a source of rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
-from understanding.data.columns import as_numbers
+from understanding.arrays import Floats, Ints, add
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import keys_of, mixed
 from understanding.data.rows import Rows
+from understanding.design.batch import Batch
 from understanding.design.response import Response, Target
-from understanding.errors import DataError, OptionError
+from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Predictors
-from understanding.solvers.objective import Block, Blocks, LocalBlocks, add
+from understanding.linalg.blocks import Blocks, LocalBlocks
+from understanding.linalg.matrix import Dense
+
+
+class Source(Protocol):
+    """Where a design's rows are: a `Batch` in memory, the partitions of a Dask DataFrame, or nowhere any more."""
+
+    @property
+    def in_memory(self) -> bool: ...
+
+    def whole(self) -> Batch:
+        """All rows at once, or an error that says why not."""
+
+    def reduce[Part](
+        self, part: Callable[[Batch], Part], combine: Callable[[Part, Part], Part] = add
+    ) -> Part:
+        """Combine, in order, what `part` makes of each run of rows."""
+
+    def blocks(self, folds: Ints | None = None) -> Blocks:
+        """What a solver sums over. `folds` is repeats by the source's own units: rows, or buckets of them."""
+
+    def folds_of(self, folds: Ints, batch: Batch) -> Ints:
+        """Repeats by the rows of one run."""
+
+
+class NoRows:
+    """The source of a fit that has let go of its training rows."""
+
+    in_memory = False
+
+    def whole(self, *_: Any, **__: Any) -> NoReturn:
+        raise DataError("This needs the training rows, and the fit no longer has them. Fit the model again.")
+
+    reduce = blocks = folds_of = whole
 
 
 class Extent(NamedTuple):
@@ -29,7 +62,7 @@ class Extent(NamedTuple):
     total: float
 
     @classmethod
-    def of(cls, rows: Design) -> Extent:
+    def of(cls, rows: Batch) -> Extent:
         return cls(rows.y.min(), rows.y.max(), rows.unit_weights.sum(), float(rows.unit_weights @ rows.y))
 
     def joined(self, other: Extent) -> Extent:
@@ -38,65 +71,103 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`data` holds the complete rows. `weights` include the trials, and are None when there are neither."""
+    """`encoding` and `target` are all that coding new rows takes, and `rows` accounts for the training rows.
 
-    data: Dataset
+    Whatever has a value for each row asks the `source` for all of them at once. Code that can do with sums uses
+    `reduce` or `blocks`, and so serves partitions too.
+    """
+
+    encoding: Encoding
+    target: Target
     rows: Rows
-    predictors: Predictors
-    response: Response
-    weights: Floats | None
+    source: Source
 
-    in_memory: ClassVar[bool] = True
+    @classmethod
+    def of(cls, batch: Batch, rows: Rows) -> Design:
+        return cls(batch.predictors.encoding, batch.response.target, rows, batch)
+
+    def having(self, **changes: Any) -> Design:
+        """The design with other `data`, `predictors`, `response` or `weights` for the same rows."""
+        return Design.of(replace(self.batch, **changes), self.rows)
+
+    def without_rows(self) -> Design:
+        return Design(self.encoding, self.target, replace(self.rows, _kept=None), NoRows())
 
     @property
     def n(self) -> int:
-        return len(self.data)
-
-    @property
-    def encoding(self) -> Encoding:
-        return self.predictors.encoding
+        return self.source.n if isinstance(self.source, Batch) else self.rows.usable
 
     @property
     def formula(self) -> Formula:
         return self.encoding.formula
 
     @property
-    def target(self) -> Target:
-        return self.response.target
-
-    @property
-    def y(self) -> Floats:
-        return self.response.y
-
-    @property
-    def offset(self) -> Floats | None:
-        return self.predictors.offset
-
-    @property
-    def unit_weights(self) -> Floats:
-        """The weights, or ones."""
-        return np.ones(self.n) if self.weights is None else self.weights
+    def resampled(self) -> bool:
+        """Whether resampling chose the rows, so that no reader will see this fit."""
+        return self.source.data.resampled if isinstance(self.source, Batch) else self.encoding.resampled
 
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.rows.notes, *self.encoding.notes, *self.target.notes)
 
+    @property
+    def in_memory(self) -> bool:
+        return self.source.in_memory
+
+    @property
+    def has_rows(self) -> bool:
+        return not isinstance(self.source, NoRows)
+
+    @property
+    def batch(self) -> Batch:
+        return self.source.whole()
+
+    @property
+    def data(self) -> Dataset:
+        return self.batch.data
+
+    @property
+    def predictors(self) -> Predictors:
+        return self.batch.predictors
+
+    @property
+    def response(self) -> Response:
+        return self.batch.response
+
+    @property
+    def y(self) -> Floats:
+        return self.batch.y
+
+    @property
+    def offset(self) -> Floats | None:
+        return self.batch.offset
+
+    @property
+    def weights(self) -> Floats | None:
+        return self.batch.weights
+
+    @property
+    def unit_weights(self) -> Floats:
+        return self.batch.unit_weights
+
     def matrix(self) -> Floats:
-        """A new design matrix, which the caller may change. The intercept, if any, is its first column."""
+        """A new array with every entry, which the caller may change. The intercept, if any, is its first column."""
         return self.predictors.matrix()
 
-    def block(self, folds: Ints | None = None) -> Block:
-        return Block(self.matrix().T, self.y, self.weights, self.offset, folds)
-
     def blocks(self, folds: Ints | None = None) -> Blocks:
-        """What a solver sums over."""
-        return LocalBlocks.of(self.block(folds))
+        return self.source.blocks(folds)
+
+    def null_blocks(self) -> Blocks:
+        """The blocks of the model with no terms, which cost none of the terms' columns."""
+        width = int(self.formula.intercept)
+        if isinstance(batch := self.source, Batch):
+            return LocalBlocks.dense(np.ones((width, batch.n)), batch.y, batch.weights, batch.offset)
+        return self.blocks().map(lambda block: replace(block, matrix=Dense(np.ones((width, len(block.y))))))
 
     def reduce[Part](
-        self, part: Callable[[Design], Part], combine: Callable[[Part, Part], Part] = add
+        self, part: Callable[[Batch], Part], combine: Callable[[Part, Part], Part] = add
     ) -> Part:
-        """Combine what `part` makes of the design on each run of rows. In memory, all rows are one run."""
-        return part(self)
+        return self.source.reduce(part, combine)
 
     @cached_property
     def extent(self) -> Extent:
@@ -108,10 +179,10 @@ class Design:
         least = self.reduce(lambda rows: rows.response.observed.min(), min)
         return int(self.reduce(lambda rows: (rows.response.observed == least).sum()))
 
-    def shares(self, other: Design, values: Callable[[Design], Floats]) -> bool:
+    def shares(self, other: Design, values: Callable[[Batch], Floats]) -> bool:
         """Whether two designs have the same `values` for their rows. Partitions are compared by a sum of hashes."""
         if self.in_memory and other.in_memory:
-            return np.array_equal(values(self), values(other))
+            return np.array_equal(values(self.batch), values(other.batch))
         first, second = (
             design.reduce(lambda rows: int(mixed(keys_of(values(rows))).sum())) for design in (self, other)
         )
@@ -121,28 +192,10 @@ class Design:
         """What `Transform.restore` needs of the residuals on the formula's scale."""
         return self.smear_of(lambda _: residuals)
 
-    def smear_of(self, residuals: Callable[[Design], Floats]) -> Floats:
+    def smear_of(self, residuals: Callable[[Batch], Floats]) -> Floats:
         if (transform := self.target.transform) is None:
             return np.empty(0)
         sums, weight = self.reduce(
             lambda rows: (transform.smear_terms(residuals(rows)) @ rows.unit_weights, rows.unit_weights.sum())
         )
         return sums / weight
-
-
-def require_column_name(setting: str, name: object) -> None:
-    if name is not None and not isinstance(name, str | int):
-        raise OptionError(
-            f"{setting}= takes a column's name, not a {type(name).__name__}. Add it to the data first."
-        )
-
-
-def read_weights(data: Dataset, name: str | None) -> Floats | None:
-    if name is None:
-        return None
-    weights = as_numbers(data[name], f"The weights column {name!r}")
-    if (faulty := (weights < 0) | np.isinf(weights)).any():
-        raise DataError(
-            f"Weights must be finite and not negative, but {name!r} is {weights[faulty][0]:g} at {data.locate(faulty)}."
-        )
-    return weights

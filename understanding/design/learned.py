@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.data.absent import needs_all_rows
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.design.screen import PartitionedData
 from understanding.formula import Formula, Variable

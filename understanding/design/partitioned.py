@@ -1,84 +1,90 @@
-"""A design whose rows stay in their partitions. Its matrix is built afresh, a run at a time, in each pass."""
+"""Partitions as a source of rows. The design matrix is built afresh, a run at a time, in each pass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar
+from typing import NoReturn
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Ints, add
 from understanding.cores import RUN, runs
-from understanding.data.absent import absent, needs_all_rows
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
-from understanding.design.design import Design, read_weights
-from understanding.solvers.objective import Block, add
-
-if TYPE_CHECKING:
-    from understanding.design.screen import PartitionedData
+from understanding.design.batch import Batch, read_weights
+from understanding.design.response import Target
+from understanding.design.screen import PartitionedData
+from understanding.formula import Encoding
+from understanding.linalg.blocks import SAMPLE_STEP, Block
 
 _MATRIX_CELLS = 2_000_000
-_SAMPLE_STEP = 10
 
 
 @dataclass(frozen=True, eq=False)
-class PartitionedDesign(Design):
-    """The coding, counts and notes are those of all rows. Each array with a value for every row is `Absent`."""
+class PartitionedSource:
+    """The usable rows of `data`, under a coding that was agreed across all of them."""
 
-    data: PartitionedData  # type: ignore[assignment]
-    weights_column: str | None
+    data: PartitionedData
+    encoding: Encoding
+    target: Target
+    weights: str | None
 
-    in_memory: ClassVar[bool] = False
+    in_memory = False
 
-    @property
-    def unit_weights(self) -> Floats:
-        return absent(self.n)
-
-    def matrix(self) -> Floats:
+    def whole(self) -> NoReturn:
         raise needs_all_rows("This")
 
-    def on(self, data: Dataset) -> Design:
-        """An ordinary design on some usable rows, under the coding of all."""
-        weights = read_weights(data, self.weights_column)
-        response = self.target.read(data, weights)
-        return Design(data, self.rows, self.encoding.apply(data), response, response.weighted(weights))
+    def batches(self, data: Dataset) -> list[Batch]:
+        """Runs of some usable rows that are short enough for their matrices to be small."""
+        layout = self.encoding.layout
+        length = len(data) if layout.is_coded else max(RUN // 4, _MATRIX_CELLS // max(layout.width, 1))
+        pieces = runs(len(data), length)
+        return [
+            self._on(data if len(pieces) == 1 else data.take(np.arange(len(data))[rows])) for rows in pieces
+        ]
 
-    def pieces(self, data: Dataset) -> list[Design]:
-        """Designs on runs of the rows that are short enough for their matrices to be small."""
-        length = max(RUN // 4, _MATRIX_CELLS // max(self.encoding.width, 1))
-        if len(data) <= length:
-            return [self.on(data)]
-        return [self.on(data.take(np.arange(rows.start, rows.stop))) for rows in runs(len(data), length)]
+    def _on(self, data: Dataset) -> Batch:
+        weights = read_weights(data, self.weights)
+        response = self.target.read(data, weights)
+        return Batch(data, self.encoding.apply(data), response, response.weighted(weights))
 
     def reduce[Part](
-        self, part: Callable[[Design], Part], combine: Callable[[Part, Part], Part] = add, step: int = 1
+        self, part: Callable[[Batch], Part], combine: Callable[[Part, Part], Part] = add, step: int = 1
     ) -> Part:
-        return self.data.reduce(lambda data: reduce(combine, map(part, self.pieces(data))), combine, step)
+        return self.data.reduce(lambda data: reduce(combine, map(part, self.batches(data))), combine, step)
 
     def blocks(self, folds: Ints | None = None) -> PartitionedBlocks:
-        """`folds` is repeats by buckets."""
         return PartitionedBlocks(self, folds)
+
+    def folds_of(self, folds: Ints, batch: Batch) -> Ints:
+        return folds[:, batch.data.units]
 
 
 @dataclass(frozen=True, eq=False)
 class PartitionedBlocks:
     """`changes` are applied to each block as it is built, so no changed copy is ever stored."""
 
-    design: PartitionedDesign
+    source: PartitionedSource
     folds: Ints | None
     changes: tuple[Callable[[Block], Block], ...] = ()
     step: int = 1
 
+    @property
+    def n(self) -> int:
+        return self.source.data.n // self.step
+
     def reduce[Part](
         self, part: Callable[[Block], Part], combine: Callable[[Part, Part], Part] = add
     ) -> Part:
-        def of_piece(piece: Design) -> Part:
-            whole = piece.block(None if self.folds is None else self.folds[:, piece.data.units])
-            return reduce(combine, (part(self._changed(whole.take(rows))) for rows in runs(piece.n)))
+        def of_batch(batch: Batch) -> Part:
+            blocks = batch.blocks(
+                None if self.folds is None else self.source.folds_of(self.folds, batch)
+            ).blocks
+            return reduce(combine, (part(self._changed(block)) for block in blocks))
 
-        return self.design.reduce(of_piece, combine, self.step)
+        return self.source.reduce(of_batch, combine, self.step)
 
     def _changed(self, block: Block) -> Block:
         for change in self.changes:
@@ -90,6 +96,6 @@ class PartitionedBlocks:
 
     def sample(self) -> PartitionedBlocks | None:
         """Every tenth partition: a tenth of the rows of each would still cost reading them all."""
-        step = self.step * _SAMPLE_STEP
-        is_worthwhile = self.design.data.source.count >= step and self.design.n >= RUN * step
+        step = self.step * SAMPLE_STEP
+        is_worthwhile = self.source.data.source.count >= step and self.source.data.n >= RUN * step
         return replace(self, step=step) if is_worthwhile else None

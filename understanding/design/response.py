@@ -11,7 +11,8 @@ import numpy as np
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
-from understanding.distributions.families import FAMILIES, Family, Outcome, find_family
+from understanding.distributions.families import FAMILIES, find_family
+from understanding.distributions.likelihood import Likelihood, Outcome
 from understanding.errors import DataError, FormulaError, OptionError, listing, nearest
 from understanding.formula import Formula, Functions, Variable
 from understanding.formula.evaluation import Evaluator
@@ -28,8 +29,7 @@ class Target:
 
     formula: Formula
     evaluate: Evaluator
-    family: Family
-    classes: tuple[Hashable, ...] = ()
+    family: Likelihood
     transform: Transform | None = None
 
     @property
@@ -38,6 +38,10 @@ class Target:
         response = self.formula.response
         is_one_column = self.transform is not None or isinstance(response.node, Name)
         return response.columns[0] if is_one_column else response.name
+
+    @property
+    def classes(self) -> tuple[Hashable, ...]:
+        return self.family.classes
 
     @property
     def outcome(self) -> Outcome:
@@ -93,7 +97,7 @@ class Target:
         if faulty.any():
             raise DataError(
                 f"A {self.family.name} response must be {self.family.support}, but {name} is {y[faulty][0]:g} at "
-                f"{data.locate(faulty)}. {_WAY_OUT.get(self.family.name, 'Correct those rows, or change the family.')}"
+                f"{data.locate(faulty)}. {self.family.way_out}"
             )
         return Response(self, y, as_numbers(data[self.name], self.name) if self.transform else y)
 
@@ -108,16 +112,6 @@ class Target:
                 )
         y = successes / (successes + failures)
         return Response(self, y, y, successes + failures)
-
-
-_WAY_OUT = {
-    "binomial": "For two other values, name the event with event=; for counts, write 'successes + failures ~'; "
-    "for proportions, give the trials as weights= or use family='quasibinomial'.",
-    **dict.fromkeys(
-        ("poisson", "negative_binomial"),
-        "For a rate, model the count with offset(log(exposure)); otherwise try 'quasipoisson' or 'gamma'.",
-    ),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +145,7 @@ def learn_response(
     event: Hashable | None = None,
     weights: Floats | None = None,
     functions: Functions | None = None,
+    link: str | None = None,
 ) -> Response:
     """Code the response of complete rows. Left open, the family follows from its values."""
     evaluate = Evaluator(dict(functions or {}))
@@ -162,14 +157,15 @@ def learn_response(
                 f"'{name} ~' means successes + failures, which needs the binomial family and takes no event=. "
                 f"For a sum, write I({name})."
             )
-        return Target(formula, evaluate, chosen).read(data)
+        return Target(formula, evaluate, chosen.using(link)).read(data)
     value = evaluate(formula.response, data)
     if not isinstance(value, Factor) and value.ndim != 1:
         raise FormulaError(f"The response {name} has several columns; model one at a time.")
     if isinstance(value, Factor):
         refuse_numbers_as_text(name, value)
     chosen = find_family(family or _natural_family(value, event))
-    target = Target(formula, evaluate, chosen, _classes(name, value, chosen, event, data))
+    classes = _classes(name, value, chosen, event, data)
+    target = Target(formula, evaluate, (replace(chosen, classes=classes) if classes else chosen).using(link))
     if not chosen.discrete and not isinstance(value, Factor):
         target = replace(target, transform=_transform(target, data))
     return target._read(value, data, weights)
@@ -202,7 +198,7 @@ def _natural_family(value: Column, event: Hashable | None) -> str:
 
 
 def _classes(
-    name: str, value: Column, family: Family, event: Hashable | None, data: Dataset
+    name: str, value: Column, family: Likelihood, event: Hashable | None, data: Dataset
 ) -> tuple[Hashable, ...]:
     if family.outcome != "event" and event is not None and not (family.outcome == "number" and event == 1):
         raise OptionError(

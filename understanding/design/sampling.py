@@ -1,7 +1,5 @@
 """Some of a fit's rows, for work that need not visit a million of them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from understanding.arrays import Ints
@@ -14,8 +12,4 @@ def sample_rows(n: int, most: int) -> Ints | None:
 
 
 def predictors_on(predictors: Predictors, rows: Ints | None) -> Predictors:
-    if rows is None:
-        return predictors
-    values = {name: value[rows] for name, value in predictors.values.items()}
-    offset = None if predictors.offset is None else predictors.offset[rows]
-    return replace(predictors, n=len(rows), values=values, offset=offset)
+    return predictors if rows is None else predictors.take(rows)

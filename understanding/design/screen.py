@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Bools
+from understanding.arrays import Bools, add
 from understanding.cores import RUN, runs
-from understanding.data.absent import Absent, needs_all_rows
+from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import buckets_of
 from understanding.data.partitions import Partition, Partitions
+from understanding.design.batch import unusable_rows
+from understanding.design.specification import Specification
 from understanding.errors import FitError, naming
-from understanding.model import Model, unusable_rows
-from understanding.solvers.objective import add
 
 # A partition is converted this many rows at a time.
 SHARD = 4 * RUN
@@ -40,7 +40,7 @@ class Screen:
     """
 
     header: Dataset
-    models: Mapping[str, Model]
+    models: Mapping[str, Specification]
     weights: str | None = None
     groups: str | None = None
     seed: int | None = None
@@ -89,23 +89,24 @@ class Screen:
 
 
 @dataclass(frozen=True, eq=False)
-class PartitionedData(Absent):
+class PartitionedData:
     """What a model is fitted on in place of a `Dataset`. `n` is 0 until a design has counted the rows.
 
     `kept` marks the buckets of a fold's training rows. `designs` holds those already learnt on these rows.
     """
 
+    n: int
     source: Partitions
     screen: Screen
     kept: Bools | None = None
     resampled: bool = False
-    designs: list[tuple[Model, Any]] = field(default_factory=list)
+    designs: list[tuple[Specification, Any]] = field(default_factory=list)
 
     @classmethod
     def of(
         cls,
         frame: Any,
-        models: Mapping[str, Model],
+        models: Mapping[str, Specification],
         weights: str | None = None,
         groups: str | None = None,
         seed: int | None = None,
@@ -118,6 +119,12 @@ class PartitionedData(Absent):
                 with screen.naming(name):
                     raise needs_all_rows(obstacle)
         return cls(0, Partitions(frame, screen.columns()), screen)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def to_pandas(self) -> NoReturn:
+        raise needs_all_rows("This")
 
     def having(self, **changes: Any) -> PartitionedData:
         return replace(self, **changes)
@@ -146,6 +153,10 @@ class PartitionedData(Absent):
         if found is None:
             raise FitError("No usable rows are left to fit.")
         return found
+
+
+def is_partitioned(data: object) -> bool:
+    return isinstance(data, PartitionedData) or is_dask_frame(data)
 
 
 def combined[Part](combine: Callable[[Part, Part], Part], parts: Iterator[Part]) -> Part | None:

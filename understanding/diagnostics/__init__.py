@@ -12,12 +12,12 @@ from understanding.diagnostics.single_rows import influence
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from understanding.fits import ParametricFit
+    from understanding.inference.estimates import EstimatedFit
 
 __all__ = ["Check", "Checks", "checks", "findings", "influence", "plot", "vif"]
 
 
-def plot(fit: ParametricFit, *, seed: int = 0) -> Figure:
+def plot(fit: EstimatedFit, *, seed: int = 0) -> Figure:
     """The diagnostic panels. matplotlib loads only here."""
     from understanding.diagnostics.figures import panels
 

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 import numpy as np
 
 from understanding.arrays import Floats, Ints
 from understanding.diagnostics.mean import PATTERN_MATTERS
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable
-from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.families import BINOMIAL
 from understanding.distributions.tails import Test
-from understanding.linalg.conditioning import condition
-from understanding.solvers.objective import Block, LocalBlocks, Problem
-from understanding.solvers.solver import solve
+from understanding.linalg.blocks import LocalBlocks, gathered
+from understanding.solvers.solver import Solver
 
 _FEWEST_DISTINCT = 20
 _LEAST_EXPECTED = 0.3
@@ -75,10 +72,10 @@ def proportional_odds(residuals: Residuals) -> Check:
     The size is the root mean square spread of their linear predictors about the common one.
     """
     residuals.require_independent()
-    family, link = cast(GlmFamily, FAMILIES["binomial"]), residuals.fit.fitted_link
+    family, link = BINOMIAL.using(residuals.fit.link.name), residuals.fit.link
     weights, offset, cuts = residuals.weights, residuals.predictors.offset, residuals.mean.shape[1] - 1
     basis = residuals.conditioned(weights, constant=True)
-    columns = np.concatenate(basis.blocks.reduce(lambda block: [block.columns]), axis=1)
+    columns = gathered(basis.blocks, lambda block: block.matrix.columns())
     width = len(columns) - 1
     if not width or cuts < 2:
         raise NotApplicable("needs a predictor and at least three classes")
@@ -86,14 +83,16 @@ def proportional_odds(residuals: Residuals) -> Check:
         raise NotApplicable(f"the binary fits would have more than {_MOST_SLOPES:,} slopes")
     slopes, levers, above = [], [], []
     for cut in range(cuts):
-        blocks = LocalBlocks.of(Block(columns, (residuals.y > cut).astype(float), weights, offset))
-        problem, own = Problem(blocks, family, link), condition(blocks, True)
-        solution = solve(problem, own)
+        solver = Solver.of(
+            LocalBlocks.dense(columns, (residuals.y > cut).astype(float), weights, offset), family, False
+        )
+        own, solution = solver.basis, solver.solve()
         if solution.separation or not solution.converged:
             raise NotApplicable("a binary fit at one of the thresholds has no finite estimate")
-        eta, root = problem.on(own.blocks).eta(solution.beta), own.to_design @ solution.inverse_root()
+        coefficients, root = own.to_design @ solution.beta, solution.root.of(own.to_design).dense
+        eta = coefficients @ columns + (0.0 if offset is None else offset)
         above.append(link.inverse(eta))
-        slopes.append((own.to_design @ solution.beta)[1:])
+        slopes.append(coefficients[1:])
         gain = link.slope(eta) / np.maximum(above[-1] * link.complement(eta), 1e-300)
         levers.append((root @ root.T)[1:] @ columns * gain)
     covariance = np.block(

@@ -12,14 +12,13 @@ from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable, measured
 from understanding.display.noted import with_notes
 from understanding.errors import OptionError, counted, listing
-from understanding.fits import ParametricFit
 from understanding.formula import Formula
-from understanding.inference.maximum import LikelihoodFit
+from understanding.inference.estimates import EstimatedFit
 
 _VIF_MATTERS = 10
 
 
-def vif(fit: ParametricFit) -> pd.DataFrame:
+def vif(fit: EstimatedFit) -> pd.DataFrame:
     """Fox and Monette's `gvif` for each term (the VIF when `df` is 1), and `gvif_adj` = gvif^(1 / (2 df)).
 
     They describe the design under the fit's working weights, with an intercept, and without aliased columns.
@@ -92,11 +91,12 @@ def _inflation(residuals: Residuals, sets: Mapping[str, Sequence[str]]) -> pd.Da
     # Both factors are triangular with the intercept first, so what follows it describes the centred columns.
     inverse = (basis.to_design @ basis.whitener.T)[kept, 1:]
     fit = residuals.fit
-    if isinstance(fit, LikelihoodFit) and fit.target.family.name == "ordinal" and not fit.problems:
+    if fit.family.name == "ordinal" and (root := fit.unscaled_root) is not None and not fit.problems:
         # It has no working weights, so the slopes' covariance stands in, as in car.
-        slopes = (fit.columns > 0) & ~fit.aliased[fit.columns]
+        columns = fit.family.columns(design.encoding.width)
+        slopes = (columns > 0) & ~fit.null.aliased[columns]
         if slopes.sum() == len(kept):
-            inverse = np.linalg.qr(fit.unscaled_root[slopes].T, "r").T
+            inverse = np.linalg.qr(root.toarray()[slopes].T, "r").T
     inverse /= np.linalg.norm(inverse, axis=1, keepdims=True)
     direct = np.linalg.inv(inverse).T
     rows, positions = {}, np.arange(design.encoding.width) + added

@@ -60,7 +60,7 @@ def overdispersion(residuals: Residuals) -> Check:
 
 def is_overdispersed(residuals: Residuals) -> bool:
     """Whether the family's fixed variance is too small for other checks to rely on."""
-    if residuals.family.estimates_dispersion or residuals.family.name == "negative_binomial":
+    if residuals.family.estimates_dispersion or residuals.family.shapes:
         return False
     try:
         return overdispersion(residuals).grade not in ("ok", "negligible")
@@ -98,19 +98,19 @@ def excess_zeros(residuals: Residuals) -> Check:
 def _explained_by_shape(residuals: Residuals, chance: Floats) -> float:
     """What estimating a negative binomial's theta takes from the variance of the number of zeros."""
     family, mean = residuals.family, residuals.mean
-    if (extra := float(family.variance(np.ones(1))[0]) - 1) < 1e-4:
+    if not family.shapes or (extra := float(family.variance(np.ones(1))[0]) - 1) < 1e-4:
         return 0.0
     theta = 1 / extra
 
-    def score(y: Floats | float, mu: Floats) -> Floats:
-        return special.psi(theta + y) - special.psi(theta) - np.log1p(mu / theta) + (mu - y) / (theta + mu)
+    def score(y: Floats, mu: Floats) -> Floats:
+        return family.released().using("identity").score(y, [np.log([theta]), mu])[0]
 
     grid = np.geomspace(max(mean.min(), 1e-8), mean.max() * 1.001, 100)[:, None]
     edges = np.unique(np.floor(np.geomspace(1, 50 + mean.max() * (3 + 30 * extra), 800))) - 1
     shares = np.diff(family.cdf(edges, grid, np.ones(1)), prepend=0)
     middles = (edges + np.append(-1, edges[:-1]) + 1) / 2
-    information = np.interp(mean, grid[:, 0], np.sum(shares * score(middles, grid) ** 2, axis=1))
-    return float((chance @ score(0.0, mean)) ** 2 / information.sum())
+    information = np.interp(mean, grid[:, 0], np.sum(shares * score(middles[None], grid) ** 2, axis=1))
+    return float((chance @ score(np.zeros(len(mean)), mean)) ** 2 / information.sum())
 
 
 def _variance(residuals: Residuals) -> Floats:

@@ -15,14 +15,15 @@ from understanding.diagnostics.classes import by_class, quantile_groups
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import NotApplicable
 from understanding.diagnostics.single_rows import cooks_distances, require_residuals
+from understanding.display.captions import with_problems
 from understanding.display.theme import GREY, INK, PALETTE, literal, new_figure, scatter
 from understanding.errors import require_whole
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 _QQ_POINTS = 400
 
 
-def panels(fit: ParametricFit, seed: int) -> Figure:
+def panels(fit: EstimatedFit, seed: int) -> Figure:
     require_whole("seed", seed, 0)
     residuals = Residuals(fit, seed=seed)
     drawers: list[Callable[[Axes, Residuals], None]] = [_calibration, _quantiles]
@@ -36,26 +37,19 @@ def panels(fit: ParametricFit, seed: int) -> Figure:
     figure, axes = new_figure(*shape, height=5.8 if len(drawers) == 4 else 3.2)
     for draw, ax in zip(drawers, axes.flat, strict=True):
         draw(ax, residuals)
-    return with_problems(figure, fit)
-
-
-def with_problems(figure: Figure, fit: ParametricFit) -> Figure:
-    """The figure, headed by whatever must stand beside the fit's numbers."""
-    if kinds := "; ".join(problem.partition(":")[0].partition(",")[0] for problem in fit.problems):
-        figure.suptitle(literal(kinds), color=PALETTE[1], fontsize=10, wrap=True)
-    return figure
+    return with_problems(figure, fit.problems)
 
 
 def _shown(residuals: Residuals) -> tuple[Floats, str]:
     """The residuals that would be normal under the model, as far as the family has any."""
-    family = residuals.fit.fitted_family
+    family = residuals.fit.family
     if family.outcome == "classes":
         return residuals.quantile, "Quantile residual"
     if not residuals.has_variance:
         return residuals.y - residuals.mean, "Residual"
     if family.name == "gaussian":
         return residuals.pearson, "Residual" if residuals.fit.design.weights is None else "Weighted residual"
-    if family.quasi or getattr(residuals.fit, "is_exact", False) or residuals.has_weighted_counts:
+    if family.quasi or residuals.fit.is_exact or residuals.has_weighted_counts:
         return np.copysign(np.sqrt(residuals.unit_deviance), residuals.pearson), "Deviance residual"
     return residuals.quantile, "Quantile residual"
 
@@ -63,7 +57,7 @@ def _shown(residuals: Residuals) -> tuple[Floats, str]:
 def _with_trend(ax: Axes, residuals: Residuals, values: Floats) -> None:
     """Points against the fitted values, with their mean in groups of equal size."""
     fitted = residuals.mean
-    if residuals.fit.fitted_link.name == "log" and fitted.max() > 30 * fitted.min() > 1e-6:
+    if residuals.fit.link.name == "log" and fitted.max() > 30 * fitted.min() > 1e-6:
         ax.set_xscale("log")
     scatter(ax, fitted, values)
     groups = quantile_groups(fitted, int(np.clip(np.sqrt(residuals.n) / 1.5, 2, 30)))

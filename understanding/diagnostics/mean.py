@@ -132,7 +132,7 @@ def _pattern(residuals: Residuals, explained: float, df: int) -> Check:
     excess = max(explained - df * noise, 0)
     sizes = {"residual SD": np.sqrt(excess / total)}
     # A rare event's residuals are nearly all noise, beside which any pattern looks small.
-    if residuals.family.discrete and (link := residuals.fit.fitted_link).unitless:
+    if residuals.family.discrete and (link := residuals.fit.link).unitless:
         sizes[f"{link.name} units"] = np.sqrt(excess / residuals.information.sum())
     measure = max(sizes, key=sizes.__getitem__)
     return Check(test.statistic, df, test.p_value, float(sizes[measure]), measure)

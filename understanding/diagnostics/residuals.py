@@ -14,11 +14,13 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor
 from understanding.design.sampling import predictors_on, sample_rows
 from understanding.diagnostics.results import NotApplicable
-from understanding.distributions.families import GlmFamily
-from understanding.fits import ParametricFit
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.predictive import Predictive
 from understanding.formula import Predictors
+from understanding.inference.estimates import EstimatedFit
+from understanding.linalg.blocks import Block, LocalBlocks, gathered
 from understanding.linalg.conditioning import Basis, condition
-from understanding.solvers.objective import Block, LocalBlocks
+from understanding.linalg.root import Root
 
 # So many rows show any departure that is large enough to matter.
 SAMPLE = 20_000
@@ -29,7 +31,7 @@ _TAIL = 1e-15
 class Residuals:
     """`rows` are positions among the training rows; None means all of them."""
 
-    fit: ParametricFit
+    fit: EstimatedFit
     rows: Ints | None = None
     seed: int = 0
 
@@ -66,11 +68,11 @@ class Residuals:
     @property
     def has_variance(self) -> bool:
         """Whether the family gives each row's variance from its mean."""
-        return isinstance(self.fit.fitted_family, GlmFamily)
+        return isinstance(self.fit.family, GlmFamily) and not self.fit.family.needs_sampler
 
     @property
     def family(self) -> GlmFamily:
-        if not isinstance(family := self.fit.fitted_family, GlmFamily):
+        if not isinstance(family := self.fit.family, GlmFamily) or not self.has_variance:
             raise NotApplicable(f"not defined for this {family.name} fit")
         return family
 
@@ -81,17 +83,14 @@ class Residuals:
 
     @cached_property
     def eta(self) -> Floats:
-        if (known := getattr(self.fit, "eta", None)) is not None:
-            return self.on_rows(known)
-        bounded = self.family.outcome == "event"
-        return self.fit.fitted_link.forward(np.clip(self.mean, _TAIL, 1 - _TAIL) if bounded else self.mean)
+        return self.on_rows(self.fit.eta)
 
     @cached_property
     def information(self) -> Floats:
         """The working weights; or the rows' own, for a family that has none."""
         if not self.has_variance:
             return self.weights
-        return self.weights * self.family.information(self.fit.fitted_link, self.eta)
+        return self.weights * self.family.information_at(self.eta)
 
     @cached_property
     def pearson(self) -> Floats:
@@ -105,19 +104,17 @@ class Residuals:
         That part is nothing at the maximum likelihood. Removing it keeps tests valid for a penalised fit, and
         on a sample of the rows.
         """
-        signed = self.pearson * np.copysign(1, self.fit.fitted_link.slope(self.eta))
+        signed = self.pearson * np.copysign(1, self.fit.link.slope(self.eta))
         return self.unexplained(signed)
 
     @cached_property
     def unit_deviance(self) -> Floats:
-        return np.maximum(self.weights * self.family.deviance_at(self.fit.fitted_link, self.y, self.eta), 0)
+        return np.maximum(self.weights * self.family.deviance_at(self.y, self.eta), 0)
 
     @cached_property
     def rank(self) -> float:
         """The (effective) number of parameters in the mean."""
-        if hasattr(self.fit, "df_residual"):
-            return float(self.fit.n - self.fit.df_residual)
-        return getattr(self.fit, "rank", None) or self.basis.rank
+        return self.fit.rank
 
     @property
     def df_residual(self) -> float:
@@ -144,7 +141,7 @@ class Residuals:
             columns = np.vstack([np.ones(self.n), columns])
         if not len(columns):
             raise NotApplicable("the formula has no coefficients")
-        return condition(LocalBlocks.of(Block(columns, self.y, weights)), intercept or constant)
+        return condition(LocalBlocks.dense(columns, self.y, weights), intercept or constant)
 
     @cached_property
     def basis(self) -> Basis:
@@ -162,18 +159,17 @@ class Residuals:
     def leverage(self) -> Floats:
         """The hat values, with the penalty where the fit has one."""
         if not self.has_variance:
-            raise NotApplicable(f"a {self.fit.fitted_family.name} fit has no single residual for each row")
+            raise NotApplicable(f"a {self.fit.family.name} fit has no single residual for each row")
         self._require_tall()
-        if (root := getattr(self.fit, "unscaled_root", None)) is not None:
+        if (root := self.fit.unscaled_root) is not None:
             return np.minimum(self._precision_shares(root), 1)
         # A posterior's covariance gives them up to a factor, which their known sum settles.
-        root = self.fit.covariance_root[: self.fit.design.encoding.width]
+        root = Root(self.fit.covariance_root[: self.fit.design.encoding.width])
         average = Residuals(self.fit, sample_rows(self.fit.n, SAMPLE))._precision_shares(root).mean()
         return np.minimum(self._precision_shares(root) * (self.rank / self.fit.n / average), 1)
 
-    def _precision_shares(self, root: Floats) -> Floats:
-        spread = self.predictors.matrix() @ root
-        return self.information * np.einsum("ij,ij->i", spread, spread)
+    def _precision_shares(self, root: Root) -> Floats:
+        return self.information * self.predictors.compact().variances(root)
 
     @cached_property
     def standardised(self) -> Floats:
@@ -185,16 +181,16 @@ class Residuals:
     def quantile(self) -> Floats:
         """Dunn and Smyth's residuals, standard normal under the model. Those of a discrete family are random."""
         uniform = np.random.default_rng(self.seed).random(self.n)
-        if self.fit.target.outcome == "classes":
-            at = np.arange(self.n), self.y.astype(int)
-            below = self.mean.cumsum(axis=1)[at] - uniform * self.mean[at]
-        else:
-            family = self.family
-            size = self.weights if self.trials is None else self.trials
-            below = family.cdf(self.y, self.mean, self.dispersion / size)
-            if family.discrete:
-                previous = self.y - (1 / size if family.outcome == "event" else 1)
-                below += uniform * (family.cdf(previous, self.mean, 1 / size) - below)
+        is_classes, size = (
+            self.fit.target.outcome == "classes",
+            self.weights if self.trials is None else self.trials,
+        )
+        family = self.fit.family if is_classes else self.family
+        is_count = is_classes or (family.discrete and self.trials is None)
+        predictive = Predictive.at(family, self.mean, 1.0 if is_count else self.dispersion / size)
+        below = predictive.cdf(self.y)
+        if family.discrete:
+            below += uniform * (predictive.below(self.y) - below)
         return ndtri(np.clip(below, _TAIL, 1 - _TAIL))
 
     @cached_property
@@ -230,7 +226,7 @@ class Residuals:
         """Each row's independent unit, if the fit's errors are robust: its group, or else the row itself."""
         if (groups := self.fit.model.grouping) is not None:
             return codes_of(self.column(groups))
-        return np.arange(self.n) if getattr(self.fit.model, "covariance", None) else None
+        return np.arange(self.n) if self.fit.robust else None
 
     def require_independent(self) -> None:
         if (groups := self.fit.model.grouping) is not None:
@@ -242,7 +238,7 @@ def codes_of(column: Column) -> Ints:
 
 
 def orthonormal(basis: Basis) -> Floats:
-    def whiten(block: Block) -> list[Floats]:
-        return [basis.whitener @ block.columns * np.sqrt(block.unit_weights)]
+    def whiten(block: Block) -> Floats:
+        return basis.whitener @ block.matrix.columns() * np.sqrt(block.unit_weights)
 
-    return np.concatenate(basis.blocks.reduce(whiten), axis=1)
+    return gathered(basis.blocks, whiten)

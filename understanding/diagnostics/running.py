@@ -15,7 +15,7 @@ from understanding.diagnostics import classes, collinearity, counts, mean, scatt
 from understanding.diagnostics.residuals import SAMPLE, Residuals
 from understanding.diagnostics.results import Check, Checks, NotApplicable
 from understanding.errors import DataError, require_whole
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 type Checker = Callable[[Residuals], Check]
 
@@ -34,7 +34,7 @@ _PRINTED = (
 )
 
 
-def checks(fit: ParametricFit, *, order: str | None = None, seed: int = 0) -> Checks:
+def checks(fit: EstimatedFit, *, order: str | None = None, seed: int = 0) -> Checks:
     """Every check that suits the fit. `order` names the column that orders the rows in time."""
     require_whole("seed", seed, 0)
     residuals, times = Residuals(fit, seed=seed), _read_order(fit, order)
@@ -55,7 +55,7 @@ def checks(fit: ParametricFit, *, order: str | None = None, seed: int = 0) -> Ch
     return Checks.collect(rows, left_out, f"Checks of {fit.model.label}", notes)
 
 
-def findings(fit: ParametricFit) -> list[str]:
+def findings(fit: EstimatedFit) -> list[str]:
     """The few findings that matter most, as sentences. With many rows they come from a fixed sample."""
     if fit.design.encoding.width > _WIDEST:
         return []
@@ -86,9 +86,9 @@ def findings(fit: ParametricFit) -> list[str]:
 
 
 def _suite(residuals: Residuals, times: Floats | None) -> dict[str, Checker]:
-    family = residuals.fit.fitted_family
+    family = residuals.fit.family
     is_fixed = residuals.has_variance and not residuals.family.estimates_dispersion
-    has_mean, has_shape = family.outcome != "classes", family.name == "negative_binomial"
+    has_mean, has_shape = family.outcome != "classes", bool(family.shapes)
     suits: dict[str, tuple[Checker, bool]] = {
         "lack_of_fit": (mean.lack_of_fit, has_mean),
         "reset": (mean.reset, has_mean),
@@ -115,14 +115,14 @@ def _suite(residuals: Residuals, times: Floats | None) -> dict[str, Checker]:
     return {name: checker if suited else unsuited for name, (checker, suited) in suits.items()}
 
 
-def _extreme_rows(fit: ParametricFit) -> Ints:
+def _extreme_rows(fit: EstimatedFit) -> Ints:
     """The rows with the largest residuals, or at the ends of a variable: one of them has the most influence."""
     values = [value for value in fit.design.predictors.values.values() if not isinstance(value, Factor)]
     columns = [Residuals(fit).pearson, *(value if value.ndim == 1 else value[:, -1] for value in values)]
     return np.unique([end(column) for column in columns for end in (np.argmin, np.argmax)])
 
 
-def _read_order(fit: ParametricFit, order: str | None) -> Floats | None:
+def _read_order(fit: EstimatedFit, order: str | None) -> Floats | None:
     require_column_name("order", order)
     if order is None:
         return None

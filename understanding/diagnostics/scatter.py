@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 from scipy import special
 
 from understanding.arrays import Floats
@@ -39,9 +40,9 @@ def breusch_pagan(residuals: Residuals) -> Check:
         test = robust_score(slopes * squares, residuals.clusters)
     size = float(np.sqrt(max(explained - test.df * noise, 0) / n))
     fault = f"the residual variance changes with the predictors, by {size:.0%} of its mean"
-    can_log = fit.target.transform is None and fit.fitted_link.name == "identity" and residuals.y.min() > 0
+    can_log = fit.target.transform is None and fit.link.name == "identity" and residuals.y.min() > 0
     grows = can_log and (residuals.mean - residuals.mean.mean()) @ squares > 0
-    advice = "Try covariance='hc3'" if hasattr(fit.model, "covariance") else "Try weights"
+    advice = "Try covariance='hc3'" if fit.takes_covariance else "Try weights"
     advice += f", or model log({fit.design.formula.response.name})." if grows else "."
     check = Check(test.statistic, test.df, test.p_value, size, "CV of variance").graded(0.2, fault, advice)
     return check if residuals.clusters is None else check.allowed_for(advice)
@@ -88,32 +89,12 @@ def normality(residuals: Residuals) -> Check:
 
 
 def shapiro_wilk(values: Floats) -> tuple[float, float]:
-    """W and its p-value by Royston's (1995) approximations, for six or more values.
+    """W and its p-value. Beyond `SHAPIRO_ROWS` only W is of use."""
+    from scipy.stats import shapiro
 
-    scipy's is not used because scipy.stats takes longer to import than a fit takes to print.
-    """
-    n = len(values)
-    scores = special.ndtri((np.arange(1, n + 1) - 0.375) / (n + 0.25))
-    corrections = [
-        (0, 0.042981, -0.293762, -1.752461, 5.682633, -3.582633),
-        (0, 0.221157, -0.147981, -2.071190, 4.434685, -2.706056),
-    ]
-    ends = scores[-2:] / np.linalg.norm(scores) + polyval(n**-0.5, np.transpose(corrections))
-    middle = scores[2:-2] * np.sqrt(1 - 2 * ends @ ends) / np.linalg.norm(scores[2:-2])
-    centred = np.sort(values) - values.mean()
-    w = min(
-        float((np.concatenate([-ends[::-1], middle, ends]) @ centred) ** 2 / (centred @ centred)), 1 - 1e-16
-    )
-    if n <= 11:
-        z = -np.log(max(0.459 * n - 2.273 - np.log1p(-w), 1e-300))
-        centre, spread = (
-            polyval(n, (0.544, -0.39978, 0.025054, -6.714e-4)),
-            (1.3822, -0.77857, 0.062767, -0.0020322),
-        )
-        return w, float(special.ndtr((centre - z) / np.exp(polyval(n, spread))))
-    centre = polyval(np.log(n), (-1.5861, -0.31082, -0.083751, 0.0038915))
-    scale = np.exp(polyval(np.log(n), (-0.4803, -0.082676, 0.0030302)))
-    return w, float(special.ndtr((centre - np.log1p(-w)) / scale))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        result = shapiro(values)
+    return float(result.statistic), float(result.pvalue)
 
 
 def durbin_watson(residuals: Residuals, order: Floats | None) -> Check:

@@ -11,10 +11,11 @@ from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import ALPHA, Check, NotApplicable, measured
 from understanding.distributions.tails import two_sided_p
 from understanding.errors import OptionError
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
+from understanding.problems import kind_of
 
 
-def influence(fit: ParametricFit) -> pd.DataFrame:
+def influence(fit: EstimatedFit) -> pd.DataFrame:
     """`leverage`, `standardised` and `studentised` residuals and `cooks_distance` for each training row, as in R.
 
     A row of leverage 1 has no residual to standardise, and so has NaN for the other three.
@@ -36,13 +37,15 @@ def influence(fit: ParametricFit) -> pd.DataFrame:
 def require_residuals(residuals: Residuals) -> None:
     """Refuse a fit whose residuals say nothing about its assumptions."""
     fit = residuals.fit
-    if any(problem.startswith("Separation") for problem in fit.problems):
+    if "separation" in (kinds := set(map(kind_of, fit.problems))):
         raise NotApplicable("some coefficients have no finite estimate")
-    if not getattr(fit, "converged", True):
+    if kinds & {"boundary", "runaway"}:
+        raise NotApplicable("some fitted means are at the end of their range")
+    if not fit.converged:
         raise NotApplicable("the fit did not converge")
     if residuals.has_variance:
         gap = np.abs(residuals.y - residuals.mean).max()
-        if gap <= 1e-13 * np.abs(residuals.y).max() or fit.n <= getattr(fit, "rank", 0):
+        if gap <= 1e-13 * np.abs(residuals.y).max() or fit.n <= fit.rank:
             raise NotApplicable("the fit is exact")
 
 

@@ -1,22 +1,23 @@
 """A result describes itself once, as a `Summary`; only the renderers round and escape."""
 
-from understanding.display.summary import (
+from understanding.display.blocks import (
     Block,
     Code,
     Criterion,
-    Described,
     Detail,
     Facts,
+    Format,
     Interval,
     Note,
     Percent,
     Plot,
     PValue,
-    Summary,
+    Section,
     Table,
     Text,
     WithError,
 )
+from understanding.display.summary import Described, Summary
 
 __all__ = [
     "Block",
@@ -25,11 +26,13 @@ __all__ = [
     "Described",
     "Detail",
     "Facts",
+    "Format",
     "Interval",
     "Note",
     "PValue",
     "Percent",
     "Plot",
+    "Section",
     "Summary",
     "Table",
     "Text",

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from understanding.display.blocks import Block, Detail, Format, Interval, Plot, Table, WithError
 from understanding.display.rounding import (
     is_missing,
     is_number,
@@ -16,7 +17,6 @@ from understanding.display.rounding import (
     show_numbers,
     visible,
 )
-from understanding.display.summary import Block, Detail, Format, Interval, Plot, Table, WithError
 
 MOST_ROWS = 1000
 _USUAL_FORMATS: dict[str, Format] = {

@@ -1,4 +1,4 @@
-"""A `Summary` as HTML: a fragment for a notebook, or the body of a report."""
+"""A `Section` as HTML: a fragment for a notebook, or the body of a report."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,9 +6,9 @@ from dataclasses import replace
 from html import escape
 from itertools import batched
 
+from understanding.display.blocks import Block, Code, Facts, Note, Plot, Section, Table, Text
 from understanding.display.grid import Column, Grid, lay_out, shown_blocks, spans_of
 from understanding.display.rounding import show, split_number, visible
-from understanding.display.summary import Block, Code, Facts, Note, Plot, Summary, Table, Text
 
 # Colours are inherited or translucent, so that a fragment suits light and dark notebooks alike.
 STYLE = """
@@ -45,7 +45,7 @@ _LONG_TEXT = 22
 _BRIEF_FACT = 36
 
 
-def render_html(summary: Summary) -> str:
+def render_html(summary: Section) -> str:
     """A fragment for a notebook, without plots and details."""
     # MathJax would otherwise typeset whatever lies between two dollar signs in the data.
     classes = "tc tex2jax_ignore mathjax_ignore"
@@ -55,7 +55,7 @@ def render_html(summary: Summary) -> str:
 def render_block(block: Block, level: int, draw: Callable[[Plot], str] | None = None) -> str:
     """One block, with headings from `level` down. Given `draw`, plots and details are included."""
     match block:
-        case Summary():
+        case Section():
             blocks = shown_blocks(block.blocks, details=draw is not None, plots=draw is not None)
             body = "\n".join(render_block(inner, level + bool(block.title), draw) for inner in blocks)
             heading = f"<h{min(level, 6)}>{_text(block.title)}</h{min(level, 6)}>" if block.title else ""

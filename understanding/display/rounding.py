@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understanding.display.summary import Criterion, Format, Interval, Percent, PValue, Text, WithError
+from understanding.display.blocks import Criterion, Format, Interval, Percent, PValue, Text, WithError
 
 MISSING = "\N{EN DASH}"
 _PARTS = re.compile(r"^(.*?)(\.\d\S*)?(?: ([\[(][-\d].*[\])]))?$")

@@ -1,124 +1,24 @@
-"""The blocks that a result describes itself with. They hold unrounded numbers and unescaped text."""
+"""How a result describes itself, in a terminal and in a notebook."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-
-# "criterion" is for log-likelihoods, AIC and BIC, whose differences matter whatever their size.
-type Format = Literal["number", "p", "count", "percent", "criterion", "statistic"]
+from understanding.display.blocks import Section
 
 
-class Interval(NamedTuple):
-    """Shown as ``4.63 [4.35, 4.92]``."""
+class Summary(Section):
+    """The whole description of a result, which prints and displays as the result does."""
 
-    estimate: float
-    lower: float
-    upper: float
+    def __repr__(self) -> str:
+        from understanding.display.text import render_text
 
+        return render_text(self)
 
-class WithError(NamedTuple):
-    """Shown as ``-4.52 (0.11)``."""
+    def _repr_html_(self) -> str:
+        from understanding.display.html import render_html
 
-    estimate: float
-    std_error: float
-
-
-class PValue(float):
-    """A number among `Facts` that is shown as a p-value."""
-
-
-class Criterion(float):
-    """A log-likelihood, AIC or BIC among `Facts` or in a `Text`: shown to one decimal, whatever its size."""
-
-
-class Percent(float):
-    """A fraction among `Facts` or in a `Text`: 0.25 is shown as 25.0%."""
-
-
-@dataclass(frozen=True)
-class Text:
-    """A paragraph, its parts joined as they are. Numbers and intervals among them are rounded."""
-
-    parts: str | Sequence[object]
-    lead: bool = False
-
-
-@dataclass(frozen=True)
-class Note:
-    """A finding or a caveat, set apart from the numbers."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Facts:
-    """Named values: text, numbers, intervals, or a list of these.
-
-    A list that mixes words with numbers is a phrase, joined as the parts of a `Text` are. Any other list is
-    separated by commas.
-    """
-
-    values: Mapping[str, object]
-
-
-@dataclass(frozen=True)
-class Code:
-    """Lines to be copied and run, so they are never wrapped."""
-
-    text: str
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A DataFrame, with how to show it.
-
-    `intervals` folds two bound columns into their estimate's: ``{"risk": ("risk_lower", "risk_upper")}``.
-    `labels` renames columns for people, and `spans` puts a heading over several. `highlight` holds the
-    index labels of rows that a page sets off, and the last `footer` rows stand below a rule. The index is shown
-    unless it merely numbers the rows.
-    """
-
-    frame: pd.DataFrame
-    title: str = ""
-    formats: Mapping[str, Format] = field(default_factory=dict)
-    intervals: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    labels: Mapping[str, str] = field(default_factory=dict)
-    spans: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    highlight: Sequence[object] = ()
-    footer: int = 0
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A figure, drawn only for a report."""
-
-    draw: Callable[[], Figure]
-    caption: str
-
-
-@dataclass(frozen=True)
-class Detail:
-    """Blocks that cost time or space, computed only for a report."""
-
-    make: Callable[[], Sequence[Block]]
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A titled sequence of blocks. A summary inside another is a section."""
-
-    title: str
-    blocks: Sequence[Block]
-
-
-type Block = Text | Note | Facts | Code | Table | Plot | Detail | Summary
+        return render_html(self)
 
 
 class Described(ABC):
@@ -128,11 +28,7 @@ class Described(ABC):
     def summary(self) -> Summary: ...
 
     def __repr__(self) -> str:
-        from understanding.display.text import render_text
-
-        return render_text(self.summary())
+        return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        from understanding.display.html import render_html
-
-        return render_html(self.summary())
+        return self.summary()._repr_html_()

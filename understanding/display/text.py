@@ -1,4 +1,4 @@
-"""A `Summary` for a terminal. Nothing is ever cut: long text wraps, and a wide table continues below."""
+"""A `Section` for a terminal. Nothing is ever cut: long text wraps, and a wide table continues below."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, chop_cells
 
+from understanding.display.blocks import Block, Code, Facts, Note, Section, Table, Text
 from understanding.display.grid import Column, Grid, lay_out, shown_blocks, spans_of
 from understanding.display.rounding import show, split_number, visible
-from understanding.display.summary import Block, Code, Facts, Note, Summary, Table, Text
 
 WIDTH = 80
 _GAP = 2
@@ -20,7 +20,7 @@ _WORD = re.compile(r"\S*\d%? \[[-\d.e+%inf]+, [-\d.e+%inf]+\]\S* *|\S+ *| +")
 _BREAKS = (_WORD, re.compile(r".+?(?::|$)"), re.compile(r".+?(?:[_,/+]|(?=\[)|$)"))
 
 
-def render_text(summary: Summary, width: int = WIDTH) -> str:
+def render_text(summary: Section, width: int = WIDTH) -> str:
     """The summary as plain text, without its plots and details."""
     return "\n".join(line.rstrip() for line in _section(summary, width, depth=0))
 
@@ -46,7 +46,7 @@ def _pieces(text: str, width: int, breaks: Sequence[re.Pattern[str]]) -> list[st
     return [piece for part in breaks[0].findall(text) for piece in _pieces(part, width, breaks[1:])]
 
 
-def _section(summary: Summary, width: int, depth: int) -> list[str]:
+def _section(summary: Section, width: int, depth: int) -> list[str]:
     lines: list[str] = []
     previous = None
     for block in shown_blocks(summary.blocks, details=False):
@@ -62,7 +62,7 @@ def _section(summary: Summary, width: int, depth: int) -> list[str]:
 
 def _block(block: Block, width: int, depth: int) -> list[str]:
     match block:
-        case Summary():
+        case Section():
             return _section(block, width, depth + 1)
         case Text():
             return wrap(show(block), width)

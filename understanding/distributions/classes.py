@@ -1,187 +1,161 @@
-"""The multinomial and ordinal likelihoods. Weights count as repeated rows."""
+"""The multinomial and ordinal likelihoods. A response is its position among the classes."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, Ints
-from understanding.design import Design
-from understanding.distributions.links import TINY, Link
+from understanding.distributions.likelihood import Derivatives, Inputs, Likelihood, Pairs
 from understanding.errors import FormulaError
-from understanding.linalg.constraints import Constraint
-from understanding.solvers.newton import Expansion
-from understanding.solvers.objective import Block, cross_products
+from understanding.tolerances import TINY
 
-# The slope of the log of each link's density.
-_LOG_DENSITY_SLOPES: dict[str, Callable[[Floats], Floats]] = {
-    "logit": lambda cut: -np.tanh(cut / 2),
-    "probit": np.negative,
-    "cloglog": lambda cut: -np.expm1(np.minimum(cut, 50)),
-    "cauchit": lambda cut: -2 * cut / (1 + cut**2),
-}
+MAX_PARAMETERS = 3_000
 
 
-@dataclass(frozen=True)
-class ClassLikelihood(ABC):
-    """The mathematics of a model for classes. A block's `y` is each row's position among them."""
+class _Classes(Likelihood):
+    """Its mean is a probability for each class, which is the whole distribution."""
 
-    link: Link
-    classes: tuple[Hashable, ...]
+    outcome = "classes"
 
     @property
     def others(self) -> int:
         return len(self.classes) - 1
 
-    @abstractmethod
-    def check(self, design: Design) -> None:
-        """Refuse a formula that has no meaning here."""
+    @property
+    def may_separate(self) -> bool:
+        return True
 
-    @abstractmethod
-    def names(self, columns: Sequence[str]) -> pd.Index: ...
+    def require_suits(self, intercept: bool, offset: bool, width: int) -> None:
+        if not 0 < (size := self.free_shapes + self.predictors * width) <= MAX_PARAMETERS:
+            raise FormulaError(
+                f"{len(self.classes):,} classes and {width:,} columns make {size:,} parameters; a {self.name} model "
+                f"takes 1 to {MAX_PARAMETERS:,}. Merge classes or change the terms."
+            )
 
-    @abstractmethod
-    def columns(self, width: int) -> Ints:
-        """The design column of each parameter."""
+    def totals(self, y: Floats, weights: Floats) -> Floats:
+        return np.bincount(y.astype(np.intp), weights, len(self.classes))
 
-    @abstractmethod
-    def to_parameters(self, to_design: Floats) -> Floats: ...
+    def log_density(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return np.log((mean * (np.arange(mean.shape[-1]) == y[..., None])).sum(axis=-1) + TINY)
 
-    @abstractmethod
-    def lift(self, constraint: Constraint) -> Constraint:
-        """A constraint on the columns, for all classes at once."""
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return (mean * (np.arange(mean.shape[-1]) <= y[..., None])).sum(axis=-1)
 
-    @abstractmethod
-    def directions(self, changes: Floats, constant: float) -> Floats:
-        """The parameters' directions that these changes to the columns' coefficients span.
-
-        `constant` is the value of the intercept's column.
-        """
-
-    @abstractmethod
-    def start(self, design: Design, rank: int) -> Floats: ...
-
-    @abstractmethod
-    def probabilities(self, beta: Floats, block: Block) -> Floats:
-        """Classes by rows."""
-
-    @abstractmethod
-    def scores(self, beta: Floats, block: Block) -> Floats:
-        """Parameters by rows, at unit weight."""
-
-    @abstractmethod
-    def expansion(self, beta: Floats, block: Block) -> Expansion: ...
-
-    @abstractmethod
-    def contests(self, block: Block) -> Block:
-        """Yes-or-no questions, linear in the parameters, that are separated just when the classes are."""
+    def spread(self, mean: Floats, dispersion: Any) -> Floats:
+        return np.ones(mean.shape[:-1])
 
 
-class Multinomial(ClassLikelihood):
-    """log(P(class) / P(first class)) = x'b. The parameters run class by class."""
+class Multinomial(_Classes):
+    """log(P(class) / P(first class)) = x'b, with a linear predictor for each class but the first."""
 
-    def check(self, design: Design) -> None:
-        if design.offset is not None:
+    @property
+    def predictors(self) -> int:
+        return self.others
+
+    def require_suits(self, intercept: bool, offset: bool, width: int) -> None:
+        if offset:
             raise FormulaError("A multinomial model takes no offset, since each class would need its own.")
+        super().require_suits(intercept, offset, width)
+
+    def _all(self, inputs: Inputs) -> Floats:
+        eta = np.zeros((len(self.classes), *inputs[0].shape))
+        eta[1:] = inputs
+        return eta
+
+    def _chances(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Classes first; and the log of what normalises them."""
+        chances = self._all(inputs)
+        chances -= (top := chances.max(axis=0))
+        np.exp(chances, out=chances)
+        chances /= (total := chances.sum(axis=0))
+        return chances, top + np.log(total)
+
+    def _is_class(self, y: Floats, like: Floats) -> Any:
+        return np.arange(len(self.classes)).reshape(-1, *[1] * (like.ndim - 1)) == y
+
+    def mean(self, inputs: Inputs) -> Floats:
+        return np.moveaxis(self._chances(inputs)[0], 0, -1)
+
+    def score(self, y: Floats, inputs: Inputs) -> Sequence[Floats]:
+        chances = self._chances(inputs)[0]
+        return np.subtract(self._is_class(y, chances)[1:], chances[1:], out=chances[1:])
+
+    def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
+        chances, normaliser = self._chances(inputs)
+        is_class = self._is_class(y, chances)[1:]
+
+        def information() -> Iterator[tuple[int, int, Floats]]:
+            for a, own in enumerate(chances[1:]):
+                # The sum of the others keeps its digits where this chance rounds to 1.
+                yield a, a, own * (chances[: a + 1].sum(axis=0) + chances[a + 2 :].sum(axis=0))
+                yield from ((a, b, -own * chances[b + 1]) for b in range(a + 1, self.others))
+
+        deviance = 2 * (normaliser - (is_class * np.asarray(inputs)).sum(axis=0))
+        return Derivatives(deviance, is_class - chances[1:], information())
+
+    def information_roots(self, y: Floats, inputs: Inputs) -> Floats:
+        chances = self._chances(inputs)[0]
+        return np.sqrt(chances)[:, None] * (np.eye(len(chances))[:, 1:, None] - chances[1:])
+
+    def null_inputs(self, totals: Floats) -> Floats:
+        return np.log(totals[1:] / totals[0])
+
+    def margins(self, y: Floats, inputs: Inputs) -> Floats:
+        eta = self._all(inputs)
+        return eta[y.astype(np.intp), np.arange(len(y))] - eta
+
+    def misses(self, y: Floats, inputs: Inputs) -> Floats:
+        margins = self.margins(y, inputs)
+        return np.where(self._is_class(y, margins), np.inf, np.exp(-margins))
+
+    def margin_information(self, y: Floats, weights: Floats) -> Pairs:
+        is_class = self._is_class(y, weights)
+        rivals = weights * ~is_class
+        total = rivals.sum(axis=0)
+        for a in range(1, len(self.classes)):
+            yield a - 1, a - 1, is_class[a] * total + rivals[a]
+            for b in range(a + 1, len(self.classes)):
+                yield a - 1, b - 1, -(is_class[a] * rivals[b] + is_class[b] * rivals[a])
 
     def names(self, columns: Sequence[str]) -> pd.Index:
-        return pd.MultiIndex.from_tuples(
-            [(level, name) for level in self.classes[1:] for name in columns], names=["class", "name"]
-        )
+        pairs = [(level, name) for level in self.classes[1:] for name in columns]
+        return pd.MultiIndex.from_tuples(pairs, names=["class", "name"])
 
     def columns(self, width: int) -> Ints:
         return np.tile(np.arange(width), self.others)
 
-    def to_parameters(self, to_design: Floats) -> Floats:
-        return np.kron(np.eye(self.others), to_design).astype(float, copy=False)
 
-    def lift(self, constraint: Constraint) -> Constraint:
-        return Constraint(self.to_parameters(constraint.matrix), np.tile(constraint.values, self.others))
+class Ordinal(_Classes):
+    """link(P(Y <= k)) = threshold_k - x'b, as in MASS's polr. The thresholds are reported last, for the intercept.
 
-    def directions(self, changes: Floats, constant: float) -> Floats:
-        return self.to_parameters(changes)
+    The solver keeps the intercept, as minus the first threshold. Its shapes are the later thresholds less the first.
+    """
 
-    def start(self, design: Design, rank: int) -> Floats:
-        return np.zeros(self.others * rank)
+    @property
+    def free_shapes(self) -> int:
+        return self.others - 1
 
-    def _logs(self, beta: Floats, block: Block) -> Floats:
-        eta = np.zeros((len(self.classes), len(block.y)))
-        eta[1:] = beta.reshape(self.others, -1) @ block.columns
-        eta -= eta.max(axis=0)
-        return eta - np.log(np.exp(eta).sum(axis=0))
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"order": " < ".join(map(str, self.classes))}
 
-    def probabilities(self, beta: Floats, block: Block) -> Floats:
-        return np.exp(self._logs(beta, block))
-
-    def _is_class(self, y: Floats) -> Floats:
-        return (np.arange(1, len(self.classes))[:, None] == y).astype(float)
-
-    def scores(self, beta: Floats, block: Block) -> Floats:
-        return _by_class(self._is_class(block.y) - self.probabilities(beta, block)[1:], block.columns)
-
-    def expansion(self, beta: Floats, block: Block) -> Expansion:
-        logs, width = self._logs(beta, block), len(block.columns)
-        chances = np.exp(logs[1:])
-        information = -cross_products(_by_class(chances, block.columns), block.weights)
-        for k, chance in enumerate(chances):
-            own = slice(k * width, (k + 1) * width)
-            information[own, own] = cross_products(block.columns, block.weigh(chance * (1 - chance)))
-        return (
-            -2 * block.weigh(logs[block.y.astype(np.intp), np.arange(len(block.y))]).sum(),
-            (block.weigh(self._is_class(block.y) - chances) @ block.columns.T).ravel(),
-            information,
-        )
-
-    def contests(self, block: Block) -> Block:
-        rivals = (block.y + np.arange(1, len(self.classes))[:, None]).ravel() % len(self.classes)
-        rows = block.take(np.tile(np.arange(len(block.y)), self.others))
-        margins = _by_class(self._is_class(rows.y) - self._is_class(rivals), rows.columns)
-        return Block(margins, np.ones(len(rivals)), rows.weights)
-
-
-def _by_class(factors: Floats, columns: Floats) -> Floats:
-    return (factors[:, None] * columns).reshape(-1, columns.shape[1])
-
-
-class Ordinal(ClassLikelihood):
-    """link(P(Y <= k)) = threshold_k - x'b, as in MASS's polr. The thresholds replace the intercept and come last."""
-
-    def check(self, design: Design) -> None:
-        if not design.formula.intercept:
+    def require_suits(self, intercept: bool, offset: bool, width: int) -> None:
+        if not intercept:
             raise FormulaError(
                 "An ordinal model's thresholds are its intercepts. Take out the '0 +' or '- 1'."
             )
+        super().require_suits(intercept, offset, width)
 
-    def names(self, columns: Sequence[str]) -> pd.Index:
-        cuts = zip(self.classes, self.classes[1:], strict=False)
-        return pd.Index([*columns[1:], *(f"{below}|{above}" for below, above in cuts)])
-
-    def columns(self, width: int) -> Ints:
-        return np.concatenate([np.arange(1, width), np.zeros(self.others, np.intp)])
-
-    def to_parameters(self, to_design: Floats) -> Floats:
-        # Conditioning centres the columns, and what that takes from the intercept the thresholds must give back.
-        slopes, shift = to_design[1:, 1:], np.tile(to_design[0, 1:], (self.others, 1))
-        return np.block([[slopes, np.zeros((len(slopes), self.others))], [-shift, np.eye(self.others)]])
-
-    def lift(self, constraint: Constraint) -> Constraint:
-        return Constraint(np.pad(constraint.matrix[:, 1:], [(0, 0), (0, self.others)]), constraint.values)
-
-    def directions(self, changes: Floats, constant: float) -> Floats:
-        return np.vstack([changes[1:], np.tile(-constant * changes[0], (self.others, 1))])
-
-    def start(self, design: Design, rank: int) -> Floats:
-        shares = np.cumsum(np.bincount(design.y.astype(np.intp), design.weights))
-        shift = 0.0 if design.offset is None else design.offset.mean()
-        return np.concatenate([np.zeros(rank - 1), self.link.forward(shares[:-1] / shares[-1]) + shift])
-
-    def _eta(self, beta: Floats, block: Block) -> Floats:
-        return block.eta(np.append(0, beta[: -self.others]))
+    def _cuts(self, y: Floats, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Each row's lower and upper threshold less its linear predictor; finite even where a class has none."""
+        eta, position = inputs[-1], y.astype(np.intp)
+        zero = np.zeros((*eta.shape[:-1], 1))
+        table = np.concatenate([zero, zero, *inputs[:-1], zero], axis=-1)
+        return table.take(position, axis=-1) - eta, table.take(position + 1, axis=-1) - eta
 
     def _between(self, lower: Floats, upper: Floats, has_lower: Any, has_upper: Any) -> Floats:
         # In the upper tail, a difference of complements keeps the digits.
@@ -194,49 +168,77 @@ class Ordinal(ClassLikelihood):
             link.inverse(upper) - below,
         )
 
-    def probabilities(self, beta: Floats, block: Block) -> Floats:
-        cuts = np.pad(beta[-self.others :], 1)[:, None] - self._eta(beta, block)
-        position = np.arange(len(self.classes))[:, None]
-        return self._between(cuts[:-1], cuts[1:], position > 0, position < self.others)
+    def mean(self, inputs: Inputs) -> Floats:
+        zero = np.zeros_like(inputs[-1])
+        cuts = np.stack([zero, -inputs[-1], *(shape - inputs[-1] for shape in inputs[:-1]), zero], axis=-1)
+        position = np.arange(len(self.classes))
+        return self._between(cuts[..., :-1], cuts[..., 1:], position > 0, position < self.others)
 
-    def _sides(self, block: Block) -> Floats:
-        """How each row's lower and upper cut depend on the parameters: 2 by parameters by rows."""
-        sides = np.empty((2, len(block.columns) - 1 + self.others, len(block.y)))
-        sides[:, : -self.others] = -block.columns[1:]
-        sides[:, -self.others :] = (
-            np.arange(self.others)[:, None] == block.y - np.array([1, 0])[:, None, None]
+    def _pulls(self, y: Floats, inputs: Inputs) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """The cuts, the class's chance, and the derivatives of its logarithm in each cut."""
+        (lower, upper), has_lower, has_upper = self._cuts(y, inputs), y > 0, y < self.others
+        chance = self._between(lower, upper, has_lower, has_upper)
+        scale = 1 / (chance + TINY)
+        return (
+            lower,
+            upper,
+            chance,
+            -(self.link.slope(lower) * has_lower) * scale,
+            self.link.slope(upper) * has_upper * scale,
         )
-        return sides
 
-    def _parts(self, beta: Floats, block: Block) -> tuple[Floats, Floats, Floats, Floats]:
-        sides, exists = self._sides(block), np.array([block.y > 0, block.y < self.others])
-        cuts = beta @ sides - (0 if block.offset is None else block.offset)
-        chance = self._between(cuts[0], cuts[1], exists[0], exists[1])
-        pulls = exists * np.array([[-1], [1]]) * self.link.slope(cuts) / (chance + TINY)
-        return sides, cuts, chance, pulls
+    def _scores(self, y: Floats, down: Floats, up: Floats) -> list[Floats]:
+        return [*(up * (y == k) + down * (y == k + 1) for k in range(1, self.others)), -(down + up)]
 
-    def scores(self, beta: Floats, block: Block) -> Floats:
-        sides, _, _, pulls = self._parts(beta, block)
-        return sides[0] * pulls[0] + sides[1] * pulls[1]
+    def score(self, y: Floats, inputs: Inputs) -> Sequence[Floats]:
+        return self._scores(y, *self._pulls(y, inputs)[3:])
 
-    def expansion(self, beta: Floats, block: Block) -> Expansion:
-        sides, cuts, chance, pulls = self._parts(beta, block)
-        scores = sides[0] * pulls[0] + sides[1] * pulls[1]
-        bends = block.weigh(pulls * _LOG_DENSITY_SLOPES[self.link.name](cuts))
-        information = cross_products(scores, block.weights) - ((sides * bends[:, None]) @ sides.mT).sum(
-            axis=0
+    def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
+        lower, upper, chance, down, up = self._pulls(y, inputs)
+        bends = down * (down - self.link.bend(lower)), up * (up - self.link.bend(upper))
+        # Thresholds out of order leave a class no chance at all.
+        deviance = -2 * np.log(np.where(chance < 0, np.nan, chance + TINY))
+        return Derivatives(deviance, self._scores(y, down, up), self._pairs(y, *bends, down * up))
+
+    def _pairs(self, y: Floats, lower: Floats, upper: Floats, both: Floats) -> Pairs:
+        """From the information in a row's two cuts to that in the inputs."""
+        last = self.free_shapes
+        for shape in range(last):
+            is_upper, is_lower = y == shape + 1, y == shape + 2
+            yield shape, shape, upper * is_upper + lower * is_lower
+            yield shape, last, -((upper + both) * is_upper + (lower + both) * is_lower)
+            if shape + 1 < last:
+                yield shape, shape + 1, both * is_lower
+        yield last, last, lower + upper + 2 * both
+
+    def null_inputs(self, totals: Floats) -> Floats:
+        cuts = self.link.forward(np.cumsum(totals)[:-1] / totals.sum())
+        return np.append(cuts[1:] - cuts[0], -cuts[0])
+
+    def margins(self, y: Floats, inputs: Inputs) -> Floats:
+        lower, upper = self._cuts(y, inputs)
+        return np.stack([-lower * (y > 0), upper * (y < self.others)])
+
+    def misses(self, y: Floats, inputs: Inputs) -> Floats:
+        lower, upper = self._cuts(y, inputs)
+        return np.where(
+            [y > 0, y < self.others], [self.link.inverse(lower), self.link.complement(upper)], np.inf
         )
-        return -2 * block.weigh(np.log(chance)).sum(), scores @ block.unit_weights, information
 
-    def contests(self, block: Block) -> Block:
-        n = len(block.y)
-        rows = block.take(np.tile(np.arange(n), 2))
-        offset = None if rows.offset is None else -rows.offset
-        both = Block(np.hstack(list(self._sides(block))), np.repeat([0.0, 1.0], n), rows.weights, offset)
-        return both.take(np.concatenate([block.y > 0, block.y < self.others]))
+    def margin_information(self, y: Floats, weights: Floats) -> Pairs:
+        return self._pairs(y, weights[0] * (y > 0), weights[1] * (y < self.others), np.zeros(len(y)))
 
+    def names(self, columns: Sequence[str]) -> pd.Index:
+        cuts = zip(self.classes, self.classes[1:], strict=False)
+        return pd.Index([*columns[1:], *(f"{below}|{above}" for below, above in cuts)])
 
-LIKELIHOODS: dict[str, Callable[[Link, tuple[Hashable, ...]], ClassLikelihood]] = {
-    "multinomial": Multinomial,
-    "ordinal": Ordinal,
-}
+    def columns(self, width: int) -> Ints:
+        return np.concatenate([np.arange(1, width), np.zeros(self.others, np.intp)])
+
+    def reported(self, rows: Floats) -> Floats:
+        last = self.free_shapes
+        return np.concatenate([rows[last + 1 :], -rows[last : last + 1], rows[:last] - rows[last]])
+
+    def unreported(self, parameters: Floats) -> Floats:
+        slopes, cuts = parameters[: -self.others], parameters[-self.others :]
+        return np.concatenate([cuts[1:] - cuts[0], -cuts[:1], slopes])

@@ -10,13 +10,13 @@ from understanding.arrays import Floats
 
 type Curve = Callable[[Floats], Floats]
 
-TINY = 1e-300
 _LARGEST_EXPONENT = 690.0
 
 
 @dataclass(frozen=True)
 class Link:
-    """`slope` is d mean / d eta. `complement` is 1 - mean, which keeps the tail where the mean rounds to 1.
+    """`slope` is d mean / d eta, and `bend` the derivative of its logarithm. `complement` is 1 - mean, which keeps
+    the tail where the mean rounds to 1.
 
     `unitless` says that a change of 1 in eta means the same whatever the response's units.
     """
@@ -25,6 +25,7 @@ class Link:
     forward: Curve
     inverse: Curve
     slope: Curve
+    bend: Curve
     complement: Curve
     unitless: bool = True
 
@@ -51,21 +52,33 @@ def _power(name: str, power: float) -> Link:
     def slope(eta: Floats) -> Floats:
         return eta ** (1 / power - 1) / power
 
-    return Link(name, lambda mean: mean**power, inverse, slope, lambda eta: 1 - inverse(eta), unitless=False)
+    def bend(eta: Floats) -> Floats:
+        return (1 / power - 1) / eta
+
+    return Link(
+        name, lambda mean: mean**power, inverse, slope, bend, lambda eta: 1 - inverse(eta), unitless=False
+    )
 
 
 LINKS = {
     link.name: link
     for link in (
         Link(
-            "identity", lambda mean: mean, lambda eta: eta, np.ones_like, lambda eta: 1 - eta, unitless=False
+            "identity",
+            lambda mean: mean,
+            lambda eta: eta,
+            np.ones_like,
+            np.zeros_like,
+            lambda eta: 1 - eta,
+            unitless=False,
         ),
-        Link("log", np.log, _exp, _exp, lambda eta: -np.expm1(eta)),
+        Link("log", np.log, _exp, _exp, np.ones_like, lambda eta: -np.expm1(eta)),
         Link(
             "logit",
             lambda mean: np.log(mean / (1 - mean)),
             _expit,
             lambda eta: _expit(eta) * _expit(-eta),
+            lambda eta: -np.tanh(eta / 2),
             lambda eta: _expit(-eta),
         ),
         Link(
@@ -73,6 +86,7 @@ LINKS = {
             ndtri,
             ndtr,
             lambda eta: np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi),
+            np.negative,
             lambda eta: ndtr(-eta),
         ),
         Link(
@@ -80,6 +94,7 @@ LINKS = {
             lambda mean: np.log(-np.log1p(-mean)),
             lambda eta: -np.expm1(-_exp(eta)),
             lambda eta: np.exp(eta - _exp(eta)),
+            lambda eta: -np.expm1(np.minimum(eta, 50)),
             lambda eta: np.exp(-_exp(eta)),
         ),
         Link(
@@ -87,6 +102,7 @@ LINKS = {
             lambda mean: np.tan(np.pi * (mean - 0.5)),
             lambda eta: np.arctan2(1, -eta) / np.pi,
             lambda eta: 1 / (np.pi * (1 + eta**2)),
+            lambda eta: -2 * eta / (1 + eta**2),
             lambda eta: np.arctan2(1, eta) / np.pi,
         ),
         _power("inverse", -1),

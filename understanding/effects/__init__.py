@@ -10,13 +10,13 @@ from understanding.effects.table import Effects
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from understanding.fits import ParametricFit
+    from understanding.inference.estimates import EstimatedFit
 
 __all__ = ["Effects", "effect_curve", "effects", "plot_effects"]
 
 
 def plot_effects(
-    fit: ParametricFit, variables: str | Sequence[str] | None = None, *, by: str | None = None
+    fit: EstimatedFit, variables: str | Sequence[str] | None = None, *, by: str | None = None
 ) -> Figure:
     """Each variable's effect curve, with its band. matplotlib loads only here."""
     from understanding.effects.figures import curve_panels

@@ -18,13 +18,13 @@ from understanding.effects.surface import Average, Surface, surface_of
 from understanding.effects.table import ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of
 from understanding.errors import OptionError
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 _POINTS = 35
 
 
 def effect_curve(
-    fit: ParametricFit,
+    fit: EstimatedFit,
     variable: str,
     at: Sequence[Any] | None = None,
     *,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from understanding.diagnostics.figures import with_problems
+from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import LEVEL
 from understanding.effects.curves import curve
@@ -18,14 +18,14 @@ from understanding.effects.inference import Inference
 from understanding.effects.table import response_label
 from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 20
 _RUG = 200
 
 
-def curve_panels(fit: ParametricFit, variables: str | Sequence[str] | None, by: str | None) -> Figure:
+def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: str | None) -> Figure:
     columns = [column for column in inputs_of(fit.design, variables) if column.name != by]
     if not columns:
         raise OptionError(f"by= must name another variable than {by!r}.")
@@ -56,7 +56,7 @@ def curve_panels(fit: ParametricFit, variables: str | Sequence[str] | None, by: 
         )
     if left_out:
         figure.supxlabel(f"{left_out:,} more variables are not shown; name those that you want.", fontsize=9)
-    return with_problems(figure, fit)
+    return with_problems(figure, fit.problems)
 
 
 def _supported(table: pd.DataFrame, column: Input, by: str | None) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from understanding.arrays import Bools, Floats
 from understanding.design.sampling import sample_rows
 from understanding.distributions.tails import critical_value
 from understanding.effects.surface import Average, Change, LinearSurface, Surface, surface_of
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 # With this standard error on the log scale, a mean is so far from linear that the delta method fails.
 WILD = 3
@@ -22,7 +22,7 @@ WILD = 3
 class Inference:
     """Estimates use every row. Gradients, which need only two or three digits, use a sample of many rows."""
 
-    fit: ParametricFit
+    fit: EstimatedFit
     level: float
 
     @cached_property
@@ -57,7 +57,10 @@ class Inference:
     @cached_property
     def _null(self) -> Floats:
         """Directions in which the data leave the coefficients free, because columns are aliased."""
-        return getattr(self.fit, "null", np.empty((self.fit.design.encoding.width, 0)))
+        null = self.fit.null
+        return np.hstack(
+            [null.vectors().T, np.arange(len(null.empty))[:, None] == np.flatnonzero(null.empty)]
+        )
 
     @cached_property
     def _unknown(self) -> Bools:
@@ -65,9 +68,7 @@ class Inference:
         table = self.coefficients
         absent = table.index.get_level_values(-1)[table["estimate"].isna()]
         unknown = np.isin(self.fit.design.encoding.names, list(absent))
-        # Each dependency ends at the column that it aliases.
-        unknown[[np.flatnonzero(direction)[-1] for direction in self._null.T]] = False
-        return unknown
+        return unknown & ~self.fit.null.aliased
 
     def determines(self, high: Change, low: Change) -> bool:
         """Whether the data determine the difference between two settings of the same columns."""

@@ -17,7 +17,7 @@ from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of, spread_of
 from understanding.errors import DataError, FormulaError
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 _STEP = 1e-4  # in SDs
 
@@ -37,7 +37,7 @@ type Measure = tuple[Scale, bool]
 
 
 def effects(
-    fit: ParametricFit, variables: str | Sequence[str] | None = None, *, level: float = LEVEL
+    fit: EstimatedFit, variables: str | Sequence[str] | None = None, *, level: float = LEVEL
 ) -> Effects:
     """A row for each numeric column and for each level of a factor, averaged over the training rows."""
     estimator = _Estimator(Inference(fit, level))
@@ -53,7 +53,7 @@ class _Estimator:
     inference: Inference
 
     @property
-    def fit(self) -> ParametricFit:
+    def fit(self) -> EstimatedFit:
         return self.inference.fit
 
     @cached_property

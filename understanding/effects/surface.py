@@ -14,8 +14,9 @@ from understanding.data.columns import Column, as_factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design.sampling import predictors_on
 from understanding.effects.variables import averaging_weights
-from understanding.fits import ParametricFit
 from understanding.formula import Predictors
+from understanding.inference.estimates import EstimatedFit
+from understanding.linalg.matrix import Dense, DesignMatrix
 
 # The mean in the response's units; its log; or the log of what a ratio compares, such as the odds.
 type Scale = Literal["mean", "log", "ratio"]
@@ -55,12 +56,15 @@ class _Prepared(Predictors):
     def matrix(self) -> Floats:
         return super().matrix() if self.ready is None else self.ready
 
+    def compact(self) -> DesignMatrix:
+        return Dense(self.matrix().T)
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:
     """Any parametric fit, through `mean_at`. `rows` are positions among the training rows; None means all."""
 
-    fit: ParametricFit
+    fit: EstimatedFit
     rows: Ints | None = None
 
     @cached_property
@@ -127,12 +131,10 @@ class Surface:
         terms = {
             term.name for term in encoding.formula.terms if any(v.name in values for v in term.variables)
         }
-        part = replace(encoding)
-        vars(part)["pieces"] = pieces = tuple(piece for piece in encoding.pieces if piece.term in terms)
-        vars(part)["contrasts"] = encoding.contrasts
+        part = replace(encoding, only=frozenset(terms))
         used = {
             name: values.get(name, self.predictors.values[name])
-            for piece in pieces
+            for piece in part.pieces
             for name in piece.variables
         }
         rows = max(map(len, used.values()), default=1)
@@ -172,7 +174,7 @@ class Surface:
             mean = target.transform.restore(mean, smear)
         if scale == "mean":
             return mean.reshape(len(mean), -1)
-        if scale == "log" or target.outcome == "number" or self.fit.fitted_link.name == "log":
+        if scale == "log" or target.outcome == "number" or self.fit.link.name == "log":
             return np.log(mean).reshape(len(mean), -1)
         if mean.ndim == 1:
             return np.log(mean / (1 - mean))[:, None]
@@ -226,21 +228,21 @@ class LinearSurface(Surface):
         return self.matrix[:, at[0] : at[-1] + 1] if is_run else self.matrix[:, at]
 
     def _from_eta(self, eta: Floats, scale: Scale, smear: Floats) -> Floats:
-        link = self.fit.fitted_link
+        link = self.fit.link
         if self._is_eta(scale):
             return eta[:, None]
         return self._on_scale(link.inverse(eta), scale, smear)
 
     def _is_eta(self, scale: Scale) -> bool:
         links = {"mean": ("identity",), "log": ("log",), "ratio": ("log", "logit")}[scale]
-        return self.fit.fitted_link.name in links and self.fit.target.transform is None
+        return self.fit.link.name in links and self.fit.target.transform is None
 
     def values(self, change: Change, scales: Iterable[Scale] = ("mean",)) -> Iterator[Floats]:
         eta = self.eta(change)
         return (self._from_eta(eta, scale, self.smear) for scale in scales)
 
     def gradient(self, change: Change, scale: Scale, weights: Floats) -> Floats:
-        eta, smear, link = self.eta(change), self.smear, self.fit.fitted_link
+        eta, smear, link = self.eta(change), self.smear, self.fit.link
         if self._is_eta(scale):
             slopes = weights
         elif self.fit.target.transform is None:
@@ -257,11 +259,11 @@ class LinearSurface(Surface):
         return np.concatenate([total @ self.root[: len(total)], *smearing])[None]
 
 
-def surface_of(fit: ParametricFit, rows: Ints | None = None) -> Surface:
+def surface_of(fit: EstimatedFit, rows: Ints | None = None) -> Surface:
     """The fastest surface that reproduces the fit's own `mean_at`."""
     if fit.target.outcome != "classes" and len(fit.parameters) >= fit.design.encoding.width:
         trial = LinearSurface(fit, np.arange(min(fit.n, 100)))
-        mean = fit.fitted_link.inverse(trial.eta(trial.holding({})))
+        mean = fit.link.inverse(trial.eta(trial.holding({})))
         if np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0):
             return LinearSurface(fit, rows)
     return Surface(fit, rows)

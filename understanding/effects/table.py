@@ -15,7 +15,7 @@ from understanding.distributions.tails import two_sided_p
 from understanding.effects.inference import Inference
 from understanding.effects.surface import Average
 from understanding.errors import listing
-from understanding.fits import ParametricFit
+from understanding.inference.estimates import EstimatedFit
 
 _MEASURES = ("estimate", "estimate_iqr", "standardised", "elasticity", "ratio", "ratio_iqr")
 
@@ -34,9 +34,9 @@ class Effect(NamedTuple):
         return any(np.isinf(average.gradient).any() for average in self.averages.values())
 
 
-def ratio_name(fit: ParametricFit) -> str:
+def ratio_name(fit: EstimatedFit) -> str:
     """What the exponential of a coefficient is, or nothing if it has no meaning."""
-    link, target = fit.fitted_link.name, fit.target
+    link, target = fit.link.name, fit.target
     if link == "logit":
         return "odds_ratio"
     if link == "log" and target.transform is None:
@@ -165,7 +165,7 @@ class Effects(DescribedFrame):
         return Summary(self.title, [*blocks, *map(Note, self.notes)])
 
 
-def response_label(fit: ParametricFit) -> str:
+def response_label(fit: EstimatedFit) -> str:
     target = fit.target
     if target.outcome == "classes":
         return f"the probability of each {target.name}"

@@ -77,9 +77,12 @@ class Input:
         """The level that the others are set against: the one without a coefficient, or else the first."""
         encoding = self.design.encoding
         for name in self._names:
-            if (name, False) in encoding.contrasts and encoding.factors[name].levels == self.levels:
-                unused = ~encoding.contrasts[name, False][0][:, :-1].any(axis=0)
-                return self.levels[int(np.argmax(unused))]
+            factor = encoding.factors.get(name)
+            is_reduced = any(name in piece.variables and name not in piece.full for piece in encoding.pieces)
+            if factor and is_reduced and factor.levels == self.levels:
+                if factor.reference is not None:
+                    return self.levels[factor.reference]
+                return self.levels[int(np.argmax(~factor.matrix(name, False, True)[0][:, :-1].any(axis=0)))]
         return self.levels[0]
 
     def constant(self, value: Any) -> Column:

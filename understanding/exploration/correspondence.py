@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from understanding.arrays import Floats, require_memory
-from understanding.display.summary import Block, Facts, PValue, Summary, Table, Text
+from understanding.display import Block, Facts, PValue, Summary, Table, Text
 from understanding.errors import require_choice
 from understanding.exploration.alignment import Alignment, align, orientation, tracked_axes
 from understanding.exploration.factor_map import PRINTED_AXES, FactorMap, shortened

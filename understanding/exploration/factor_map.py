@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from understanding.display.summary import Block, Described, Format, Note, Plot, Table, Text
+from understanding.display import Block, Described, Format, Note, Plot, Table, Text
 from understanding.errors import OptionError, listing, require_choice, require_whole
 from understanding.exploration.regions import Cloud, Points, ellipses
 

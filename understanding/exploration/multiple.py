@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.display.summary import Block, Facts, Summary, Text
+from understanding.display import Block, Facts, Summary, Text
 from understanding.exploration.alignment import align, tracked_axes
 from understanding.exploration.correspondence import (
     CategoryMap,

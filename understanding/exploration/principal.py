@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtri, stdtrit
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.display.summary import Block, Facts, Note, Summary, Table, Text
+from understanding.display import Block, Facts, Note, Summary, Table, Text
 from understanding.errors import OptionError, counted, listing, require_whole
 from understanding.exploration import fixed_effect
 from understanding.exploration.alignment import align, orientation, tracked_axes

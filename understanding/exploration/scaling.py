@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit, stdtrit
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.display.summary import Block, Facts, Summary, Table
+from understanding.display import Block, Facts, Summary, Table
 from understanding.errors import DataError, OptionError, counted, require_choice
 from understanding.exploration.alignment import Alignment, align, orientation, tracked_axes
 from understanding.exploration.distances import between_rows, read_objects

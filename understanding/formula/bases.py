@@ -1,8 +1,7 @@
-"""Transforms that learn from the training rows. Each returns the function that it has learnt."""
+"""Transforms that learn from the training rows. Each returns what it has learnt, as plain data that can be called."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,7 @@ class Counted(np.ndarray):
 
 def _counted(x: Floats) -> tuple[Floats, Floats | None, int]:
     """The values, their counts if they have any, and the number of rows."""
-    counts = getattr(x, "counts", None)
-    return np.asarray(x), counts, len(x) if counts is None else round(counts.sum())
+    return (np.asarray(x), x.counts, round(x.counts.sum())) if isinstance(x, Counted) else (x, None, len(x))
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def poly(x: Floats, degree: int = 1, raw: bool = False) -> Basis:
     """R's orthogonal polynomials, by their three-term recurrence."""
     _require_size("degree", degree, 1, x)
     if raw:
-        return partial(_powers, degree)
+        return Powers(degree)
     if degree >= (distinct := len(np.unique(x))):
         raise ValueError(f"degree {degree} needs more than {distinct} distinct values; lower the degree")
     x, counts, n = _counted(x)
@@ -84,19 +82,31 @@ def poly(x: Floats, degree: int = 1, raw: bool = False) -> Basis:
         norm = float(np.linalg.norm(following))
         previous, current = current, following / norm
         steps.append((shift, norm))
-    return partial(_recurrence, centre, n**-0.5, steps)
+    return Orthogonal(float(centre), n**-0.5, tuple(steps))
 
 
-def _powers(degree: int, x: Floats) -> Floats:
-    return x[:, None] ** np.arange(1, degree + 1)
+@dataclass(frozen=True)
+class Powers:
+    degree: int
+
+    def __call__(self, x: Floats) -> Floats:
+        return x[:, None] ** np.arange(1, self.degree + 1)
 
 
-def _recurrence(centre: float, first: float, steps: Sequence[tuple[float, float]], x: Floats) -> Floats:
-    columns, last_norm = [np.zeros_like(x), np.full_like(x, first)], 0.0
-    for shift, norm in steps:
-        columns.append(((x - centre - shift) * columns[-1] - last_norm * columns[-2]) / norm)
-        last_norm = norm
-    return np.array(columns[2:]).T
+@dataclass(frozen=True)
+class Orthogonal:
+    """`first` is the constant polynomial, and `steps` the shift and norm of each later one."""
+
+    centre: float
+    first: float
+    steps: tuple[tuple[float, float], ...]
+
+    def __call__(self, x: Floats) -> Floats:
+        columns, last_norm = [np.zeros_like(x), np.full_like(x, self.first)], 0.0
+        for shift, norm in self.steps:
+            columns.append(((x - self.centre - shift) * columns[-1] - last_norm * columns[-2]) / norm)
+            last_norm = norm
+        return np.array(columns[2:]).T
 
 
 def bs(
@@ -111,7 +121,7 @@ def bs(
     """B-splines with knots at quantiles. Beyond the boundary the end pieces continue, as in R."""
     _require_size("degree", degree, 0, x)
     every = _knots(x, df, knots, degree + include_intercept, degree, lower_bound, upper_bound)
-    return partial(_b_splines, every, degree, not include_intercept)
+    return BSplines(every, degree, not include_intercept)
 
 
 def ns(
@@ -132,13 +142,25 @@ def ns(
     trimmed = np.concatenate([[ends[0]] * 4, every[(every > ends[0]) & (every < ends[1])], [ends[1]] * 4])
     spline = BSpline(trimmed, np.eye(inside.sum())[:, int(not intercept) :], 3)
     natural = np.linalg.qr(spline(ends, 2).T, mode="complete").Q[:, 2:]
-    return partial(linear_beyond, BSpline(trimmed, spline.c @ natural, 3), ends)
+    return NaturalSplines(trimmed, spline.c @ natural)
 
 
-def linear_beyond(spline: Any, ends: Floats, x: Floats) -> Floats:
-    """A spline between its ends, continued along its tangents."""
-    within = np.clip(x, *ends)
-    return spline(within) + (x - within)[:, None] * spline(ends, 1)[(x > ends[0]).astype(int)]
+@dataclass(frozen=True, eq=False)
+class NaturalSplines:
+    """Cubic B-splines on `knots` times `coefficients`, continued along their tangents beyond the ends."""
+
+    knots: Floats
+    coefficients: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        from scipy.interpolate import BSpline
+
+        spline, ends = (
+            BSpline.construct_fast(self.knots, np.ascontiguousarray(self.coefficients), 3),
+            self.knots[[0, -1]],
+        )
+        within = np.clip(x, *ends)
+        return spline(within) + (x - within)[:, None] * spline(ends, 1)[(x > ends[0]).astype(int)]
 
 
 def _knots(
@@ -155,21 +177,28 @@ def _knots(
     return np.concatenate([[lower] * (degree + 1), np.clip(inner, lower, upper), [upper] * (degree + 1)])
 
 
-def _b_splines(knots: Floats, degree: int, drop_first: bool, x: Floats) -> Floats:
-    # De Boor's recurrence within each value's piece. scipy's would extrapolate an empty end piece as zero.
-    pieces = np.flatnonzero(np.diff(knots) > 0)
-    piece = np.clip(np.searchsorted(knots, x, side="right") - 1, pieces[0], pieces[-1])
-    near = knots[piece + np.arange(1 - degree, degree + 1)[:, None]]
-    values = np.zeros((degree + 1, len(x)))
-    values[0] = 1
-    for order in range(1, degree + 1):
-        left, right = near[degree - order : degree], near[degree : degree + order]
-        share = values[:order] / (right - left)
-        values[:order] = (right - x) * share
-        values[1 : order + 1] += (x - left) * share
-    basis = np.zeros((len(knots) - degree - 1, len(x)))
-    basis[piece + np.arange(-degree, 1)[:, None], np.arange(len(x))] = values
-    return basis[int(drop_first) :].T
+@dataclass(frozen=True, eq=False)
+class BSplines:
+    knots: Floats
+    degree: int
+    drop_first: bool
+
+    def __call__(self, x: Floats) -> Floats:
+        knots, degree = self.knots, self.degree
+        # De Boor's recurrence within each value's piece. scipy's would extrapolate an empty end piece as zero.
+        pieces = np.flatnonzero(np.diff(knots) > 0)
+        piece = np.clip(np.searchsorted(knots, x, side="right") - 1, pieces[0], pieces[-1])
+        near = knots[piece + np.arange(1 - degree, degree + 1)[:, None]]
+        values = np.zeros((degree + 1, len(x)))
+        values[0] = 1
+        for order in range(1, degree + 1):
+            left, right = near[degree - order : degree], near[degree : degree + order]
+            share = values[:order] / (right - left)
+            values[:order] = (right - x) * share
+            values[1 : order + 1] += (x - left) * share
+        basis = np.zeros((len(knots) - degree - 1, len(x)))
+        basis[piece + np.arange(-degree, 1)[:, None], np.arange(len(x))] = values
+        return basis[int(self.drop_first) :].T
 
 
 def cubic_splines(cyclic: bool, x: Floats, df: int | None = None, *arguments: Any, **keywords: Any) -> Basis:
@@ -177,11 +206,21 @@ def cubic_splines(cyclic: bool, x: Floats, df: int | None = None, *arguments: An
     if df is not None:
         _require_size("df", df, 1, x)
     spline = cubic.CC() if cyclic else cubic.CR()
+    if df is not None and df > (distinct := len(np.unique(x))):
+        raise ValueError(f"df={df} is more than its {distinct} distinct values; lower df")
     spline.memorize_chunk(x, df, *arguments, **keywords)
     spline.memorize_finish()
-    return partial(
-        cubic._get_crs_dmatrix, knots=spline._all_knots, constraints=spline._constraints, cyclic=cyclic
-    )
+    return CubicRegression(spline._all_knots, spline._constraints, cyclic)
+
+
+@dataclass(frozen=True, eq=False)
+class CubicRegression:
+    knots: Floats
+    constraints: Floats | None
+    cyclic: bool
+
+    def __call__(self, x: Floats) -> Floats:
+        return cubic._get_crs_dmatrix(x, self.knots, self.constraints, self.cyclic)
 
 
 def _require_size(setting: str, value: int, least: int, x: Floats) -> None:

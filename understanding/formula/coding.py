@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,35 @@ class Levels:
     levels: tuple[Hashable, ...]
     counts: Ints
     contrast: Any = None
+    _matrices: dict[bool, tuple[Floats, list[str]]] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def reference(self) -> int | None:
+        """The position of the level without a column, if each other level has a column that only marks it."""
+        contrast = self.contrast or Contrast()
+        if not isinstance(contrast, Contrast) or contrast.name != "Treatment":
+            return None
+        named = contrast.build().reference
+        return 0 if named is None else self.levels.index(named) if named in self.levels else None
+
+    def positions(self, full: bool) -> Ints:
+        """Under such contrasts, each level's column, or -1."""
+        assert self.reference is not None
+        own = np.arange(len(self.levels))
+        return own if full else np.where(own == self.reference, -1, own - (own > self.reference))
+
+    def suffixes(self, name: str, full: bool, lenient: bool) -> list[str]:
+        if self.reference is None:
+            return self.matrix(name, full, lenient)[1]
+        if full:
+            return [f"[{level}]" for level in self.levels]
+        return [f"[T.{level}]" for k, level in enumerate(self.levels) if k != self.reference]
+
+    def matrix(self, name: str, full: bool, lenient: bool) -> tuple[Floats, list[str]]:
+        """`contrast_of`, computed once."""
+        if full not in self._matrices:
+            self._matrices[full] = contrast_of(name, self, full, lenient)
+        return self._matrices[full]
 
 
 class Piece(NamedTuple):

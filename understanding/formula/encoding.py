@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from understanding.arrays import Floats, require_memory
-from understanding.cores import in_threads, runs
+from understanding.arrays import Floats
 from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
-from understanding.errors import DataError, FormulaError, listing, require_choice
-from understanding.formula.coding import Levels, Piece, combinations, contrast_of, pieces_of, shape_of
+from understanding.errors import DataError, listing, require_choice
+from understanding.formula.coding import Levels, Piece, combinations, pieces_of, shape_of
 from understanding.formula.evaluation import Evaluator
 from understanding.formula.expressions import Call
 from understanding.formula.functions import Functions, Learned, find_function
+from understanding.formula.matrices import Layout
 from understanding.formula.parsing import Formula
 from understanding.formula.screening import refuse_numbers_as_text
+from understanding.linalg.matrix import DesignMatrix
 
 type Unseen = Literal["error", "average"]
-
-MAX_WIDTH = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +36,8 @@ class Encoding:
     widths: Mapping[str, int]
     resampled: bool
     dates: frozenset[str] = frozenset()
+    # If given, the matrix has the columns of these terms alone.
+    only: frozenset[str] | None = None
 
     @staticmethod
     def learn(
@@ -101,7 +102,8 @@ class Encoding:
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
-        return pieces_of(self.formula, frozenset(self.factors))
+        pieces = pieces_of(self.formula, frozenset(self.factors))
+        return pieces if self.only is None else tuple(piece for piece in pieces if piece.term in self.only)
 
     @cached_property
     def slices(self) -> dict[str, slice]:
@@ -119,13 +121,8 @@ class Encoding:
         return max((columns.stop for columns in self.slices.values()), default=0)
 
     @cached_property
-    def contrasts(self) -> dict[tuple[str, bool], tuple[Floats, list[str]]]:
-        needed = {(name, name in piece.full) for piece in self.pieces for name in piece.variables}
-        return {
-            (name, full): contrast_of(name, self.factors[name], full, self.resampled)
-            for name, full in needed
-            if name in self.factors
-        }
+    def layout(self) -> Layout:
+        return Layout.of(self.pieces, self.factors, self.widths, self.resampled)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -133,7 +130,10 @@ class Encoding:
 
         def labels(name: str, piece: Piece) -> list[str]:
             if name in self.factors:
-                return [name + suffix for suffix in self.contrasts[name, name in piece.full][1]]
+                return [
+                    name + suffix
+                    for suffix in self.factors[name].suffixes(name, name in piece.full, self.resampled)
+                ]
             return [f"{name}[{k}]" for k in range(self.widths[name])] if self.widths[name] > 1 else [name]
 
         return tuple(
@@ -182,47 +182,15 @@ class Predictors:
     unseen: int = 0
 
     def matrix(self) -> Floats:
-        """A new design matrix, rows by columns, stored column by column."""
-        encoding = self.encoding
-        self.require_room()
-        columns = np.empty((encoding.width, self.n))
-        sources = [[self._sources(name, piece) for name in piece.variables] for piece in encoding.pieces]
-        recipes = [recipe for choices in sources for recipe in combinations(choices)]
+        """A new array with every entry of the design matrix, rows by columns, stored column by column."""
+        return self.encoding.layout.dense(self.values, self.n).T
 
-        def write(rows: slice) -> None:
-            for column, recipe in zip(columns[:, rows], recipes, strict=True):
-                if not recipe:
-                    column[:] = 1
-                for position, (values, lookup) in enumerate(recipe):
-                    if position:
-                        column *= values[rows] if lookup is None else lookup[values[rows]]
-                    elif lookup is None:
-                        column[:] = values[rows]
-                    else:
-                        lookup.take(values[rows], out=column, mode="clip")
+    def compact(self) -> DesignMatrix:
+        """The design matrix, with its factors kept as codes where that pays."""
+        return self.encoding.layout.compact(self.values, self.n, self.unseen > 0)
 
-        in_threads(write, runs(self.n, 65_536))
-        return columns.T
-
-    def _sources(self, name: str, piece: Piece) -> list[tuple[Any, Floats | None]]:
-        value = self.values[name]
-        if isinstance(value, Factor):
-            return [(value.codes, lookup) for lookup in self.encoding.contrasts[name, name in piece.full][0]]
-        return [(column, None) for column in (value.T if value.ndim == 2 else [value])]
-
-    def require_room(self) -> None:
-        slices, width = self.encoding.slices, self.encoding.width
-        if width * (self.n + width) < 1e7:
-            return
-        widest = max(slices, key=lambda term: slices[term].stop - slices[term].start)
-        remedy = (
-            f"The widest term is {widest}, with {slices[widest].stop - slices[widest].start:,} columns: "
-            "drop it, merge its rare levels, or use fewer rows."
-        )
-        size = 8.0 * self.n * width
-        what = f"The design of {self.n:,} rows by {width:,} columns"
-        if width > MAX_WIDTH:
-            raise FormulaError(
-                f"{what} would take {size / 1e9:,.1f} GB; the limit is {MAX_WIDTH:,} columns. {remedy}"
-            )
-        require_memory(size, what, remedy, copies=2 + 4 * min(width / self.n, 1))
+    def take(self, rows: Any) -> Predictors:
+        """Some rows, by their positions or a slice."""
+        values = {name: value[rows] for name, value in self.values.items()}
+        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
+        return replace(self, n=n, values=values, offset=None if self.offset is None else self.offset[rows])

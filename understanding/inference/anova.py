@@ -1,10 +1,11 @@
-"""Tests of terms and of nested fits. Each compares two constraints on the largest fit."""
+"""Tests of terms and of nested fits. Each compares two restrictions of the largest fit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,56 +13,76 @@ import pandas as pd
 from understanding.arrays import Bools, Floats
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
-from understanding.errors import DataError, OptionError, require_choice
-from understanding.inference.maximum import LikelihoodFit, TestKind
-from understanding.linalg.constraints import Constraint, Restricted, complement
+from understanding.errors import DataError, FitError, OptionError, require_choice
+from understanding.fits import Fit
+from understanding.inference.estimator import Restricted, excess_over
+from understanding.inference.tested import TestedFit, TestKind
+from understanding.linalg.constraints import Constraint, complement
+from understanding.linalg.root import as_array
+from understanding.solvers.solver import Solver
 
 _COLUMNS = ["statistic", "df", "p_value"]
+# Terms with more columns are tested by fitting the rest, since a constraint would hold their number squared.
+_MOST_CONSTRAINED = 150
+_MOST_FOR_WALD = 2000
 
 
 class UntestableError(DataError):
     """The data cannot answer this test. The message is a clause that says why."""
 
 
-def wald(fit: LikelihoodFit, constraint: Constraint) -> float:
+class Submodel(NamedTuple):
+    """A fit to fewer columns: how many parameters it has lost, and what that cost."""
+
+    df: int
+    restricted: Restricted
+
+
+type Restriction = Constraint | Submodel
+
+
+def wald(fit: TestedFit, constraint: Constraint) -> float:
     """The chi-square form of Wald's statistic, under the fit's own covariance."""
     if not constraint.df:
         return 0.0
-    separation = fit.solution.separation
-    if separation and separation.affects(constraint.matrix).any():
-        raise UntestableError("separation leaves its coefficients without finite estimates")
-    if not np.isfinite(fit.solver_root).all():
+    solution = fit.solution
+    if solution.without_error(constraint.matrix).any():
+        lack = "separation leaves its coefficients without finite estimates"
+        raise UntestableError(
+            lack if solution.separation else "its coefficients have no errors on the boundary"
+        )
+    if not fit.solver_root.is_finite:
         raise UntestableError("the fit has no covariance")
-    axes, distances = constraint.whitened(fit.solution.beta, fit.solver_root)
-    values, vectors = np.linalg.eigh(axes.T @ fit.meat.covariance @ axes)
+    # Whitened by the model's own covariance, the equations have one scale.
+    triangle = np.linalg.qr(solution.root.of(constraint.matrix).toarray().T, "r")
+    distances = np.linalg.solve(triangle.T, constraint.matrix @ solution.beta - constraint.values)
+    if fit.robust is None:
+        return float(distances @ distances) / fit.dispersion
+    spread = np.linalg.solve(triangle.T, fit.solver_root.of(constraint.matrix).toarray())
+    values, vectors = np.linalg.eigh(spread @ spread.T)
     if values[0] <= 1e-12 * values[-1]:
         raise UntestableError("it has more coefficients than the groups or rows can give a covariance for")
     return float((distances @ vectors) ** 2 @ (1 / values))
 
 
 class Tester:
-    """One kind of test on one fit. `restrict` stands in for the fit's own."""
+    """One kind of test on one fit. With `release_shapes`, a theta is estimated again under each restriction."""
 
-    def __init__(
-        self,
-        fit: LikelihoodFit,
-        kind: TestKind | None = None,
-        restrict: Callable[[Constraint], Restricted] | None = None,
-    ) -> None:
+    def __init__(self, fit: TestedFit, kind: TestKind | None = None, release_shapes: bool = False) -> None:
         require_choice("test", kind, (None, "lr", "f", "wald"))
-        only_wald = fit.robust is not None or not fit.has_profile
+        only_wald = fit.robust is not None or not fit.estimator.has_profile
         if only_wald and kind in {"lr", "f"}:
             why = "would ignore the robust errors" if fit.robust else "needs maximum likelihood estimates"
             raise OptionError(f"test={kind!r} {why}. Use test='wald'.")
         if kind == "f" and np.isinf(fit.model_df):
             raise OptionError(
-                f"An F test needs an estimated dispersion, and the {fit.target.family.name} family has none. "
-                "Use test='lr'."
+                f"An F test needs an estimated dispersion, and the {fit.family.name} family has none. Use test='lr'."
             )
-        self.fit = fit
-        self.kind = kind or ("wald" if only_wald else "f" if fit.is_least_squares else "lr")
+        self.fit, self.release_shapes = fit, release_shapes
+        self.kind = kind or ("wald" if only_wald else "f" if fit.family.is_least_squares else "lr")
         self.df_residual = np.inf if self.kind == "lr" else fit.reference_df
-        self._restrict = cache(restrict or fit.restrict)
+        self._restricted: dict[Constraint, Restricted] = {}
+        self._lacking: dict[tuple[str, ...], Restriction] = {}
 
     @property
     def name(self) -> str:
@@ -70,90 +91,159 @@ class Tester:
         form = "chi-square" if np.isinf(self.df_residual) else "F"
         return f"Wald {form}" if self.kind == "wald" else form
 
-    def between(self, smaller: Constraint, larger: Constraint | None = None) -> Test:
+    @cached_property
+    def _solver(self) -> Solver:
+        return self.fit.solver(self.release_shapes)
+
+    def restrict(self, constraint: Constraint) -> Restricted:
+        if constraint not in self._restricted:
+            fit = self.fit
+            self._restricted[constraint] = fit.estimator.restrict(
+                fit.design, self._solver, fit.solution, constraint
+            )
+        return self._restricted[constraint]
+
+    def between(self, smaller: Restriction, larger: Restriction | None = None) -> Test:
         """The model that meets `smaller` against the one that meets only `larger`, or against the whole fit."""
-        df = smaller.df - (larger.df if larger else 0)
+        df = smaller.df - (0 if larger is None else larger.df)
         if df <= 0:
             raise UntestableError("it adds nothing to the other terms")
         if self.fit.is_exact:
             raise UntestableError("the fit is exact, which leaves no error to test against")
-        statistic = max(self._cost(smaller) - (self._cost(larger) if larger else 0), 0)
+        statistic = max(self._cost(smaller) - (0 if larger is None else self._cost(larger)), 0)
         return Test(statistic if np.isinf(self.df_residual) else statistic / df, df, self.df_residual)
 
-    def _cost(self, constraint: Constraint) -> float:
-        # For least squares, Wald's statistic is exactly the rise in the sum of squares over the variance.
-        if self.kind == "wald" or self.fit.is_least_squares or not constraint.df:
-            return wald(self.fit, constraint)
-        excess, converged = self._restrict(constraint)
+    def _cost(self, restriction: Restriction) -> float:
+        if isinstance(restriction, Submodel):
+            excess, converged = restriction.restricted
+        elif self.kind == "wald" or self.fit.family.is_least_squares or not restriction.df:
+            # For least squares, Wald's statistic is exactly the rise in the sum of squares over the variance.
+            return wald(self.fit, restriction)
+        else:
+            excess, converged = self.restrict(restriction)
         if not converged:
             raise UntestableError("the fit without it did not converge")
         return excess / self.fit.dispersion
 
+    def lacking(self, terms: tuple[str, ...]) -> Restriction:
+        """The model without these terms' columns."""
+        if terms not in self._lacking:
+            fit = self.fit
+            dropped: Bools = np.zeros(fit.design.encoding.width, bool)
+            for term in terms:
+                dropped[fit.design.encoding.slices.get(term, slice(0))] = True
+            can_refit = self.kind != "wald" and fit.estimator.is_ml
+            if can_refit and dropped.sum() > _MOST_CONSTRAINED:
+                self._lacking[terms] = self._submodel(~dropped)
+            elif min(int(dropped.sum()), fit.rank) > _MOST_FOR_WALD:
+                raise UntestableError(f"this test takes up to {_MOST_FOR_WALD:,} coefficients at once")
+            else:
+                self._lacking[terms] = _constraint(fit, dropped)
+        return self._lacking[terms]
+
+    def _submodel(self, kept: Bools) -> Submodel:
+        fit, family = self.fit, self.fit.family.released() if self.release_shapes else self.fit.family
+        blocks = fit.design.blocks().map(lambda block: block.select(kept))
+        try:
+            found = Solver.of(blocks, family, fit.design.formula.intercept).solve()
+        except FitError:
+            raise UntestableError("no fit without it gives possible means") from None
+        cost = Restricted(excess_over(fit.design, found, fit.solution), found.converged)
+        return Submodel(len(fit.solution.beta) - len(found.beta), cost)
+
     def notes(self) -> list[str]:
-        return [f"Errors: {self.fit.errors}."] * (self.fit.robust is not None) + list(self.fit.problems)
+        errors = [] if self.fit.robust is None else [f"Errors: {self.fit.errors}."]
+        return [*errors, *self.fit.problems]
 
 
-def without(fit: LikelihoodFit, terms: Sequence[str]) -> Constraint:
-    """The model that lacks these terms' columns. A column that the rest can replace constrains nothing."""
-    dropped: Bools = np.zeros(len(fit.aliased), bool)
-    for term in terms:
-        dropped[fit.design.encoding.slices.get(term, slice(0))] = True
-    rows = fit.to_design[dropped]
-    if fit.aliased.any():
-        lengths, dependencies = fit.dependencies
-        rows = complement(dependencies[dropped]) @ (rows * lengths[dropped, None])
-    return fit.lift(Constraint.zero(rows))
+def _constraint(fit: TestedFit, dropped: Bools) -> Constraint:
+    """That these columns have no effect. A column that the rest can replace constrains nothing."""
+    null, dropped = fit.null, dropped & ~fit.null.empty
+    rows = as_array(fit.maximum.to_design[dropped])
+    if len(null.dependent):
+        vectors = null.vectors() * null.lengths
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        rows = complement(vectors[:, dropped].T) @ (rows * null.lengths[dropped, None])
+    return fit.maximum.lift(Constraint.zero(rows))
 
 
-def all_terms(fit: LikelihoodFit) -> Test | None:
+def all_terms(fit: TestedFit) -> Test | None:
+    """All terms against none. Theta is estimated again: held fixed, it would overstate the evidence."""
+    family, df = (
+        fit.family,
+        fit.rank - fit.design.formula.intercept * (fit.family.predictors + fit.family.free_shapes),
+    )
+    if df <= 0 or fit.is_exact:
+        return None
+    if fit.robust is None and fit.estimator.is_ml and not family.shapes:
+        if not np.isfinite(gain := fit.null_deviance - fit.deviance):
+            return None
+        return (
+            Test(gain / df / fit.dispersion, df, fit.df_residual)
+            if family.estimates_dispersion
+            else Test(gain, df)
+        )
     try:
-        return Tester(fit, restrict=fit.refit).between(without(fit, fit.terms))
+        tester = Tester(fit, release_shapes=True)
+        return tester.between(tester.lacking(tuple(fit.terms)))
     except UntestableError:
         return None
 
 
-def type_two(
-    fit: LikelihoodFit,
-    kind: TestKind | None = None,
-    terms: Sequence[str] | None = None,
-    restrict: Callable[[Constraint], Restricted] | None = None,
-) -> NotedFrame:
-    """As car's Anova. A term that cannot be tested is left out, with its reason among the notes."""
-    tester, every = Tester(fit, kind, restrict), fit.design.formula.terms
-    lacking = cache(lambda names: without(fit, names))
-    rows, notes = {}, []
+def type_two(tester: Tester, terms: Sequence[str] | None = None) -> tuple[pd.DataFrame, list[str]]:
+    """As car's Anova; and why any term that cannot be tested is left out."""
+    fit, rows, left_out = tester.fit, {}, []
+    every = fit.design.formula.terms
     for term in (term for term in every if terms is None or term.name in terms):
         relatives = tuple(other.name for other in every if other.contains(term))
         try:
-            test = tester.between(lacking((term.name, *relatives)), lacking(relatives))
+            test = tester.between(tester.lacking((term.name, *relatives)), tester.lacking(relatives))
             rows[term.name] = (test.statistic, test.df, test.p_value)
         except UntestableError as reason:
-            notes.append(f"{term.name} is left out: {reason}.")
+            left_out.append(f"{term.name} is left out: {reason}.")
     table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="term"), columns=_COLUMNS)
-    if fit.is_least_squares and tester.kind == "f":
+    if fit.family.is_least_squares and tester.kind == "f":
         table["sum_sq"] = table["statistic"] * table["df"] * fit.dispersion
-    return NotedFrame.of(table, f"Type II tests ({tester.name})", (*notes, *tester.notes()))
+    return table, left_out
 
 
-def anova(*fits: LikelihoodFit, test: TestKind | None = None) -> pd.DataFrame:
+def tests_of_terms(fit: TestedFit, kind: TestKind | None, release_shapes: bool = False) -> NotedFrame:
+    tester = Tester(fit, kind, release_shapes)
+    table, left_out = type_two(tester)
+    return NotedFrame.of(table, f"Type II tests ({tester.name})", (*left_out, *tester.notes()))
+
+
+def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     """Test each of some nested fits against the next smaller; with one fit, its type II tests.
 
-    The dispersion and any robust errors are the largest fit's. The default is F where the dispersion is
-    estimated, Wald where the errors are robust, and otherwise the likelihood ratio, with theta re-estimated.
+    Parameters
+    ----------
+    *fits : RegressionFit
+        Fits to the same rows. Nesting is judged from their columns, whatever the terms are called. The dispersion
+        and any robust errors are the largest fit's.
+    test : {"f", "lr", "wald"}, optional
+        The default is F where the dispersion is estimated, Wald where the errors are robust, and otherwise the
+        likelihood ratio, with theta estimated again.
+
+    Returns
+    -------
+    DataFrame
+        `statistic`, `df` and `p_value` for each fit but the smallest.
     """
-    if not fits or not all(isinstance(fit, LikelihoodFit) for fit in fits):
+    tested = [fit for fit in fits if isinstance(fit, TestedFit)]
+    if not fits or len(tested) < len(fits):
         raise OptionError(
             "anova() takes fitted regressions, as in anova(fit('y ~ x', d), fit('y ~ x + z', d))."
         )
-    if len(fits) == 1:
-        return fits[0].anova(test)
-    ordered = sorted(fits, key=lambda fit: fit.rank)
+    if len(tested) == 1:
+        return tests_of_terms(tested[0], test)
+    ordered = sorted(tested, key=lambda fit: fit.rank)
     largest = ordered[-1]
     for smaller, larger in pairwise(ordered):
         _require_same_footing(smaller, larger)
         _within(smaller, larger)
-    by_f = largest.robust is None and largest.has_profile and np.isfinite(largest.model_df)
-    tester = Tester(largest, test or ("f" if by_f else None), largest.refit)
+    by_f = largest.robust is None and largest.estimator.has_profile and np.isfinite(largest.model_df)
+    tester = Tester(largest, test or ("f" if by_f else None), release_shapes=True)
     constraints = [_within(fit, largest) for fit in ordered]
     rows = {}
     for fit, (inner, outer) in zip(ordered[1:], pairwise(constraints), strict=True):
@@ -169,7 +259,7 @@ def anova(*fits: LikelihoodFit, test: TestKind | None = None) -> pd.DataFrame:
     return NotedFrame.of(table, title, tuple(tester.notes()))
 
 
-def _require_same_footing(first: LikelihoodFit, second: LikelihoodFit) -> None:
+def _require_same_footing(first: TestedFit, second: TestedFit) -> None:
     names = f"{first.model.label!r} and {second.model.label!r}"
     one, other = first.design, second.design
     if one.n != other.n or not one.data.index.equals(other.data.index):
@@ -180,9 +270,9 @@ def _require_same_footing(first: LikelihoodFit, second: LikelihoodFit) -> None:
     differences = {
         "response": not np.array_equal(one.y, other.y),
         "weights": not np.array_equal(one.unit_weights, other.unit_weights),
-        "family": first.target.family.name != second.target.family.name,
+        "family": first.family.name != second.family.name,
         "link": first.link.name != second.link.name,
-        "method": getattr(first.model, "method", first) != getattr(second.model, "method", second),
+        "method": first.estimator != second.estimator,
         "standard errors": first.errors != second.errors and first.robust is not None,
     }
     for what, differs in differences.items():
@@ -192,10 +282,11 @@ def _require_same_footing(first: LikelihoodFit, second: LikelihoodFit) -> None:
             )
 
 
-def _within(smaller: LikelihoodFit, larger: LikelihoodFit) -> Constraint:
-    """The constraint on `larger` that gives `smaller`, found from their columns, whatever the terms are called."""
-    axes, triangle = np.linalg.qr(larger.conditioned().T)
-    own = np.linalg.qr(smaller.conditioned().T)[0]
+def _within(smaller: TestedFit, larger: TestedFit) -> Constraint:
+    """The constraint on `larger` that gives `smaller`, found from their columns."""
+    (own, _), (axes, triangle) = (
+        np.linalg.qr(fit.design.matrix() @ fit.maximum.to_design) for fit in (smaller, larger)
+    )
     first, second = (0 if fit.design.offset is None else fit.design.offset for fit in (smaller, larger))
     wanted: Floats = np.column_stack([own, np.zeros(smaller.n) + first - second])
     inside = axes.T @ wanted
@@ -204,4 +295,4 @@ def _within(smaller: LikelihoodFit, larger: LikelihoodFit) -> Constraint:
             f"{smaller.model.label!r} is not nested in {larger.model.label!r}, so no test applies. Use compare()."
         )
     across = complement(inside[:, :-1])
-    return larger.lift(Constraint(across @ triangle, across @ inside[:, -1]))
+    return larger.maximum.lift(Constraint(across @ triangle, across @ inside[:, -1]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,6 @@ from understanding.arrays import Ints
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Dataset
 from understanding.design import Design
-from understanding.design.sampling import predictors_on
 from understanding.errors import require_whole
 from understanding.parallel import run_tasks
 
@@ -49,12 +47,4 @@ def resampled_data(data: Dataset, rows: Ints) -> Dataset:
 
 def resampled_design(design: Design, rows: Ints) -> Design:
     """A resample under the design's own levels, knots and scaling, so that coefficients keep their meaning."""
-    response = design.response
-    trials, weights = (None if part is None else part[rows] for part in (response.trials, design.weights))
-    return replace(
-        design,
-        data=resampled_data(design.data, rows),
-        predictors=predictors_on(design.predictors, rows),
-        response=replace(response, y=response.y[rows], observed=response.observed[rows], trials=trials),
-        weights=weights,
-    )
+    return Design.of(design.batch.take(rows, resampled_data(design.data, rows)), design.rows)

@@ -14,14 +14,17 @@ from understanding.display.noted import NotedFrame
 from understanding.display.progress import track
 from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, FitError, OptionError, listing, require_choice, require_whole
+from understanding.inference.anova import Tester
 from understanding.inference.bootstrap import bootstrap, resampled_design
-from understanding.inference.maximum import LikelihoodFit
+from understanding.inference.maximum import Maximum
+from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
-from understanding.regression.model import Regression
+from understanding.linalg.root import as_array
+from understanding.solvers.solver import Solver
 
 
 def coefficient_intervals(
-    fit: LikelihoodFit,
+    fit: TestedFit,
     method: str | None,
     names: str | Sequence[str] | None,
     level: float,
@@ -29,53 +32,56 @@ def coefficient_intervals(
     seed: int,
 ) -> pd.DataFrame:
     require_choice("method", method, (None, "profile", "wald", "bootstrap"))
-    can_profile = fit.has_profile and fit.robust is None
+    can_profile = fit.estimator.has_profile and fit.robust is None
     method = method or ("profile" if can_profile else "wald")
     if method == "profile" and not can_profile:
         why = "would ignore the robust errors" if fit.robust else "needs maximum likelihood estimates"
         raise OptionError(f"A profile {why}. Use method='wald' or 'bootstrap'.")
-    chosen = fit.labels if names is None else [names] if isinstance(names, str) else list(names)
-    for name in set(chosen) - set(fit.labels):
-        require_choice("coefficient", name, fit.labels)
-    wanted = np.isin(fit.labels, chosen)
+    labels = fit.estimates.labels
+    chosen = labels if names is None else [names] if isinstance(names, str) else list(names)
+    for name in set(chosen) - set(labels):
+        require_choice("coefficient", name, labels)
+    wanted = np.isin(labels, chosen)
     table, notes = fit.coefficients, list(fit.problems)
     margin = critical_value(fit.reference_df, level) * table["std_error"].to_numpy()
-    bounds = fit.estimates + np.array([[-1], [1]]) * margin
+    bounds = fit.parameters + np.array([[-1], [1]]) * margin
     if method == "bootstrap":
         bounds = _percentiles(fit, level, replicates, seed, notes)
-    elif method == "profile" and not fit.is_least_squares and not fit.is_exact:
-        bounds = _profiles(fit, wanted & ~fit.aliased[fit.columns], critical_value(level=level), notes)
+    elif method == "profile" and not fit.family.is_least_squares and not fit.is_exact:
+        bounds = _profiles(fit, wanted & ~fit.maximum.aliased, critical_value(level=level), notes)
     result = table[["estimate"]].assign(lower=bounds[0], upper=bounds[1])
     title = f"{100 * level:g}% intervals ({method.replace('wald', 'Wald')})"
     return NotedFrame.of(result[wanted], title, tuple(notes))
 
 
-def _profiles(fit: LikelihoodFit, wanted: Bools, cutoff: float, notes: list[str]) -> Floats:
+def _profiles(fit: TestedFit, wanted: Bools, cutoff: float, notes: list[str]) -> Floats:
     """Where the deviance over the dispersion has risen by chi-square's quantile. Dispersion and theta stay fixed."""
-    bounds = np.full((2, len(fit.estimates)), np.nan)
-    estimated = np.flatnonzero(wanted).tolist()
+    bounds = np.full((2, len(fit.parameters)), np.nan)
+    estimated, tester, root = np.flatnonzero(wanted).tolist(), Tester(fit), fit.estimates.root
+    # Where a coefficient has no error to set the scale, a step moves the linear predictor by about a tenth.
+    rough = 0.1 * fit.family.link.unitless or 0.1 * float(np.abs(fit.parameters).max())
     for k in track(estimated, len(estimated), "Profiling") if fit.converged else ():
-        row, estimate = fit.to_parameters[k], fit.estimates[k]
+        row, estimate = as_array(fit.maximum.to_parameters[[k]])[0], fit.parameters[k]
         for end, side in enumerate((-1, 1)):
-            beyond = cache(partial(_beyond, fit, row, cutoff))
+            beyond = cache(partial(_beyond, tester, row, cutoff))
             with suppress(FitError):
-                if not fit.infinite[k]:
-                    step = side * cutoff * float(np.linalg.norm(fit.covariance_root[k]))
+                if not fit.maximum.infinite[k]:
+                    step = side * cutoff * (float(root.take([k]).std_errors()[0]) or rough)
                     bounds[end, k] = _crossing(beyond, estimate, estimate + step, step / 2)
                 else:
-                    bounds[end, k] = _separated_bound(fit, beyond, k, side)
+                    bounds[end, k] = _separated_bound(fit, beyond, row, estimate, side)
     if (failed := np.isnan(bounds).any(axis=0) & wanted).any():
         notes.append(
-            f"The profile of {listing(np.array(fit.labels)[failed])} did not converge. Try the bootstrap."
+            f"The profile of {listing(np.array(fit.estimates.labels)[failed])} did not converge. Try the bootstrap."
         )
     return bounds
 
 
-def _beyond(fit: LikelihoodFit, row: Floats, cutoff: float, value: float) -> float:
+def _beyond(tester: Tester, row: Floats, cutoff: float, value: float) -> float:
     """The root of the likelihood ratio at a value, which is nearly linear in it, less the cutoff."""
-    excess, converged = fit.restrict(Constraint(row[None], np.array([value])))
+    excess, converged = tester.restrict(Constraint(row[None], np.array([value])))
     # A fit that stopped early overstates the excess, so it can still show that a value is inside.
-    distance = float(np.sqrt(np.clip(excess / fit.dispersion, 0, 1e4))) - cutoff
+    distance = float(np.sqrt(np.clip(excess / tester.fit.dispersion, 0, 1e4))) - cutoff
     if np.isnan(distance) or (not converged and 0 < distance < cutoff):
         raise FitError("The restricted fit did not converge.")
     return distance
@@ -96,38 +102,39 @@ def _crossing(
     return float(np.sign(step) * np.inf)
 
 
-def _separated_bound(fit: LikelihoodFit, beyond: Callable[[float], float], k: int, side: int) -> float:
+def _separated_bound(
+    fit: TestedFit, beyond: Callable[[float], float], row: Floats, estimate: float, side: int
+) -> float:
     """The side to which the estimate runs off is open. The other is sought outwards from zero."""
     assert fit.solution.separation is not None
-    if side * fit.estimates[k] > 0:
+    if side * estimate > 0:
         return side * np.inf
-    # The columns of `infinite` move the linear predictor by a total sum of squares of 1.
-    unit = side * np.linalg.norm(fit.to_parameters[k] @ fit.solution.separation.infinite)
+    # This much moves the linear predictor by a total sum of squares of about 1.
+    unit = side * float(np.linalg.norm(row / fit.solution.separation.space.lengths))
     if beyond(0.0) <= 0:
-        return _crossing(beyond, 0.0, unit, unit, doublings=6)
+        return _crossing(beyond, 0.0, unit, unit, doublings=10)
     return _crossing(lambda value: -beyond(value), 0.0, -unit, -unit)
 
 
-def _percentiles(fit: LikelihoodFit, level: float, replicates: int, seed: int, notes: list[str]) -> Floats:
+def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes: list[str]) -> Floats:
     model, design = fit.model, fit.design
-    if not isinstance(model, Regression):
-        raise OptionError(f"Only a Regression has bootstrap intervals, not {model.label}. Use method='wald'.")
     require_whole("replicates", replicates, int(np.ceil(2 / (1 - level) - 1 - 1e-9)))
 
     def draw(rows: Ints) -> Floats:
         sample = resampled_design(design, rows)
         if len(np.unique(sample.y)) >= len(design.target.classes):
             with suppress(FitError, DataError):
-                return _replicate(fit, model.estimate(sample))
-        return np.full(len(fit.estimates), np.nan)
+                solver = Solver.of(sample.blocks(), design.target.family, design.formula.intercept)
+                return _replicate(fit.maximum, Maximum.of(solver.basis, fit.estimator.solve(sample, solver)))
+        return np.full(len(fit.parameters), np.nan)
 
     draws = np.array(bootstrap(draw, design.data, replicates, seed, model.grouping))
     usable = (~np.isnan(draws)).sum(axis=0)
-    unfit = fit.aliased[fit.columns] | fit.infinite
+    unfit = fit.maximum.aliased | fit.maximum.infinite
     if (short := (usable < replicates) & ~unfit).any():
         notes.append(
             f"Up to {replicates - usable[short].min():,} of {replicates:,} resamples could not estimate "
-            f"{listing(np.array(fit.labels)[short])}, and were left out."
+            f"{listing(np.array(fit.estimates.labels)[short])}, and were left out."
         )
     if np.isinf(draws[:, ~unfit]).any():
         count = np.isinf(draws[:, ~unfit]).any(axis=1).sum()
@@ -142,9 +149,8 @@ def _percentiles(fit: LikelihoodFit, level: float, replicates: int, seed: int, n
     return np.where(unfit | (rank < 1), np.nan, bounds)
 
 
-def _replicate(fit: LikelihoodFit, refit: LikelihoodFit) -> Floats:
-    values = np.where(refit.infinite, np.copysign(np.inf, refit.estimates), refit.estimates)
-    if (lost := ~fit.aliased[refit.aliased]).any():
-        # A resample that lacks a level changes the meaning of every coefficient that was measured against it.
-        values[(np.abs(refit.dependencies[1][:, lost]) > 1e-7).any(axis=1)[fit.columns]] = np.nan
-    return values if refit.converged else np.full_like(values, np.nan)
+def _replicate(full: Maximum, refit: Maximum) -> Floats:
+    values = np.where(refit.infinite, np.copysign(np.inf, refit.parameters), refit.parameters)
+    # A resample that lacks a level changes the meaning of every coefficient that was measured against it.
+    values[refit.null.involved_with(refit.null.aliased & ~full.null.aliased)[full.columns]] = np.nan
+    return values if refit.solution.converged else np.full_like(values, np.nan)

@@ -10,13 +10,13 @@ import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.display import Described, Note, Summary
-from understanding.distributions.tails import Test, wald_table
+from understanding.distributions.tails import Test
 from understanding.errors import DataError, OptionError, listing
 from understanding.formula.equations import read_equation
 from understanding.inference.anova import Tester, UntestableError
-from understanding.inference.maximum import LikelihoodFit
+from understanding.inference.describe import coefficient_table, test_sentence
+from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
-from understanding.regression.describe import coefficient_table, test_sentence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,28 +37,27 @@ class Hypothesis(Described):
         return Summary("Linear hypothesis", [table, joint, *map(Note, self.notes)])
 
 
-def linear_hypothesis(fit: LikelihoodFit, texts: Sequence[str]) -> Hypothesis:
+def linear_hypothesis(fit: TestedFit, texts: Sequence[str]) -> Hypothesis:
     if not texts:
         raise OptionError("Name a hypothesis, as in test('x = 1') or test('a = b', 'c = 0').")
-    labels = fit.labels
+    labels = fit.estimates.labels
     equations = [read_equation(text, labels) for text in texts]
     matrix, values = (np.concatenate(parts) for parts in zip(*equations, strict=True))
     if not np.isfinite(matrix).all() or not np.isfinite(values).all():
         raise OptionError("A hypothesis must have finite numbers.")
-    if (aliased := matrix.any(axis=0) & fit.aliased[fit.columns]).any():
+    if (aliased := matrix.any(axis=0) & fit.maximum.aliased).any():
         raise DataError(f"{listing(np.array(labels)[aliased])} is aliased, so it has no estimate to test.")
-    std_error = np.linalg.norm(matrix @ fit.covariance_root, axis=1)
     tester = Tester(fit, "wald")
     try:
         test = tester.between(_independent(fit, matrix, values))
     except UntestableError as reason:
         raise DataError(f"The hypothesis cannot be tested: {reason}.") from None
     names = [_written(row, value, labels) for row, value in zip(matrix, values, strict=True)]
-    estimates = wald_table(names, matrix @ fit.estimates - values, std_error, fit.reference_df)
+    estimates = fit.estimates.combined(names, matrix, values).table()
     return Hypothesis(*test, test.p_value, estimates, tester.name, tuple(tester.notes()))
 
 
-def _independent(fit: LikelihoodFit, matrix: Floats, values: Floats) -> Constraint:
+def _independent(fit: TestedFit, matrix: Floats, values: Floats) -> Constraint:
     """The equations without those that follow from the others."""
     kept: list[int] = []
     for row in range(len(matrix)):
@@ -67,7 +66,7 @@ def _independent(fit: LikelihoodFit, matrix: Floats, values: Floats) -> Constrai
             kept.append(row)
         elif not np.isclose(shares @ values[kept], values[row], atol=1e-12 * np.abs(values).max()):
             raise OptionError("The equations of the hypothesis contradict one another.")
-    return Constraint(matrix[kept] @ fit.to_parameters, values[kept])
+    return Constraint(matrix[kept] @ fit.maximum.to_parameters, values[kept])
 
 
 def _written(row: Floats, value: float, labels: Sequence[str]) -> str:

@@ -2,166 +2,264 @@
 
 Cross-products square the condition number. A well-conditioned design is left as it is; a poorer one is
 whitened by its Cholesky factor; and one that is near singular is centred and whitened by a QR factor.
+Factors that are held as codes stay so: only the numbers beside them are whitened.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Bools, Floats
+from understanding.arrays import Bools, Floats, Ints
 from understanding.errors import DataError
-from understanding.solvers.objective import SPARSE_WIDTH, Block, Blocks, cross_products
+from understanding.linalg.blocks import Block, Blocks
+from understanding.linalg.coded import Coded
+from understanding.linalg.gram import Gram
+from understanding.linalg.matrix import Dense
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear, Root, require_room
+from understanding.tolerances import EPSILON, NOTHING_NEW
 
 _WELL_CONDITIONED = 1e5
 _CHOLESKY_HOLDS = 1e10
-# A column is aliased when what is new in it is this small beside its spread, or within the rounding of
-# the columns that it is made of. Scale plays no part, so large values are never mistaken for low rank.
-_NOTHING_NEW = 1e-10
-_ROUNDING = 30 * np.finfo(float).eps
+# A column is aliased too if what is new in it lies within the rounding of the columns that it is made of.
+# Scale plays no part, so large values are never mistaken for low rank.
+_ROUNDING = 30 * EPSILON
 EXTENDED_PRECISION_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The design's coefficients are ``to_design @ beta``, where beta multiplies the conditioned columns.
+    """The design's coefficients are ``to_design @ beta``, where beta multiplies the conditioned columns in `blocks`.
 
-    `gram` is the weighted cross-product of those columns. The design's rows are orthogonal to each column of
-    `null`, of which there is one for each aliased column.
+    `gram` is the weighted cross-product of those columns. With an `intercept`, the first is constant.
     """
 
     blocks: Blocks
-    gram: Floats
-    to_design: Floats
-    aliased: Bools
-    null: Floats
-    n: int
+    gram: Gram
+    to_design: Linear
+    null: NullSpace
     total_weight: float
+    intercept: bool
+    # Whether the conditioned columns are the design's own, less any that are aliased.
+    is_plain: bool = False
+
+    @classmethod
+    def plain(cls, blocks: Blocks, gram: Gram, total_weight: float, intercept: bool) -> Basis:
+        """Of columns that are already well conditioned."""
+        return cls(blocks, gram, np.eye(len(gram)), NullSpace.none(len(gram)), total_weight, intercept, True)
+
+    @property
+    def n(self) -> int:
+        return self.blocks.n
 
     @property
     def rank(self) -> int:
         return len(self.gram)
 
-    def size(self, beta: Floats) -> float:
-        """The root mean square of the linear predictor that `beta` gives."""
-        return float(np.sqrt(abs(beta @ self.gram @ beta) / self.total_weight))
+    @property
+    def aliased(self) -> Bools:
+        return self.null.aliased
 
     @cached_property
-    def root(self) -> Floats:
-        """L, with gram = L L'."""
-        return np.linalg.cholesky(self.gram)
+    def inverse_root(self) -> Root:
+        root = self.gram.inverse_root()
+        assert root is not None
+        return root
 
     @cached_property
     def whitener(self) -> Floats:
-        """W, with W gram W' = I."""
-        return np.linalg.inv(self.root)
+        """W, with W gram W' = I. It is lower triangular."""
+        root = Gram.of(self.gram.toarray()).inverse_root() if self.gram.levels else self.inverse_root
+        assert root is not None
+        return root.dense.T
+
+
+class _Moments(NamedTuple):
+    """`gram` is left out where the columns outnumber the rows. `dense_at` is None unless there are codes."""
+
+    gram: Gram
+    squares: Floats
+    weight: float
+    dense_at: Ints | None
+
+    @classmethod
+    def of(cls, n: int, block: Block) -> _Moments:
+        matrix, weight = block.matrix, float(len(block.y) if block.weights is None else block.weights.sum())
+        if isinstance(matrix, Dense) and matrix.width > n:
+            return cls(Gram.of(np.empty((0, 0))), matrix.values**2 @ block.unit_weights, weight, None)
+        gram = matrix.gram(block.weights)
+        return cls(gram, gram.diag(), weight, matrix.dense_at if isinstance(matrix, Coded) else None)
+
+    def joined(self, other: _Moments) -> _Moments:
+        return _Moments(
+            self.gram + other.gram, self.squares + other.squares, self.weight + other.weight, self.dense_at
+        )
+
+
+class _Whitening(NamedTuple):
+    """The new columns are ``matrix @ (columns - centre)``."""
+
+    matrix: Floats
+    centre: Floats
+    null: NullSpace
+
+    def __call__(self, columns: Floats) -> Floats:
+        centred = columns - self.centre.astype(self.matrix.dtype)[:, None] if self.centre.any() else columns
+        return (self.matrix @ centred).astype(float, copy=False)
+
+    @property
+    def to_design(self) -> Floats:
+        to_design = self.matrix.T.astype(float)
+        to_design[:1] -= self.centre @ to_design
+        return to_design
 
 
 def condition(blocks: Blocks, intercept: bool) -> Basis:
     """`intercept` says that the first column is all ones. Of dependent columns, the later ones are aliased."""
+    moments = _moments(blocks)
+    if moments.dense_at is not None:
+        if basis := _keeping_codes(blocks, moments, intercept):
+            return basis
+        require_room(blocks.n, len(moments.squares))
+        return condition(
+            blocks.map(lambda block: replace(block, matrix=Dense(block.matrix.columns()))), intercept
+        )
+    whitening = _whitening(blocks, moments.gram.corner, np.sqrt(moments.squares), intercept)
+    if whitening is None:
+        return Basis.plain(blocks, moments.gram, moments.weight, intercept)
+    blocks = blocks.map(lambda block: replace(block, matrix=Dense(whitening(block.matrix.columns()))))
+    return Basis(
+        blocks, _moments(blocks).gram, whitening.to_design, whitening.null, moments.weight, intercept
+    )
+
+
+def _moments(blocks: Blocks) -> _Moments:
     with np.errstate(over="ignore", invalid="ignore"):
-        gram, n, total_weight = blocks.reduce(_moments)
-    if not np.isfinite(gram).all():
+        moments = blocks.reduce(partial(_Moments.of, blocks.n), _Moments.joined)
+    if not np.isfinite(moments.squares).all():
         raise DataError("The design has values beyond 1e150, whose squares overflow. Rescale those columns.")
-    width = len(gram)
-    lengths = np.sqrt(np.diag(gram))
-    whitener, ratio = _cholesky_whitener(gram, lengths) if width <= n else (gram, np.inf)
-    none_aliased = np.zeros(width, dtype=bool), np.empty((width, 0))
-    if ratio < _WELL_CONDITIONED:
-        return Basis(blocks, gram, np.eye(width), *none_aliased, n, total_weight)
-    if ratio < _CHOLESKY_HOLDS and width >= SPARSE_WIDTH and (found := _keeping_zeros(blocks, gram)):
-        return Basis(found[0], found[0].reduce(_moments)[0], found[1].T, *none_aliased, n, total_weight)
-    centre = np.zeros(width)
+    return moments
+
+
+def _whitening(blocks: Blocks, gram: Floats, lengths: Floats, intercept: bool) -> _Whitening | None:
+    """None if the columns are well conditioned as they are."""
+    width, centre = len(lengths), np.zeros(len(lengths))
+    whitener, ratio = _cholesky_whitener(gram, lengths) if len(gram) == width else (gram, np.inf)
     if ratio < _CHOLESKY_HOLDS:
-        aliased, null = none_aliased
-    else:
-        centre[1:] = gram[0, 1:] / gram[0, 0] if intercept else 0
-        factor = blocks.reduce(partial(_triangle, centre), lambda *parts: np.linalg.qr(np.vstack(parts), "r"))
-        whitener, aliased, null = _orthogonalise(factor, lengths)
-    precise = ratio >= _CHOLESKY_HOLDS and n * width**2 < 10 * EXTENDED_PRECISION_CELLS
-    blocks = blocks.map(partial(_whiten, centre, whitener.astype(np.longdouble if precise else float)))
-    to_design = whitener.T.copy()
+        return None if ratio < _WELL_CONDITIONED else _Whitening(whitener, centre, NullSpace.none(width))
     if intercept:
-        to_design[0] -= centre @ to_design
-        null[0] -= centre @ null
-    return Basis(blocks, blocks.reduce(_moments)[0], to_design, aliased, null, n, total_weight)
+        sums = (
+            gram[0]
+            if len(gram)
+            else blocks.reduce(lambda rows: rows.matrix.transposed_times(rows.unit_weights))
+        )
+        centre[1:] = sums[1:] / sums[0]
+    factor = blocks.reduce(partial(_triangle, centre), lambda *parts: np.linalg.qr(np.vstack(parts), "r"))
+    whitener, null = _orthogonalise(factor, lengths)
+    null.recipes[:1] += centre[null.dependent] - centre[~null.aliased] @ null.recipes
+    precise = blocks.n * width**2 < 10 * EXTENDED_PRECISION_CELLS
+    return _Whitening(whitener.astype(np.longdouble if precise else float), centre, null)
 
 
-def _keeping_zeros(blocks: Blocks, gram: Floats) -> tuple[Blocks, Floats] | None:
-    """Whiten only the dense columns, if that is enough: whitening all would fill in a wide factor's zeros."""
-    filled = blocks.reduce(
-        lambda block: np.append((block.columns[:, ::17] != 0).sum(axis=1), len(block.y[::17]))
+def _keeping_codes(blocks: Blocks, moments: _Moments, intercept: bool) -> Basis | None:
+    """None if some column is so nearly aliased with the factors that cross-products cannot tell."""
+    from scipy.sparse import coo_array, eye_array
+
+    gram, at, lengths = moments.gram, moments.dense_at, np.sqrt(moments.squares)
+    assert at is not None
+    is_dense, to_design = np.isin(np.arange(len(gram)), at), eye_array(len(gram), format="csr")
+    numbers = blocks.map(lambda block: replace(block, matrix=Dense(_coded(block).dense)))
+    known = NullSpace.none(len(at))
+    whitening = _whitening(numbers, gram.select(is_dense).corner, lengths[at], intercept)
+    if whitening is not None:
+        # An aliased number stays as a column of zeros, so that every position keeps its meaning.
+        known, change = whitening.null, np.zeros((len(at), len(at)))
+        blocks = blocks.map(partial(_with_numbers, whitening))
+        change[:, ~known.aliased], gram = whitening.to_design, _moments(blocks).gram
+        rows, columns = np.nonzero(change)
+        to_design = to_design * ~is_dense + coo_array(
+            (change[rows, columns], (at[rows], at[columns])), to_design.shape
+        )
+    own = np.sqrt(gram.diag())
+    found = NullSpace.of(gram, own, in_order=True)
+    vectors = found.vectors()
+    if len(vectors):
+        left = blocks.reduce(partial(_squares_along, vectors))
+        if (np.sqrt(left) > NOTHING_NEW * (np.abs(vectors) @ own)).any():
+            return None
+    among_numbers = np.zeros((len(known.dependent), len(gram)))
+    among_numbers[:, at] = known.vectors()
+    null = NullSpace.spanned_by(
+        np.vstack([among_numbers, vectors @ to_design.T]),
+        np.append(at[known.dependent], found.dependent),
+        lengths == 0,
+        lengths,
     )
-    dense = np.flatnonzero(filled[:-1] > filled[-1] / 2)
-    if 4 * len(dense) > len(gram):
-        return None
-    corner, whitener = np.ix_(dense, dense), np.eye(len(gram))
-    whitener[corner] = part = _cholesky_whitener(gram[corner], np.sqrt(np.diag(gram))[dense])[0]
-    changed = whitener @ gram @ whitener.T
-    lengths = np.sqrt(np.diag(changed))
-    values = np.linalg.eigvalsh(changed / lengths / lengths[:, None])
-    if values[-1] > _WELL_CONDITIONED * values[0]:
-        return None
-
-    def whiten(block: Block) -> Block:
-        columns = block.columns.copy()
-        columns[dense] = part @ block.columns[dense]
-        return replace(block, columns=columns)
-
-    return blocks.map(whiten), whitener
+    if null:
+        kept = ~null.aliased
+        blocks, gram, to_design = (
+            blocks.map(lambda block: block.select(kept)),
+            gram.select(kept),
+            to_design[:, kept],
+        )
+    return Basis(blocks, gram, to_design.tocsr(), null, moments.weight, intercept, whitening is None)
 
 
-def _moments(block: Block) -> tuple[Floats, int, float]:
-    rows = len(block.y)
-    return (
-        cross_products(block.columns, block.weights),
-        rows,
-        rows if block.weights is None else block.weights.sum(),
-    )
+def _coded(block: Block) -> Coded:
+    assert isinstance(block.matrix, Coded)
+    return block.matrix
+
+
+def _with_numbers(whitening: _Whitening, block: Block) -> Block:
+    matrix = _coded(block)
+    dense = np.zeros(matrix.dense.shape)
+    dense[~whitening.null.aliased] = whitening(matrix.dense)
+    return replace(block, matrix=replace(matrix, dense=dense))
+
+
+def _squares_along(vectors: Floats, block: Block) -> Floats:
+    return np.array([block.matrix.times(vector) ** 2 @ block.unit_weights for vector in vectors])
 
 
 def _cholesky_whitener(gram: Floats, lengths: Floats) -> tuple[Floats, float]:
     """The inverse Cholesky factor, and the condition number of the cross-products of unit-length columns."""
-    if not lengths.all():
+    if (
+        not lengths.all()
+        or (root := Gram.of(scaled := gram / lengths / lengths[:, None]).inverse_root()) is None
+    ):
         return gram, np.inf
-    scaled = gram / lengths / lengths[:, None]
-    try:
-        inverse = np.linalg.inv(np.linalg.cholesky(scaled))
-    except np.linalg.LinAlgError:
-        return gram, np.inf
-    norms = [np.abs(matrix).sum(axis=0).max(initial=0) for matrix in (scaled, inverse.T @ inverse)]
-    return inverse / lengths, norms[0] * norms[1]
+    norms = [np.abs(matrix).sum(axis=0).max(initial=0) for matrix in (scaled, root.dense @ root.dense.T)]
+    return root.dense.T / lengths, norms[0] * norms[1]
 
 
 def _triangle(centre: Floats, block: Block) -> Floats:
-    return np.linalg.qr(((block.columns - centre[:, None]) * np.sqrt(block.unit_weights)).T, "r")
+    return np.linalg.qr(((block.matrix.columns() - centre[:, None]) * np.sqrt(block.unit_weights)).T, "r")
 
 
-def _orthogonalise(factor: Floats, lengths: Floats) -> tuple[Floats, Bools, Floats]:
+def _orthogonalise(factor: Floats, lengths: Floats) -> tuple[Floats, NullSpace]:
     """Gram-Schmidt, twice over, on the small QR factor: each column either adds a direction or is aliased."""
     size, width = factor.shape
-    directions, recipes = np.zeros((size, size)), np.zeros((size, width))
-    aliased, null, rank = np.zeros(width, dtype=bool), [], 0
-    for position, column in enumerate(factor.T):
-        recipe, rest = np.zeros(width), column
-        recipe[position] = 1
+    directions, inverse, kept = np.zeros((size, size)), np.zeros((size, size)), list[int]()
+    for position in np.flatnonzero(lengths).tolist():
+        if (rank := len(kept)) == size:
+            break
+        recipe, rest = np.eye(1, rank + 1, rank)[0], factor[:, position]
         for _ in range(2):
             shares = directions[:rank] @ rest
-            rest, recipe = rest - shares @ directions[:rank], recipe - shares @ recipes[:rank]
-        new = np.linalg.norm(rest)
-        if rank == size or new <= max(
-            _NOTHING_NEW * np.linalg.norm(column), _ROUNDING * np.abs(recipe) @ lengths
-        ):
-            aliased[position] = True
-            null.append(recipe)
-        else:
-            directions[rank], recipes[rank] = rest / new, recipe / new
-            rank += 1
-    return recipes[:rank], aliased, np.array(null).reshape(-1, width).T
-
-
-def _whiten(centre: Floats, whitener: Floats, block: Block) -> Block:
-    centred = block.columns - centre.astype(whitener.dtype)[:, None] if centre.any() else block.columns
-    return replace(block, columns=(whitener @ centred).astype(float, copy=False))
+            rest, recipe = rest - shares @ directions[:rank], recipe - shares @ inverse[:rank, : rank + 1]
+        new, rounding = np.linalg.norm(rest), _ROUNDING * np.abs(recipe) @ lengths[[*kept, position]]
+        if new > max(NOTHING_NEW * np.linalg.norm(factor[:, position]), rounding):
+            directions[rank], inverse[rank, : rank + 1] = rest / new, recipe / new
+            kept.append(position)
+    rank, dependent = len(kept), np.setdiff1d(np.flatnonzero(lengths), kept)
+    whitener = np.zeros((rank, width))
+    whitener[:, kept] = inverse[:rank, :rank]
+    # A column is made of earlier ones alone; its shares in the later ones are rounding.
+    shares = directions[:rank] @ factor[:, dependent] * (np.array(kept, dtype=np.intp)[:, None] < dependent)
+    return whitener, NullSpace(
+        lengths == 0, dependent, inverse[:rank, :rank].T @ shares, np.where(lengths, lengths, 1)
+    )

@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats
-
-
-class Restricted(NamedTuple):
-    """How much worse the best fit is under a constraint, in deviance, and whether that fit converged."""
-
-    excess: float
-    converged: bool = True
+from understanding.linalg.root import Root
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +25,27 @@ class Constraint:
     def df(self) -> int:
         return len(self.matrix)
 
-    def span(self, scale: Floats) -> Floats:
-        """The directions left free, orthonormal once each parameter is multiplied by its `scale`."""
-        return np.linalg.qr((self.matrix / scale).T, "complete")[0][:, self.df :] / scale[:, None]
+    def after(self, count: int) -> Constraint:
+        """The same constraint, with so many further parameters in front."""
+        return Constraint(np.pad(self.matrix, [(0, 0), (count, 0)]), self.values)
 
-    def nearest(self, beta: Floats, root: Floats) -> Floats:
-        """The point that meets the constraint and is closest to `beta`, under the covariance ``root @ root.T``."""
-        axes, distances = self.whitened(beta, root)
-        return beta - root @ (axes @ distances)
+    def nearest(self, beta: Floats, root: Root) -> Floats:
+        """The point that meets the constraint and is closest to `beta`, under this covariance."""
+        axes, triangle = np.linalg.qr(root.of(self.matrix).toarray().T)
+        # Where the covariance is nearly singular, the second round removes the first one's rounding.
+        for _ in range(2):
+            beta = beta - root.times(axes @ np.linalg.solve(triangle.T, self.matrix @ beta - self.values))
+        return beta
 
-    def whitened(self, beta: Floats, root: Floats) -> tuple[Floats, Floats]:
-        """The constrained directions where that covariance is the identity, and how far `beta` is along each."""
-        axes, triangle = np.linalg.qr((self.matrix @ root).T)
-        return axes, np.linalg.solve(triangle.T, self.matrix @ beta - self.values)
+    def tangential(self, gradient: Floats, scale: Floats) -> Floats:
+        """The part of a gradient that the constraint does not balance. `scale` is each entry's natural size."""
+        axes = np.linalg.qr((self.matrix / scale).T)[0]
+        return gradient - scale * (axes @ (gradient / scale @ axes))
 
 
 def complement(columns: Floats, tolerance: float = 1e-7) -> Floats:
     """Orthonormal rows that are orthogonal to all these columns, whose entries are of order 1."""
     if not columns.size:
         return np.eye(len(columns))
-    vectors, sizes, _ = np.linalg.svd(columns)
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=len(columns) > columns.shape[1])
     return vectors[:, int((sizes > tolerance).sum()) :].T

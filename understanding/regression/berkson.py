@@ -2,82 +2,78 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from understanding.arrays import Floats
-from understanding.design import Design
+from understanding.arrays import Bools, Floats
+from understanding.design import Batch, Design
 from understanding.distributions.families import BINOMIAL, GAUSSIAN
-from understanding.distributions.links import LINKS, Link
-from understanding.distributions.tails import Test
-from understanding.errors import DataError, counted
-from understanding.linalg.conditioning import Basis
-from understanding.regression.fit import GlmFit
-from understanding.solvers.objective import Problem, cross_products
-from understanding.solvers.solver import Solution, solve
+from understanding.distributions.glm import GlmFamily
+from understanding.errors import DataError, NotOffered, counted
+from understanding.inference.estimator import Estimator
+from understanding.inference.linear import LinearFit
+from understanding.inference.tested import TestedFit
+from understanding.linalg.blocks import LocalBlocks
+from understanding.linalg.matrix import Mixed
+from understanding.solvers.solver import Solution, Solver
 
 # Rows that expect fewer successes or failures than this have logits that are biased towards zero.
 _FEW = 5
 
 
-def _trials(design: Design) -> Floats:
-    return design.unit_weights if design.response.trials is None else design.response.trials
-
-
-def _working(design: Design, link: Link) -> tuple[Floats, Floats]:
-    """Each row's observed proportion on the link's scale, and its precision there.
-
-    A row with no successes or no failures has half of each added.
-    """
-    y, trials = design.y, _trials(design)
-    observed = link.forward(np.where(BINOMIAL.boundary(y) == 0, y, BINOMIAL.start(y, trials)))
-    return observed, design.unit_weights * BINOMIAL.information(link, observed)
-
-
-def solve_berkson(design: Design, problem: Problem, basis: Basis) -> Solution:
-    if design.target.classes or np.median(_trials(design)) <= 1:
-        raise DataError(
-            "method='min_chi2' needs grouped data, with several trials in a row. Count them and write "
-            "'successes + failures ~', or use method='ml'."
-        )
-    observed, precision = _working(design, problem.link)
-    columns = np.hstack(basis.blocks.reduce(lambda block: [block.columns]))
-    line = Problem.of(columns.T, observed, GAUSSIAN, LINKS["identity"], precision, design.offset)
-    return solve(line, replace(basis, blocks=line.blocks, gram=cross_products(columns, precision)))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class BerksonFit(GlmFit):
+class Berkson(Estimator):
     """The covariance is the inverse of X'WX at the observed proportions. Tests are Wald's."""
 
-    def working(self, rows: Design | None = None) -> tuple[Floats, Floats]:
-        """`rows` can only be the whole design, since this method needs every row in memory."""
-        observed, precision = _working(self.design, self.link)
-        return precision, precision * (observed - self.eta)
+    name, label, has_profile = "min_chi2", "minimum chi-square", False
 
-    @property
-    def chi2(self) -> float:
-        """The weighted sum of squares that the estimates minimise."""
-        precision, scores = self.working()
-        return float((scores**2 / precision).sum())
+    def solve(self, design: Design, solver: Solver) -> Solution:
+        batch, basis, family = design.batch, solver.basis, BINOMIAL.using(solver.family.link_name)
+        if design.target.classes or np.median(batch.observed.trials) <= 1:
+            raise DataError(
+                "method='min_chi2' needs grouped data, with several trials in a row. Count them and write "
+                "'successes + failures ~', or use method='ml'."
+            )
+        (observed, precision), block = _linearised(family, batch), batch.block()
+        block = replace(block, matrix=Mixed(block.matrix, basis.to_design), y=observed, weights=precision)
+        blocks = LocalBlocks.of(block)
+        line = Solver(replace(basis, blocks=blocks, gram=block.matrix.gram(precision)), GAUSSIAN).solve()
+        return replace(line, family=solver.family, deviance=solver.objective.deviance(line.beta))
 
-    @property
-    def overall_test(self) -> Test | None:
-        from understanding.inference.anova import all_terms
+    def working(self, family: GlmFamily, rows: Batch, eta: Floats) -> tuple[Floats, Floats]:
+        observed, precision = _linearised(family, rows)
+        return precision * (observed - eta), precision
 
-        return all_terms(self)
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        design, notes = self.design, list(super().notes)
-        if extreme := int(np.count_nonzero(BINOMIAL.boundary(design.y))):
+    def notes(self, fit: LinearFit) -> list[str]:
+        notes = []
+        if extreme := int(_is_of_one_kind(fit.design.y).sum()):
             notes.append(
                 f"Half a success and half a failure were added to {counted(extreme, 'row')} with only one kind."
             )
-        if np.mean(_trials(design) * np.minimum(self.fitted, 1 - self.fitted) < _FEW) > 0.5:
+        if np.mean(fit.design.batch.observed.trials * np.minimum(fit.fitted, 1 - fit.fitted) < _FEW) > 0.5:
             notes.append(
                 f"Most rows expect fewer than {_FEW} successes or failures, which biases minimum chi-square "
                 "towards zero. Prefer method='ml'."
             )
-        return tuple(notes)
+        return notes
+
+
+def _is_of_one_kind(y: Floats) -> Bools:
+    return (y == 0) | (y == 1)
+
+
+def _linearised(family: GlmFamily, rows: Batch) -> tuple[Floats, Floats]:
+    """Each row's observed proportion on the link's scale, and its precision there.
+
+    A row with no successes or no failures has half of each added.
+    """
+    y = rows.y
+    observed = family.link.forward(np.where(_is_of_one_kind(y), family.near(y, rows.observed.trials), y))
+    return observed, rows.unit_weights * family.information_at(observed)
+
+
+def chi_square(fit: TestedFit) -> float:
+    if not isinstance(fit.estimator, Berkson):
+        raise NotOffered("Only a fit with method='min_chi2' has this chi-square. See pearson_chi2.")
+    scores, precision = fit.estimator.working(fit.glm, fit.design.batch, fit.eta)
+    return float((scores**2 / precision).sum())

@@ -19,10 +19,10 @@ from understanding.distributions.tails import Test
 from understanding.errors import DataError, FormulaError, OptionError, listing
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors, Unseen
+from understanding.inference.describe import test_sentence
+from understanding.linalg.blocks import LocalBlocks
 from understanding.linalg.conditioning import condition
 from understanding.model import FormulaModel
-from understanding.regression.describe import test_sentence
-from understanding.solvers.objective import Block, LocalBlocks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +64,7 @@ class LDA(FormulaModel):
         )
         # With the classes' indicators first, the remaining columns are judged by their spread within classes.
         columns = np.vstack([np.arange(len(totals))[:, None] == codes, (matrix - means[0]).T[1:]])
-        within = condition(LocalBlocks.of(Block(columns, design.y, design.weights)), False)
+        within = condition(LocalBlocks.dense(columns, design.y, design.weights), False)
         aliased = within.aliased[len(totals) :]
         if aliased.any():
             _require_spread_within(design, matrix, aliased)
@@ -90,7 +90,7 @@ class LDA(FormulaModel):
         given = self.priors if isinstance(self.priors, Mapping) else {}
         priors = np.array([given.get(level, np.nan) for level in classes], dtype=float)
         # A training fold may lack a class.
-        if not (priors > 0).all() or not (np.isclose(priors.sum(), 1) or design.data.resampled):
+        if not (priors > 0).all() or not (np.isclose(priors.sum(), 1) or design.resampled):
             raise OptionError(
                 f"priors= must map each of {listing(map(repr, classes))} to a probability above 0, adding to 1."
             )
@@ -98,7 +98,7 @@ class LDA(FormulaModel):
 
 
 def _require_spread_within(design: Design, matrix: Floats, aliased: Bools) -> None:
-    overall = condition(LocalBlocks.of(Block(matrix.T, design.y, design.weights)), True).aliased[1:]
+    overall = condition(LocalBlocks.dense(matrix.T, design.y, design.weights), True).aliased[1:]
     if (fixed := aliased & ~overall).any():
         raise DataError(
             f"Given the earlier columns, {listing(np.array(design.encoding.names[1:])[fixed])} is constant within "

@@ -12,12 +12,18 @@ from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.sm_exceptions import DomainWarning
 
+from understanding.distributions.counts import NegativeBinomial
 from understanding.errors import FitError, OptionError
-from understanding.inference.maximum import LikelihoodFit
-from understanding.regression.class_fit import ClassFit
-from understanding.regression.count_fit import NegativeBinomialFit
-from understanding.regression.fit import GlmFit
+from understanding.inference.tested import TestedFit
 
+_FAMILIES = {
+    "gaussian": "Gaussian",
+    "binomial": "Binomial",
+    "poisson": "Poisson",
+    "negative_binomial": "Poisson",
+    "gamma": "Gamma",
+    "inverse_gaussian": "InverseGaussian",
+}
 _LINKS = {
     "identity": "Identity",
     "log": "Log",
@@ -29,25 +35,29 @@ _LINKS = {
     "inverse_squared": "InverseSquared",
     "sqrt": "Sqrt",
 }
-_LATENT = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l, "cauchit": stats.cauchy}
+LATENT = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l, "cauchit": stats.cauchy}
 
 
-def _exog(fit: LikelihoodFit) -> pd.DataFrame:
-    if getattr(fit.model, "method", None) != "ml":
+def export(fit: TestedFit) -> Any:
+    if not fit.estimator.is_ml:
         raise OptionError(
             f"statsmodels has no counterpart of {fit.model.label}: only of fits with method='ml'."
         )
-    if fit.solution.separation or not fit.converged:
+    if fit.solution.separation or fit.solution.boundary or not fit.converged:
         raise FitError(f"statsmodels would print numbers that mean nothing. {fit.problems[0]}")
+    return _export_classes(fit) if fit.target.outcome == "classes" else _export_glm(fit)
+
+
+def _exog(fit: TestedFit) -> pd.DataFrame:
     design = fit.design
-    return pd.DataFrame(design.matrix(), design.data.index, design.encoding.names).loc[:, ~fit.aliased]
+    return pd.DataFrame(design.matrix(), design.data.index, design.encoding.names).loc[:, ~fit.null.aliased]
 
 
-def export_glm(fit: GlmFit) -> Any:
-    design, exog, kept = fit.design, _exog(fit), ~fit.aliased
+def _export_glm(fit: TestedFit) -> Any:
+    design, exog, kept = fit.design, _exog(fit), ~fit.null.aliased
     endog = pd.Series(design.y, exog.index, name=design.formula.response.name)
     use_t = bool(np.isfinite(fit.reference_df))
-    if fit.is_least_squares and design.offset is None:
+    if fit.family.is_least_squares and design.offset is None:
         model = sm.OLS(endog, exog) if design.weights is None else sm.WLS(endog, exog, design.weights)
         result = model.fit(method="qr")
     else:
@@ -58,32 +68,31 @@ def export_glm(fit: GlmFit) -> Any:
             endog = pd.DataFrame({"successes": endog * trials, "failures": (1 - endog) * trials})
             weights = design.unit_weights / trials
         with warnings.catch_warnings(action="ignore", category=DomainWarning):
-            model = sm.GLM(endog, exog, _family(fit), offset=design.offset, var_weights=weights)
-        result = model.fit(fit.estimates[kept], scale=float(fit.dispersion), use_t=use_t, tol=1e-12)
+            model = sm.GLM(endog, exog, statsmodels_family(fit), offset=design.offset, var_weights=weights)
+        result = model.fit(fit.parameters[kept], scale=float(fit.dispersion), use_t=use_t, tol=1e-12)
     if fit.robust:
         _use_covariance(fit, result, fit.covariance_root[kept])
     return result
 
 
-def _family(fit: GlmFit) -> Any:
+def statsmodels_family(fit: TestedFit) -> Any:
     link = getattr(sm.families.links, _LINKS[fit.link.name])()
-    if not isinstance(fit, NegativeBinomialFit):
-        return getattr(sm.families, type(fit.family).__name__)(link)
-    return (
-        sm.families.Poisson(link)
-        if np.isinf(fit.theta)
-        else sm.families.NegativeBinomial(link, 1 / fit.theta)
-    )
+    family = fit.family
+    if isinstance(family, NegativeBinomial) and np.isfinite(family.theta):
+        return sm.families.NegativeBinomial(link, 1 / family.theta)
+    if (name := _FAMILIES.get(family.name.removeprefix("quasi"))) is None:
+        raise OptionError(f"statsmodels has no counterpart of the {family.name} family.")
+    return getattr(sm.families, name)(link)
 
 
-def export_classes(fit: ClassFit) -> Any:
+def _export_classes(fit: TestedFit) -> Any:
     design, exog, classes = fit.design, _exog(fit), fit.target.classes
     if design.weights is not None:
         raise OptionError(
             f"statsmodels' {fit.target.family.name} model takes no weights. Repeat the rows instead."
         )
-    kept, is_ordinal = ~fit.aliased[fit.columns], fit.target.family.name == "ordinal"
-    start, root = fit.estimates[kept], fit.covariance_root[kept]
+    kept, is_ordinal = ~fit.maximum.aliased, fit.target.family.name == "ordinal"
+    start, root = fit.parameters[kept], fit.covariance_root[kept]
     labelled = pd.Categorical.from_codes(design.y.astype(np.intp), list(classes), ordered=is_ordinal)
     endog = pd.Series(labelled, exog.index, name=fit.target.name)
     if is_ordinal:
@@ -92,7 +101,7 @@ def export_classes(fit: ClassFit) -> Any:
         gaps = np.diff(start[later - 1 :])
         start[later:], root[later:] = np.log(gaps), np.diff(root[later - 1 :], axis=0) / gaps[:, None]
         slopes = exog.iloc[:, 1:] if exog.shape[1] > 1 else None
-        result = OrderedModel(endog, slopes, design.offset, _LATENT[fit.link.name]).fit(
+        result = OrderedModel(endog, slopes, design.offset, LATENT[fit.link.name]).fit(
             start, "bfgs", disp=False, gtol=1
         )
     else:
@@ -102,7 +111,7 @@ def export_classes(fit: ClassFit) -> Any:
     return result
 
 
-def _use_covariance(fit: LikelihoodFit, result: Any, root: Any) -> None:
+def _use_covariance(fit: TestedFit, result: Any, root: Any) -> None:
     """statsmodels' GLM would give HC0 when asked for HC1 or HC3, so it is handed ours."""
     inner = result._results
     inner.cov_params_default, inner.cov_type = (

@@ -8,94 +8,93 @@ from functools import cached_property, partial
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.distributions.tails import Test
-from understanding.linalg.conditioning import Basis
-from understanding.linalg.constraints import Constraint, Restricted
-from understanding.regression.fit import GlmFit
-from understanding.solvers import newton
-from understanding.solvers.objective import Block, Problem, cross_products
-from understanding.solvers.solver import Solution
+from understanding.design import Design
+from understanding.distributions.likelihood import Likelihood
+from understanding.errors import NotOffered, OptionError
+from understanding.inference.estimator import Estimator, Restricted
+from understanding.inference.tested import TestedFit
+from understanding.linalg.blocks import Block
+from understanding.linalg.constraints import Constraint
+from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
+from understanding.solvers.newton import maximise
+from understanding.solvers.objective import Deviance, Expansion, Objective
+from understanding.solvers.solver import Solution, Solver
 
 # The penalty's exact curvature costs rows x columns^3. Beyond this, an approximation converges in more steps.
 _EXACT_WORK = 2e8
 
 
-def solve_firth(problem: Problem, basis: Basis) -> Solution:
-    """The solution's Hessian is X'WX, which gives the standard errors of R's brglm2."""
-    expand = partial(_expand, problem, basis.n * basis.rank**3 <= _EXACT_WORK)
-    solution = newton.minimise(expand, np.zeros(basis.rank), 1e-18 * max(1, basis.total_weight / 1e3))
-    return replace(solution, hessian=_information(problem, solution.beta))
-
-
-def _information(problem: Problem, beta: Floats) -> Floats:
-    return problem.blocks.reduce(
-        lambda block: cross_products(block.columns, block.weigh(problem.link.slope(block.eta(beta))))
-    )
-
-
-def _expand(problem: Problem, exact: bool, beta: Floats) -> newton.Expansion:
-    """The deviance less log det(X'WX), with its derivatives."""
-    size = len(beta)
-    try:
-        root = np.linalg.cholesky(_information(problem, beta))
-    except np.linalg.LinAlgError:
-        return np.inf, np.zeros(size), np.eye(size)
-    whitener = np.linalg.inv(root)
-
-    def sums(block: Block) -> tuple[float, Floats, Floats, Floats]:
-        eta = block.eta(beta)
-        mean, variance = problem.link.inverse(eta), problem.link.slope(eta)
-        rows = whitener @ block.columns * np.sqrt(block.weigh(variance))
-        leverage, skew = (rows**2).sum(axis=0), block.columns * (0.5 - mean)
-        bend = leverage * (3 * variance - 0.5 if exact else variance)
-        return (
-            block.weigh(problem.family.deviance_at(problem.link, block.y, eta)).sum(),
-            block.columns @ block.weigh(block.y - mean) + skew @ leverage,
-            block.columns * (block.weigh(variance) + bend) @ block.columns.T,
-            np.array([(rows * along @ rows.T).ravel() for along in skew]) if exact else np.zeros((size, 1)),
-        )
-
-    deviance, slope, information, turns = problem.blocks.reduce(sums)
-    return deviance - 2 * np.log(np.diag(root)).sum(), slope, information + 2 * turns @ turns.T
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FirthFit(GlmFit):
+class Firth(Estimator):
     """`loglik` and `deviance` are unpenalised. Tests and profiles use the penalised likelihood, as R's logistf."""
 
-    @property
-    def penalized_loglik(self) -> float:
-        """loglik + log det(X'WX) / 2."""
-        conditioning = np.linalg.slogdet(self.to_design[~self.aliased])[1]
-        return float(self.loglik + np.linalg.slogdet(self.solution.hessian)[1] / 2 - conditioning)
+    name, label = "firth", "Firth's penalised likelihood"
+
+    def require_suits(self, family: Likelihood) -> None:
+        super().require_suits(family)
+        if family.link.name != "logit":
+            raise OptionError(
+                f"method='firth' removes bias only with the logit link, not {family.link.name!r}."
+            )
+
+    def solve(self, design: Design, solver: Solver) -> Solution:
+        """The information is X'WX, which gives the standard errors of R's brglm2."""
+        objective, zeros = _Penalised(solver.objective), np.zeros(solver.basis.rank)
+        stop = maximise(objective, zeros)
+        beta, converged = stop.beta + stop.step, stop.is_maximum(objective.expand(zeros).deviance)
+        point = solver.objective.expand(beta if converged else stop.beta)
+        return Solution(
+            solver.family, beta if converged else stop.beta, point.information, point.deviance, converged
+        )
+
+    def restrict(self, design: Design, solver: Solver, full: Solution, constraint: Constraint) -> Restricted:
+        # The penalised likelihood can have several maxima, so both starts are followed.
+        starts = (constraint.nearest(beta, full.root) for beta in (full.beta, 0 * full.beta))
+        stops = [maximise(_Penalised(solver.objective), start, constraint=constraint) for start in starts]
+        best = min(stops, key=lambda stop: np.nan_to_num(stop.expansion.deviance, nan=np.inf))
+        least = full.deviance - full.information.log_determinant()
+        return Restricted(best.expansion.deviance - least, best.is_maximum())
+
+
+@dataclass(frozen=True, eq=False)
+class _Penalised(Objective):
+    """The deviance less log det(X'WX)."""
+
+    plain: Deviance
 
     @cached_property
-    def _penalised_deviance(self) -> float:
-        return float(self.deviance - np.linalg.slogdet(self.solution.hessian)[1])
+    def metric(self) -> Gram:
+        return self.plain.metric
 
-    def restrict(self, constraint: Constraint) -> Restricted:
-        beta, design = self.solution.beta, self.design
-        problem = Problem.of(
-            self.conditioned().T, design.y, self.family, self.link, design.weights, design.offset
-        )
-        expand = partial(_expand, problem, self.n * len(beta) ** 3 <= _EXACT_WORK)
-        span = constraint.span(np.sqrt(np.diag(self.solution.hessian)))
-        # The penalised likelihood can have several maxima, so both starts are followed.
-        found = [
-            newton.minimise_within(expand, span, [constraint.nearest(start, self.solver_root)], 1e-12)
-            for start in (beta, 0 * beta)
-        ]
-        deviance, converged = min(found)
-        return Restricted(deviance - self._penalised_deviance, converged)
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        point, basis = self.plain.expand(beta), self.plain.basis
+        if not point.is_finite or (root := point.information.inverse_root()) is None:
+            return point._replace(deviance=np.inf)
+        is_exact = basis.n * basis.rank**3 <= _EXACT_WORK and not basis.gram.levels
+        pull, bend, turns = basis.blocks.reduce(partial(_sums, self.plain.family, beta, root, is_exact))
+        if is_exact:
+            bend = replace(bend, corner=bend.corner + 2 * turns @ turns.T)
+        penalised = point.deviance - point.information.log_determinant()
+        return Expansion(penalised, point.gradient + pull, point.information + bend, point.squares)
 
-    @property
-    def overall_test(self) -> Test | None:
-        from understanding.inference.anova import all_terms
 
-        return all_terms(self)
+def _sums(
+    family: Likelihood, beta: Floats, root: Root, is_exact: bool, block: Block
+) -> tuple[Floats, Gram, Floats]:
+    """The penalty's gradient, and the two parts of its curvature."""
+    eta, matrix = block.eta(beta), block.matrix
+    skew, variance = 0.5 - family.link.inverse(eta), family.link.slope(eta)
+    leverage, turns = block.weigh(variance) * matrix.variances(root), np.zeros(1)
+    if is_exact:
+        rows = root.dense.T @ matrix.columns() * np.sqrt(block.weigh(variance))
+        turns = np.array([(rows * along @ rows.T).ravel() for along in matrix.columns() * skew])
+    bend = matrix.gram(leverage * (3 * variance - 0.5 if is_exact else variance))
+    return matrix.transposed_times(skew * leverage), bend, turns.reshape(matrix.width if is_exact else 1, -1)
 
-    @property
-    def problems(self) -> tuple[str, ...]:
-        return (
-            () if self.converged else ("The fit did not converge, so its numbers are not Firth's estimates.",)
-        )
+
+def penalised_loglik(fit: TestedFit) -> float:
+    if not isinstance(fit.estimator, Firth):
+        raise NotOffered("Only a fit with method='firth' has a penalised log-likelihood.")
+    # The change of coordinates is triangular.
+    conditioning = np.log(np.abs(fit.maximum.to_design[~fit.null.aliased].diagonal())).sum()
+    return float(fit.loglik + fit.solution.information.log_determinant() / 2 - conditioning)

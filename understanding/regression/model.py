@@ -4,41 +4,63 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from understanding.arrays import Ints
+import numpy as np
+
+from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
-from understanding.design import Design
-from understanding.distributions.families import Family, GlmFamily, find_family
+from understanding.design import Batch, Design
+from understanding.distributions.families import find_family
+from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import LINKS
 from understanding.errors import DataError, OptionError, TwoCulturesWarning, require_choice
 from understanding.formula import Functions
-from understanding.inference.maximum import LikelihoodFit
+from understanding.inference.estimator import Estimator
+from understanding.inference.maximum import Maximum
 from understanding.inference.sandwich import POWERS
-from understanding.linalg.conditioning import Basis, condition
-from understanding.model import Model, Shortcut
-from understanding.regression import separated_folds
-from understanding.regression.berkson import BerksonFit, solve_berkson
-from understanding.regression.class_fit import ClassFit
-from understanding.regression.count_fit import NegativeBinomialFit
-from understanding.regression.firth import FirthFit, solve_firth
-from understanding.regression.fit import GlmFit
-from understanding.solvers import folds as deletion
-from understanding.solvers.negative_binomial import solve_with_theta
-from understanding.solvers.objective import Problem
-from understanding.solvers.solver import Solution, solve
+from understanding.linalg.blocks import gathered
+from understanding.linalg.conditioning import EXTENDED_PRECISION_CELLS, Basis
+from understanding.model import BatchShortcut, Model, Shortcut
+from understanding.regression.berkson import Berkson
+from understanding.regression.firth import Firth
+from understanding.regression.fit import RegressionFit
+from understanding.regression.shortcut import FoldModels, held_out, method_of
+from understanding.solvers.folds import Folds, fit_folds
+from understanding.solvers.solver import Solution, Solver
+
+ESTIMATORS = {estimator.name: estimator for estimator in (Estimator(), Firth(), Berkson())}
 
 
 @dataclass(frozen=True)
 class Regression(Model):
     """A linear, generalised linear, multinomial or ordinal model.
 
-    Left open, `family` follows the response and `link` the family. `weights` names a column of precision
-    weights. `event` is the class modelled as 1. `functions` adds row-by-row functions to the formula.
-    `covariance` ("hc0" to "hc3") gives robust errors and `groups` clustered ones. For the binomial, `method`
-    may be "firth" or "min_chi2".
+    Parameters
+    ----------
+    formula : str
+        The response and the terms, as in R: ``"y ~ x + g + offset(log(exposure))"``.
+    family : str, optional
+        Left open, it follows the response: binomial for two classes, multinomial for more, ordinal for an ordered
+        Categorical, and otherwise gaussian.
+    link : str, optional
+        Left open, the family's default.
+    weights : str, optional
+        A column of precision weights, or of a proportion's trials.
+    event : optional
+        Of two classes, the one that is modelled as 1.
+    groups : str, optional
+        A column whose rows belong together, which gives clustered errors.
+    covariance : {"hc0", "hc1", "hc2", "hc3"}, optional
+        The kind of robust errors.
+    method : {"ml", "firth", "min_chi2"}
+        Maximum likelihood; or for the binomial, Firth's penalised likelihood or Berkson's minimum chi-square.
+    functions : dict, optional
+        Your own row-by-row functions, which the formula may call.
 
+    Examples
+    --------
     >>> Regression("y ~ x + offset(log(exposure))", family="poisson").fit(data)
     """
 
@@ -55,17 +77,13 @@ class Regression(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("link", self.link, [*LINKS, None])
-        require_choice("method", self.method, ["ml", "firth", "min_chi2"])
+        require_choice("method", self.method, ESTIMATORS)
         require_choice("covariance", self.covariance, [*POWERS, None])
         if self.family is not None:
-            self._require_suits(find_family(self.family))
+            self._require_suits(find_family(self.family).using(self.link))
 
-    def _require_suits(self, family: Family) -> None:
-        link = family.link(self.link).name
-        if self.method != "ml" and family.name != "binomial":
-            raise OptionError(f"method={self.method!r} is for the binomial family, not {family.name}.")
-        if self.method == "firth" and link != "logit":
-            raise OptionError(f"method='firth' removes bias only with the logit link, not {link!r}.")
+    def _require_suits(self, family: Likelihood) -> None:
+        ESTIMATORS[self.method].require_suits(family)
         if family.outcome == "classes" and POWERS.get(self.covariance or ""):
             raise OptionError(
                 f"covariance={self.covariance!r} needs leverages, which a {family.name} model lacks. Use 'hc1'."
@@ -74,6 +92,14 @@ class Regression(Model):
     @property
     def label(self) -> str:
         return self.formula
+
+    @property
+    def grouping(self) -> str | None:
+        return self.groups
+
+    @property
+    def link_name(self) -> str | None:
+        return self.link
 
     @property
     def needs_all_rows(self) -> str:
@@ -85,11 +111,10 @@ class Regression(Model):
             else ""
         )
 
-    def fit(self, data: Data, *, seed: int = 0) -> Any:
-        """A `GlmFit`, or a `ClassFit` for the multinomial and ordinal families."""
+    def fit(self, data: Data, *, seed: int = 0) -> RegressionFit:
         design = self.design(data)
-        fit = self.estimate(design)
-        if design.data.resampled:
+        fit = self.estimate(design, precisely=not design.resampled)
+        if design.resampled:
             return fit
         if fit.group_count == 1:
             raise DataError(
@@ -99,63 +124,88 @@ class Regression(Model):
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
 
-    def estimate(self, design: Design) -> LikelihoodFit:
-        """`fit`, on a design that is already built."""
-        family = design.target.family
-        self._require_suits(family)
-        if family.outcome == "classes":
-            return ClassFit.of(self, design, family.link(self.link))
-        problem, basis = self.algebra(design)
-        if self.method == "firth":
-            return FirthFit.of(self, design, problem, basis, solve_firth(problem, basis))
-        if self.method == "min_chi2":
-            return BerksonFit.of(self, design, problem, basis, solve_berkson(design, problem, basis))
-        problem, solution = solve_with_theta(problem, basis)
-        return (NegativeBinomialFit if problem.family.shapes else GlmFit).of(
-            self, design, problem, basis, solution
-        )
+    def estimate(self, design: Design, precisely: bool = False) -> RegressionFit:
+        """`fit`, on a design that is already built. `precisely` spends a little more on the last digits."""
+        solver = self.solver(design)
+        return self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
 
-    def algebra(self, design: Design, folds: Ints | None = None) -> tuple[Problem, Basis]:
+    def solver(self, design: Design, folds: Ints | None = None) -> Solver:
         """The problem that this specification poses on a design, in well-conditioned coordinates."""
-        family = design.target.family
-        if not isinstance(family, GlmFamily):
-            raise OptionError(f"Regression cannot fit the {family.name} family.")
-        problem = Problem(design.blocks(folds), family, family.link(self.link))
-        basis = condition(problem.blocks, design.formula.intercept)
-        return problem.on(basis.blocks), basis
+        family, formula = design.target.family, design.formula
+        self._require_suits(family)
+        family.require_suits(formula.intercept, bool(formula.offsets), design.encoding.width)
+        return Solver.of(design.blocks(folds), family, formula.intercept)
+
+    def _fit_at(
+        self, design: Design, basis: Basis, solution: Solution, precisely: bool = False
+    ) -> RegressionFit:
+        maximum, family = Maximum.of(basis, solution), solution.family
+        inputs: Inputs | None = None
+        if design.in_memory and family.outcome != "classes":
+            is_small = design.n * design.encoding.width < EXTENDED_PRECISION_CELLS
+            if precisely and is_small and family.is_least_squares:
+                parameters, eta = _refined(design.batch, basis, maximum.parameters)
+                maximum, inputs = replace(maximum, parameters=parameters), [eta]
+            elif precisely or not basis.is_plain:
+                inputs = [gathered(basis.blocks, lambda block: block.eta(solution.beta))]
+        return RegressionFit(self, design, maximum, inputs, ESTIMATORS[self.method], self.covariance)
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         design = self.design(data)
-        if (full := self._deletable(design, folds)) is None:
+        if (found := self._deletable(design, folds)) is None or (
+            predicted := held_out(design, *found, folds)
+        ) is None:
             return None
-        if full[2].separation is None:
-            return deletion.held_out(design, *full, folds)
-        if (predicted := separated_folds.held_out(design, *full, folds)) is None:
-            return None
-        return Shortcut(deletion.method_of(full[0]), predicted, GlmFit.of(self, design, *full).problems)
+        problems = self._fit_at(design, *found).problems if found[1].separation else ()
+        return Shortcut(method_of(design.target.family), predicted, problems)
 
-    def fold_coefficients(self, design: Design, folds: Ints) -> Shortcut | None:
-        if (full := self._deletable(design, folds)) is None or full[2].separation:
+    def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
+        if (found := self._deletable(design, folds)) is None or found[1].separation:
             return None
-        problem, basis, _ = full
-        betas = deletion.fold_coefficients(*full, deletion.every_fold(folds))
-        return Shortcut(deletion.method_of(problem), betas @ basis.to_design.T)
+        every = Folds.of(folds)
+        fits = fit_folds(*found, every).in_design_units(found[0].to_design)
+        models = FoldModels.of(fits, design.blocks(folds), every, design.target.transform)
+        return BatchShortcut(
+            method_of(design.target.family), np.isfinite(fits.betas).all(axis=1), models.predict
+        )
 
-    def _deletable(self, design: Design, folds: Ints) -> tuple[Problem, Basis, Solution] | None:
+    def _deletable(self, design: Design, folds: Ints) -> tuple[Basis, Solution] | None:
         """The full fit, if every fold's follows from it."""
-        family = design.target.family
-        self._require_suits(family)
-        # Deletion repeats plain IRLS, so it would hold theta or Firth's penalty at what all the rows gave.
-        is_plain = self.method == "ml" and isinstance(family, GlmFamily) and not family.shapes
-        if not is_plain or not design.encoding.spans_the_same_space():
+        self._require_suits(design.target.family)
+        if self.method != "ml" or not design.encoding.spans_the_same_space():
             return None
-        problem, basis = self.algebra(design, folds)
-        full = solve(problem, basis)
-        if not full.converged or not 0 < basis.rank < basis.n:
-            return None
-        return problem, basis, full
+        solver = self.solver(design, folds)
+        full = solver.solve()
+        is_regular = full.converged and not full.boundary and 0 < solver.basis.rank < solver.basis.n
+        return (solver.basis, full) if is_regular else None
 
 
-def fit(formula: str, data: Data, **options: Any) -> Any:
-    """``Regression(formula, **options).fit(data)``."""
+def _refined(batch: Batch, basis: Basis, estimates: Floats) -> tuple[Floats, Floats]:
+    """Refit residuals taken in extended precision, which restores the digits that cancellation costs."""
+    matrix = batch.predictors.matrix().astype(np.longdouble)
+    offset = 0.0 if batch.offset is None else batch.offset
+    precise = estimates.astype(np.longdouble)
+    for _ in range(2):
+        residuals = (batch.y - (matrix @ precise + offset)) * batch.unit_weights
+        gradient = (basis.to_design.T @ (residuals @ matrix)).astype(float)
+        precise += basis.to_design @ basis.inverse_root.covariance_times(gradient)
+    return precise.astype(float), (matrix @ precise + offset).astype(float)
+
+
+def fit(formula: str, data: Data, **options: Any) -> RegressionFit:
+    """Fit a regression: short for ``Regression(formula, **options).fit(data)``.
+
+    Parameters
+    ----------
+    formula : str
+        The response and the terms, as in R.
+    data : DataFrame
+        A pandas or Dask DataFrame. Rows that lack a value of the formula are dropped, and counted in a note.
+    **options
+        Those of `Regression`: `family`, `link`, `weights`, `event`, `groups`, `covariance`, `method`, `functions`.
+
+    Returns
+    -------
+    RegressionFit
+    """
     return Regression(formula, **options).fit(data)

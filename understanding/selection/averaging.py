@@ -40,11 +40,7 @@ def average(
             f"A function cannot be the prior for {len(free)} terms. Give inclusion probabilities."
         )
     least = min(scope.criterion(criterion, scope.measure(s)) - 2 * odds[list(s)].sum() for s in best)
-    # A column has one parameter for each class but the first.
-    per_column = (
-        len(scope.design.target.classes) - 1 if scope.design.target.family.name == "multinomial" else 1
-    )
-    ranks = scope.null.rank + per_column * np.arange(len(allowed))
+    ranks = scope.null.rank + scope.design.target.family.predictors * np.arange(len(allowed))
     price = scope.criterion(criterion, Measure(0.0, 0.0, ranks)) - 2 * _best_odds(scope, odds)
     for window in windows:
         limits = allowed if np.isinf(window) else np.minimum(least + 2 * np.log(window) - price, allowed)

@@ -9,17 +9,17 @@ import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.design import Design
+from understanding.linalg.blocks import gathered
 from understanding.regression.model import Regression
 from understanding.selection.scope import Measure, Scope, Subset
 from understanding.selection.warm import warmed
-from understanding.solvers.solver import solve
 
 _NOTHING_NEW = 1e-9
 
 
 def scope_of(model: Regression, design: Design) -> Scope:
     scope, family = Scope(model, design), design.target.family
-    is_linear = family.name == "gaussian" and family.link(model.link).name == "identity"
+    is_linear = family.is_least_squares
     return LinearScope(model, design) if is_linear and scope.has_fixed_coding else warmed(scope)
 
 
@@ -31,18 +31,20 @@ class LinearScope(Scope):
 
     def __init__(self, model: Regression, design: Design) -> None:
         super().__init__(model, design)
-        problem, basis = model.algebra(design)
-        beta, self.first = solve(problem, basis).beta, int(design.formula.intercept)
-        whole = np.empty((basis.rank, len(basis.aliased)))
+        solver = model.solver(design)
+        basis, beta, self.first = solver.basis, solver.solve().beta, int(design.formula.intercept)
+        whole = np.zeros((basis.rank, len(basis.aliased)))
         whole[:, ~basis.aliased] = np.linalg.inv((basis.to_design @ basis.whitener.T)[~basis.aliased])
-        whole[:, basis.aliased] = -whole[:, ~basis.aliased] @ basis.null[~basis.aliased]
-        response = basis.root.T @ beta
+        whole[:, basis.null.dependent] = whole[:, ~basis.aliased] @ basis.null.recipes
+        response = basis.whitener @ basis.gram.times(beta)
         lengths = np.linalg.norm(whole[self.first :], axis=0)
         # A constant column keeps only rounding once the intercept is gone.
         self.lengths = np.where(lengths > 1e-14 * np.linalg.norm(whole, axis=0), lengths, np.inf)
         self.matrix, self.response = whole[self.first :] / self.lengths, response[self.first :]
         self.intercept_row, self.intercept_response = whole[0], response[0]
-        self.floor = float(design.unit_weights @ (design.y - problem.eta(beta)) ** 2)
+        self.floor = float(
+            design.unit_weights @ (design.y - gathered(basis.blocks, lambda block: block.eta(beta))) ** 2
+        )
 
     def measure_of(self, deviance: Floats | float, slopes: Floats | int) -> Measure:
         null, n = self.null, self.design.n

@@ -25,14 +25,12 @@ def _mismatch(fit: Fit, other: Fit) -> str:
         kinds = ["a density", "a probability mass"]
         own = fit.target.family.discrete
         return f"its likelihood is {kinds[own]}, which cannot be set against {kinds[not own]}"
-    is_weighted = fit.design.weights is not None or other.design.weights is not None
+    is_weighted = any(one.model.weights is not None or one.design.formula.trials for one in (fit, other))
     if (is_weighted or fit.n != other.n) and not fit.design.shares(
         other.design, lambda rows: rows.unit_weights
     ):
         return "it has other weights or trials"
     # R counts a gaussian weight as a precision, but other families' as repeated rows.
-    if fit.design.weights is not None and (fit.target.family.name == "gaussian") != (
-        other.target.family.name == "gaussian"
-    ):
+    if is_weighted and (fit.target.family.name == "gaussian") != (other.target.family.name == "gaussian"):
         return "its family counts weights in another way"
     return ""

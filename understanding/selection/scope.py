@@ -14,6 +14,7 @@ from understanding.arrays import Floats
 from understanding.design import Design
 from understanding.errors import DataError, OptionError, nearest
 from understanding.formula import parse
+from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 
 type Subset = frozenset[int]
@@ -103,16 +104,18 @@ class Scope:
         factors = {v.name: encoding.factors[v.name] for v in formula.variables if v.name in encoding.factors}
         values = {variable.name: design.predictors.values[variable.name] for variable in formula.variables}
         encoding = replace(encoding, formula=formula, factors=factors)
-        return replace(design, predictors=replace(design.predictors, encoding=encoding, values=values))
+        return design.having(predictors=replace(design.predictors, encoding=encoding, values=values))
 
-    def fit(self, subset: Subset, quickly: bool = False) -> Any:
+    def fit(self, subset: Subset, quickly: bool = False) -> RegressionFit:
         design = self.restricted(subset)
         if quickly:
-            return self.model.estimate(replace(design, data=design.data.having(resampled=True)))
-        return replace(self.model, formula=design.formula.text()).estimate(design)
+            return self.model.estimate(design)
+        return replace(self.model, formula=design.formula.text()).estimate(
+            design, precisely=not design.resampled
+        )
 
     @cached_property
-    def null(self) -> Any:
+    def null(self) -> RegressionFit:
         """The fit with no terms."""
         fit = self.fit(frozenset(), quickly=True)
         if not np.isfinite(fit.formula_loglik):
@@ -128,6 +131,8 @@ class Scope:
 
     def _measure(self, subset: Subset) -> Measure:
         fit = self.fit(subset, quickly=True)
+        if not fit.converged:
+            return Measure(np.inf, np.inf, fit.rank)
         return Measure(fit.deviance, -np.inf if fit.is_exact else -2 * fit.formula_loglik, fit.rank)
 
     def measure_changes(self, subset: Subset, terms: Sequence[int]) -> Measure:
@@ -147,7 +152,7 @@ class Scope:
 
     def estimates(self, subsets: Sequence[Subset]) -> tuple[pd.Index, Floats, Floats]:
         """The full model's coefficient names, and each subset's estimates and variances, 0 where left out."""
-        names = self.fit(self.everything, quickly=True).names
+        names = self.fit(self.everything, quickly=True).estimates.names
         tables = [
             self.fit(subset, quickly=True).coefficients.reindex(names, fill_value=0.0) for subset in subsets
         ]

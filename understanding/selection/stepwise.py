@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Facts, Note, Summary, Table
-from understanding.errors import OptionError, counted, require_choice
-from understanding.fits import ParametricFit
-from understanding.formula import Predictors
+from understanding.errors import NotOffered, OptionError, counted, require_choice
 from understanding.inference.bootstrap import bootstrap, resampled_design
+from understanding.inference.describe import likelihood_facts
+from understanding.inference.maximum_fit import MaximumFit
 from understanding.model import FormulaModel
-from understanding.regression.describe import likelihood_facts
+from understanding.parametric import ParametricFit
+from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 from understanding.selection.least_squares import LinearScope, scope_of
 from understanding.selection.scope import CRITERIA, Measure, Scope, Subset
@@ -68,6 +69,10 @@ class Stepwise(FormulaModel):
         _ = self.regression
 
     @property
+    def link_name(self) -> str | None:
+        return self.link
+
+    @property
     def label(self) -> str:
         return f"Stepwise({self.formula}, {self.criterion})"
 
@@ -87,7 +92,9 @@ class Stepwise(FormulaModel):
         passes = 1 if isinstance(scope, LinearScope) else scope.effort * len(scope.measured)
         work = passes * scope.design.n * (scope.design.encoding.width**2 + _ROW_COST)
         work += _CALL_COST * (max(passes, len(steps)) + 10)
-        return StepwiseFit(self, chosen.design, scope.design, chosen, steps, seed, work)
+        return StepwiseFit(
+            self, chosen.design, chosen.maximum, chosen.precise, scope.design, chosen, steps, seed, work
+        )
 
     def search(self, scope: Scope) -> list[Step]:
         kept, most = scope.find(self.keep), _most_parameters(scope.design)
@@ -146,49 +153,26 @@ def _most_parameters(design: Design) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StepwiseFit(ParametricFit):
+class StepwiseFit(MaximumFit, ParametricFit):
     """The search picked the terms that look best in these rows, so it has no valid errors or p-values."""
 
     model: Stepwise
     scope: Design
-    _chosen: Any
+    _chosen: RegressionFit
     _steps: list[Step]
     _seed: int
     _work: float
 
-    deviance = property(lambda self: self._chosen.deviance)
-    r2 = property(lambda self: self._chosen.r2)
-    adj_r2 = property(lambda self: self._chosen.adj_r2)
-    sigma = property(lambda self: self._chosen.sigma)
-    df = property(lambda self: self._chosen.df)
-    rank = property(lambda self: self._chosen.rank)
-    formula_loglik = property(lambda self: self._chosen.formula_loglik)
-    problems = property(lambda self: self._chosen.problems)
-    converged = property(lambda self: self._chosen.converged)
-    null_deviance = property(lambda self: self._chosen.null_deviance)
-    dispersion = property(lambda self: self._chosen.dispersion)
-    residuals = property(lambda self: self._chosen.residuals)
-    fitted_family = property(lambda self: self._chosen.fitted_family)
-    fitted_link = property(lambda self: self._chosen.fitted_link)
-    null = property(lambda self: self._chosen.null)
-    parameters = property(lambda self: self._chosen.parameters)
-    covariance_root = property(lambda self: self._chosen.covariance_root)
-    plot = property(lambda self: self._chosen.plot)
-    vif = property(lambda self: self._chosen.vif)
-    influence = property(lambda self: self._chosen.influence)
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit).update(scope=self.scope.without_rows(), _chosen=self._chosen.without_rows())
+        return fit
 
-    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        return self._chosen.mean_at(predictors, parameters)
-
-    def lacks(self, what: str) -> OptionError:
-        return OptionError(
+    def lacks(self, what: str) -> NotOffered:
+        return NotOffered(
             f"A stepwise fit has no valid {what}: the search chose its terms on the same rows. See stability(), "
             f"or fit {self.formula!r} to other rows."
         )
-
-    @property
-    def covariance(self) -> pd.DataFrame:
-        raise self.lacks("covariance")
 
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """Those of the selected formula. They look at its residuals, which the search hardly affects."""

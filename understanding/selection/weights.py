@@ -10,6 +10,7 @@ from understanding.arrays import Floats
 from understanding.display.noted import NotedFrame
 from understanding.errors import DataError, OptionError, listing
 from understanding.fits import Fit
+from understanding.inference.linear import LinearFit
 from understanding.selection.ranking import unrankable
 
 
@@ -25,6 +26,10 @@ def shares(criteria: Floats, prior: Any = None) -> Floats:
     return weights / weights.sum()
 
 
+def _adj_r2(fit: Fit) -> float:
+    return fit.adj_r2 if isinstance(fit, LinearFit) else np.nan
+
+
 def model_weights(
     fits: Mapping[str, Fit] | Sequence[Fit], prior: Mapping[str, float] | Sequence[float] | None = None
 ) -> pd.DataFrame:
@@ -35,7 +40,7 @@ def model_weights(
     names = (
         list(fits)
         if isinstance(fits, Mapping)
-        else [getattr(getattr(f, "model", f), "label", "") for f in fits]
+        else [fit.model.label if isinstance(fit, Fit) else "" for fit in fits]
     )
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
     if not given or not all(isinstance(fit, Fit) for fit in given):
@@ -55,7 +60,7 @@ def model_weights(
         raise DataError(f"AIC and BIC cannot rank {causes}. Compare them by risk instead.")
     columns = ["df", "loglik", "aic", "aicc", "bic", "adj_r2"]
     table = pd.DataFrame(
-        [[getattr(fit, column, np.nan) for column in columns] for fit in given], names, columns
+        [[fit.df, fit.loglik, fit.aic, fit.aicc, fit.bic, _adj_r2(fit.core)] for fit in given], names, columns
     )
     weights = [prior.get(name, np.nan) for name in names] if isinstance(prior, Mapping) else prior
     table["akaike_weight"] = shares(table["aic"].to_numpy())

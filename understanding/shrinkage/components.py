@@ -9,8 +9,10 @@ from typing import ClassVar
 import numpy as np
 
 from understanding.arrays import Floats, Ints
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError, require_whole
-from understanding.shrinkage.model import Shrinkage, Trace
+from understanding.shrinkage.method import Trace
+from understanding.shrinkage.model import Shrinkage
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.training import Training
 
@@ -22,7 +24,10 @@ class _Components(Shrinkage):
     components: int | None = None
 
     path_setting: ClassVar[str] = "components"
-    families: ClassVar[tuple[str, ...]] = ("gaussian",)
+
+    @staticmethod
+    def takes(family: Likelihood) -> bool:
+        return family.name == "gaussian"
 
     def __post_init__(self) -> None:
         super().__post_init__()

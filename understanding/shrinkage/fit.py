@@ -4,29 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats
+from understanding.arrays import Floats, Ints
 from understanding.data.sharing import together
-from understanding.display import Facts, Note, Plot, Summary, Table
-from understanding.display.summary import Block
-from understanding.distributions.families import GlmFamily
-from understanding.distributions.links import Link
-from understanding.errors import counted
-from understanding.fits import FormulaFit
-from understanding.formula import Predictors
-from understanding.inference.deviances import deviance_at, loglik_at, null_deviance
-from understanding.regression.describe import likelihood_facts
+from understanding.display import Block, Facts, Note, Plot, Summary, Table
+from understanding.errors import NotOffered, counted
+from understanding.inference.describe import likelihood_facts
+from understanding.inference.linear import LinearFit, loglik_at
+from understanding.problems import Problem
+from understanding.shrinkage.method import Estimate, PathMethod
 from understanding.shrinkage.standardising import Scaling
 from understanding.shrinkage.training import Training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from understanding.shrinkage.model import Shrinkage, Trace
 
 _MOST_SHOWN = 40
 CROWDED = "its columns come close to interpolating the rows, where the likelihood grows without bound"
@@ -42,29 +38,24 @@ def shortened(table: pd.DataFrame, parameters: Floats, scaling: Scaling) -> Tabl
     return Table(table.iloc[shown], title=title)
 
 
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """`coefficients` are in the data's units. `edf` counts the slopes, without the intercept.
+class _Traced(NamedTuple):
+    """The path as numbers alone, so that a fit which has computed it holds no rows for it."""
 
-    `note` says why an open setting is not simply its criterion's best.
-    """
-
-    setting: Any
+    settings: Floats | Ints
     coefficients: Floats
-    edf: float
-    scaling: Scaling
-    converged: bool = True
-    note: str = ""
+    deviance: Floats
+    edf: Floats
+    criterion: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrinkageFit(FormulaFit):
+class ShrinkageFit(LinearFit):
     """Shrinkage biases the estimates, so they have no sampling intervals or tests.
 
     The fit has its setting, given or chosen, under the model's name for it: `penalty` or `components`.
     """
 
-    model: Shrinkage
+    model: PathMethod
     estimate: Estimate
 
     # Of the rows: what a fit whose columns could interpolate them may spend and still be ranked by AIC.
@@ -80,19 +71,8 @@ class ShrinkageFit(FormulaFit):
 
     def _setting(self, name: str) -> Any:
         if name != self.model.path_setting:
-            raise AttributeError(
-                f"A {type(self.model).__name__} fit has {self.model.path_setting}, not {name}."
-            )
+            raise NotOffered(f"A {type(self.model).__name__} fit has {self.model.path_setting}, not {name}.")
         return self.estimate.setting
-
-    @property
-    def family(self) -> GlmFamily:
-        assert isinstance(self.target.family, GlmFamily)
-        return self.target.family
-
-    @property
-    def link(self) -> Link:
-        return self.family.link()
 
     @property
     def parameters(self) -> Floats:
@@ -103,75 +83,21 @@ class ShrinkageFit(FormulaFit):
         estimates = np.where(self.estimate.scaling.constant, np.nan, self.parameters)
         return pd.DataFrame({"estimate": estimates}, index=list(self.design.encoding.names))
 
-    def eta_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        return predictors.matrix() @ parameters + (0.0 if predictors.offset is None else predictors.offset)
-
-    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
-        return self.link.inverse(self.eta_at(predictors, parameters))
-
-    def mean(self, predictors: Predictors) -> Floats:
-        return self.mean_at(predictors, self.parameters)
-
-    @cached_property
-    def eta(self) -> Floats:
-        return self.eta_at(self.design.predictors, self.parameters)
-
-    @property
-    def residuals(self) -> pd.Series:
-        return pd.Series(self.design.y - self.fitted, index=self.design.data.index, name="residual")
-
     @property
     def edf(self) -> float:
         """The effective degrees of freedom of the slopes."""
         return self.estimate.edf
 
     @property
-    def df(self) -> float:
-        return self.edf + self.design.formula.intercept + self.family.estimates_dispersion
+    def rank(self) -> float:
+        return self.edf + self.design.formula.intercept
 
     @property
-    def df_residual(self) -> float:
-        return self.n - self.design.formula.intercept - self.edf
-
-    @cached_property
-    def deviance(self) -> float:
-        return deviance_at(
-            self.design,
-            self.family,
-            self.link,
-            lambda rows: self.eta if rows is self.design else self.eta_at(rows.predictors, self.parameters),
-        )
-
-    @cached_property
-    def null_deviance(self) -> float:
-        return null_deviance(self.design, self.family, self.link)
-
-    @property
-    def r2(self) -> float:
-        """The share of the null deviance that the fit explains."""
-        return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.nan
-
-    @property
-    def adj_r2(self) -> float:
-        spare = self.df_residual
-        return 1 - (1 - self.r2) * (spare + self.edf) / spare if spare >= 1 else np.nan
-
-    @property
-    def dispersion(self) -> float:
-        if not self.family.estimates_dispersion:
-            return 1.0
-        return self.deviance / self.df_residual if self.df_residual >= 1 else np.nan
-
-    @property
-    def sigma(self) -> float:
-        return float(np.sqrt(self.dispersion))
+    def converged(self) -> bool:
+        return self.estimate.converged
 
     def _loglik_at(self, deviance: float) -> float:
         return loglik_at(self.design, self.family, deviance)
-
-    @cached_property
-    def formula_loglik(self) -> float:
-        return self._loglik_at(self.deviance)
 
     @property
     def unrankable(self) -> str:
@@ -179,18 +105,20 @@ class ShrinkageFit(FormulaFit):
         return CROWDED if self.family.estimates_dispersion and is_crowded else super().unrankable
 
     @cached_property
-    def _traced(self) -> tuple[Trace, Floats, Floats, Floats]:
+    def _traced(self) -> _Traced:
         training = Training.of(self.design)
         trace = self.model.trace(training, self.model.candidates(training))
         edf = trace.edf()
-        return trace, trace.coefficients(training), edf, self.model.criterion(training, trace, edf)
+        criterion = self.model.criterion(training, trace, edf)
+        return _Traced(trace.settings, trace.coefficients(training), trace.deviance, edf, criterion)
 
     @property
     def path(self) -> pd.DataFrame:
         """`edf deviance aic bic` along the path, simplest first, and the `criterion` that an open setting minimises,
         as its excess over the path's least.
         """
-        trace, _, edf, criterion = self._traced
+        trace = self._traced
+        edf, criterion = trace.edf, trace.criterion
         df, jacobian = edf + (self.df - self.edf), self.loglik - self.formula_loglik
         deviances = trace.deviance.tolist()
         logliks = (
@@ -211,18 +139,22 @@ class ShrinkageFit(FormulaFit):
     @property
     def coefficient_path(self) -> pd.DataFrame:
         """The coefficients in the data's units, with a row for each row of `path`."""
-        trace, coefficients, *_ = self._traced
+        trace = self._traced
         return pd.DataFrame(
-            np.where(self.estimate.scaling.constant, np.nan, coefficients),
+            np.where(self.estimate.scaling.constant, np.nan, trace.coefficients),
             index=pd.Index(trace.settings, name=self.model.path_setting),
             columns=list(self.design.encoding.names),
         )
 
     def plot_path(self) -> Figure:
         """The standardised coefficients and the criterion along the path, with this fit marked."""
+
         from understanding.shrinkage.figures import plot_path
 
-        return plot_path(self)
+        model, scaling = self.model, self.estimate.scaling
+        slopes = self.coefficient_path.loc[:, scaling.varies] * scaling.scale
+        sizes = np.abs(self.parameters[scaling.varies]) * scaling.scale
+        return plot_path(slopes, sizes, self.path["criterion"], model.criterion_name, self.estimate.setting)
 
     def plot(self) -> Figure:
         return self.plot_path()
@@ -235,11 +167,11 @@ class ShrinkageFit(FormulaFit):
     @property
     def problems(self) -> tuple[str, ...]:
         if not self.estimate.converged:
-            return (
-                "The fit did not converge: the classes or counts may be separated. Use a larger penalty.",
-            )
+            text = "The fit did not converge: the classes or counts may be separated. Use a larger penalty."
+            return (Problem("convergence", text),)
         if self.model.setting not in (None, self.estimate.setting):
-            return (f"Fewer components than asked for: the training rows have rank {self.estimate.setting}.",)
+            text = f"Fewer components than asked for: the training rows have rank {self.estimate.setting}."
+            return (Problem("rank", text),)
         return ()
 
     def _table(self) -> Table:
@@ -259,7 +191,7 @@ class ShrinkageFit(FormulaFit):
             [value, f" (by {model.criterion_name})"] if model.setting is None else value
         )
         setting["effective df"] = [self.edf, f" for {counted(self.estimate.scaling.width, 'slope')}"]
-        if self.family.estimates_dispersion:
+        if self.family.is_least_squares:
             quality = {"residual std. error": self.sigma, "R²": self.r2}
         else:
             quality = {"deviance": self.deviance, "null deviance": self.null_deviance, "deviance R²": self.r2}

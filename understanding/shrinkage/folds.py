@@ -12,10 +12,10 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.design import Design
+from understanding.linalg.blocks import Block, LocalBlocks
 from understanding.model import Model
 from understanding.shrinkage.standardising import Moments
 from understanding.shrinkage.training import Training
-from understanding.solvers.objective import Block, LocalBlocks
 
 # A fold that keeps less than this share of a column's squares has its moments summed afresh.
 _LEAST_SHARE = 1e-3
@@ -36,7 +36,7 @@ class FoldFits:
     @classmethod
     def of(cls, model: Model, data: Dataset, folds: Ints) -> FoldFits:
         design = model.design(data)
-        block = design.block(folds)
+        block = design.batch.block(folds)
         blocks, first = LocalBlocks.of(block), {}
         whole = Training.on(design, blocks)
         if (
@@ -139,8 +139,8 @@ class Solved:
             held = fits.block.take(fold.test)
         else:
             new = design.encoding.apply(fits.design.data.take(fold.test, resampled=True), "average")
-            held = Block(new.matrix().T, fits.design.y[fold.test], None, new.offset)
-        means, transform = fits.whole.family.link().inverse(held.eta(coefficients)), design.target.transform
+            held = Block(new.compact(), fits.design.y[fold.test], None, new.offset)
+        means, transform = fits.whole.family.mean([held.eta(coefficients)]), design.target.transform
         if transform is None:
             return means
         if transform.back != "mean":
@@ -149,7 +149,7 @@ class Solved:
             rows, weights = fits.block, design.unit_weights.copy()
             weights[fold.test] = 0
         else:
-            rows, weights = Block(design.matrix().T, design.y, None, design.offset), design.unit_weights
+            rows, weights = design.batch.block(), design.unit_weights
         residuals = np.where(weights > 0, rows.y - rows.eta(coefficients), 0)
         return transform.restore(
             means, (transform.smear_terms(residuals) @ weights / weights.sum())[..., None]

@@ -9,14 +9,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats
+from understanding.distributions.glm import GlmFamily
 from understanding.errors import OptionError
-from understanding.linalg.conditioning import condition
-from understanding.shrinkage.fit import Estimate
-from understanding.shrinkage.model import PATH_LENGTH, Shrinkage, Trace, require_penalty
+from understanding.linalg.blocks import Block
+from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
+from understanding.shrinkage.model import Shrinkage
 from understanding.shrinkage.training import Training
-from understanding.solvers.objective import Block, Problem, cross_products
-from understanding.solvers.solver import solve
+from understanding.solvers.solver import Solver
 
 # With more columns than this, and than rows, only the columns in use get cross-products.
 _WIDEST_PRODUCTS = 1000
@@ -38,7 +38,7 @@ class _Net(Shrinkage):
 
     @property
     def _l1_share(self) -> float:
-        return getattr(self, "l1_ratio", 1.0)
+        return 1.0
 
     def candidates(self, training: Training) -> Floats:
         share, top = self._l1_share, _steepest(training) / self._l1_share
@@ -56,7 +56,7 @@ class _Net(Shrinkage):
         best = super().best_on(training, trace, edf)
         if training.family.outcome != "event" or not best.edf or not _separates(training, best.coefficients):
             return best
-        reduce = training.problem.blocks.reduce
+        reduce = training.blocks.reduce
         certainty = reduce(partial(_certainty, trace.coefficients(training))) / training.moments.weight
         corrected = self.criterion(training, trace, edf) + (edf + training.intercept) * certainty
         return replace(trace.estimate(training, int(corrected.argmin()), edf), note=_SEPARATED)
@@ -99,6 +99,10 @@ class ElasticNet(_Net):
 
     shown_settings: ClassVar[tuple[str, ...]] = ("l1_ratio",)
 
+    @property
+    def _l1_share(self) -> float:
+        return self.l1_ratio
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.l1_ratio, Real) and 0 < float(self.l1_ratio) <= 1):
@@ -109,10 +113,10 @@ class ElasticNet(_Net):
 
 def _separates(training: Training, coefficients: Floats) -> bool:
     """Whether the columns in use, unpenalised, would predict every row perfectly."""
-    used, problem = coefficients != 0, training.problem
+    used = coefficients != 0
     used[0] |= training.intercept
-    blocks = problem.blocks.map(lambda block: replace(block, columns=block.columns[used]))
-    separation = solve(problem, condition(blocks, training.intercept)).separation
+    blocks = training.blocks.map(lambda block: block.select(used))
+    separation = Solver.of(blocks, training.family, training.intercept).solve().separation
     return separation is not None and separation.rows == training.n
 
 
@@ -144,10 +148,8 @@ def _steepest(training: Training) -> float:
     if _has_products(training):
         slope = training.products[-1, :-1]
     else:
-        problem = training.standardised
-        slope = problem.blocks.reduce(partial(_descent, problem, _null_fit(training)))[1][
-            int(training.intercept) :
-        ]
+        slope = training.standardised.reduce(partial(_descent, training.family, _null_fit(training)))[1]
+        slope = slope[int(training.intercept) :]
     return float(np.abs(slope).max(initial=0) / training.moments.weight) * (1 + 1e-10)
 
 
@@ -195,7 +197,7 @@ class _ProximalNewton:
     """
 
     def __init__(self, training: Training) -> None:
-        self.problem, self.n, self.first = training.standardised, training.n, int(training.intercept)
+        self.training, self.n, self.first = training, training.n, int(training.intercept)
         self.weight, self.unit = training.moments.weight, _unit(training)
         self.working = np.zeros(self.first + training.scaling.width, dtype=bool)
         self.hessian = np.empty((0, 0))
@@ -204,7 +206,7 @@ class _ProximalNewton:
         from understanding.shrinkage.descent import descend
 
         def expand(at: Floats) -> tuple[float, float, Floats]:
-            deviance, slope = self.problem.blocks.reduce(partial(_descent, self.problem, at))
+            deviance, slope = self.training.standardised.reduce(partial(_descent, self.training.family, at))
             slopes = at[self.first :]
             cost = l1 * np.abs(slopes).sum() + l2 * (slopes @ slopes) / 2
             return deviance / (2 * self.weight) + cost, deviance, slope / self.weight
@@ -239,22 +241,22 @@ class _ProximalNewton:
         self.working = pull > l1 * (0.99 if is_cheap else 0.7)
         if self.working.sum() > (most := 2 * used.sum() + 100):
             self.working &= pull >= np.partition(pull, -most)[-most]
-        self.hessian = _information(self.problem, beta, np.flatnonzero(self.working)) / self.weight
+        self.hessian = _information(self.training, beta, self.working) / self.weight
         return True
 
 
-def _descent(problem: Problem, beta: Floats, block: Block) -> tuple[float, Floats]:
-    family, link, eta = problem.family, problem.link, block.eta(beta)
-    deviance = block.weigh(family.deviance_at(link, block.y, eta)).sum()
-    return deviance, block.columns @ block.weigh(family.score(link, block.y, eta))
+def _descent(family: GlmFamily, beta: Floats, block: Block) -> tuple[float, Floats]:
+    eta = block.eta(beta)
+    gradient = block.matrix.transposed_times(block.weigh(family.score_at(block.y, eta)))
+    return block.weigh(family.deviance_at(block.y, eta)).sum(), gradient
 
 
-def _information(problem: Problem, beta: Floats, columns: Ints) -> Floats:
+def _information(training: Training, beta: Floats, columns: Bools) -> Floats:
     def part(block: Block) -> Floats:
-        weights = block.weigh(problem.family.information(problem.link, block.eta(beta)))
-        return cross_products(block.columns[columns], weights)
+        weights = block.weigh(training.family.information_at(block.eta(beta)))
+        return block.matrix.select(columns).gram(weights).toarray()
 
-    return problem.blocks.reduce(part)
+    return training.standardised.reduce(part)
 
 
 def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
@@ -267,9 +269,7 @@ def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
         if _has_products(training):
             information = training.products[np.ix_(used, used)]
         else:
-            information = _information(
-                training.standardised, betas[k], np.append(np.arange(first), used + first)
-            )
+            information = _information(training, betas[k], np.append([True] * first, betas[k, first:]) != 0)
             if first:
                 information = (information - np.outer(information[0], information[0] / information[0, 0]))[
                     1:, 1:

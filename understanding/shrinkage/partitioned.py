@@ -12,19 +12,21 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import as_factor
 from understanding.data.sharing import together
-from understanding.design import Design
+from understanding.design import Batch, Design
+from understanding.design.partitioned import PartitionedSource
 from understanding.shrinkage.folds import by_fold, join_by_fold, remaining
 from understanding.shrinkage.standardising import Moments
 from understanding.shrinkage.training import Training
-from understanding.solvers.folds import every_fold
+from understanding.solvers.folds import Folds
 
 
 def from_moments(coefficients: Callable[[Training], Floats], design: Design, folds: Ints) -> Floats | None:
     """Folds by design columns, with NaN for a fold that lacks a level or nearly all of some column's spread."""
-    whole = Training.of(design)
+    whole, source = Training.of(design), design.source
+    assert isinstance(source, PartitionedSource)
     if not whole.is_least_squares or whole.is_wide or design.encoding.evaluate.memory:
         return None
-    every = every_fold(folds)
+    every = Folds.of(folds)
 
     def moments() -> list[dict[int, Moments]]:
         return design.blocks(folds).reduce(
@@ -35,9 +37,9 @@ def from_moments(coefficients: Callable[[Training], Floats], design: Design, fol
     def held_counts() -> tuple[Ints, ...]:
         """Folds by levels, for a factor that all rows share and then for each of the design's."""
 
-        def part(rows: Design) -> tuple[Ints, ...]:
+        def part(rows: Batch) -> tuple[Ints, ...]:
             held, counts = every.first + folds[:, rows.data.units], []
-            codes = [as_factor(rows.predictors.values[name]) for name in rows.encoding.factors]
+            codes = [as_factor(rows.predictors.values[name]) for name in design.encoding.factors]
             for factor in (as_factor(np.zeros(rows.n, dtype=bool)), *codes):
                 size = len(factor.levels)
                 cells = np.bincount((held * size + factor.codes).ravel(), minlength=len(every.labels) * size)
@@ -56,7 +58,7 @@ def from_moments(coefficients: Callable[[Training], Floats], design: Design, fol
         factors = zip(levels, design.encoding.factors.values(), strict=True)
         if known is None or any((held[fold] == factor.counts).any() for held, factor in factors):
             return np.full(whole.width, np.nan)
-        rows = replace(design, data=design.data.having(kept=folds[repeat] != label)).blocks
+        rows = replace(source, data=source.data.having(kept=folds[repeat] != label)).blocks
         return coefficients(replace(whole, rows=rows, n=design.n - int(sizes[fold].sum()), known=known))
 
     return np.array(together(fit, range(len(every.labels))))

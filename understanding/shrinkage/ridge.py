@@ -9,33 +9,40 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from understanding.arrays import Floats, Ints, require_memory
+from understanding.cores import runs
 from understanding.data.dataset import Data
 from understanding.design import Design
-from understanding.display import Text
-from understanding.display.summary import Block
+from understanding.display import Block, Text
 from understanding.distributions.tails import critical_value, wald_table
-from understanding.fits import ParametricFit
+from understanding.errors import OptionError
 from understanding.formula import Predictors
-from understanding.inference.observation import observation_bounds
-from understanding.model import Shortcut
-from understanding.regression.describe import coefficient_table
-from understanding.row_intervals import RowIntervals
-from understanding.shrinkage.fit import Estimate, ShrinkageFit
-from understanding.shrinkage.model import PATH_LENGTH, Shrinkage, Trace, require_penalty
+from understanding.inference.describe import coefficient_table
+from understanding.inference.intervals import WaldIntervals
+from understanding.inference.linear import inputs_at
+from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
+from understanding.model import BatchShortcut
+from understanding.parametric import ParametricFit
+from understanding.regression.shortcut import FoldModels
+from understanding.shrinkage.fit import ShrinkageFit
+from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
+from understanding.shrinkage.model import Shrinkage
 from understanding.shrinkage.partitioned import from_moments
 from understanding.shrinkage.posterior import Posterior, log_penalty_prior
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.training import Training
-from understanding.solvers.solver import Solution, solve
+from understanding.solvers.folds import FoldFits, Folds
+from understanding.solvers.outer import best_penalties
+from understanding.solvers.solver import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # A prior standard deviation of 1,000 for a standardised slope on the logit or log scale.
 _LEAST_GLM_PENALTY = 1e-6
-_STENCIL = 2e-3
 _NO_MAXIMUM = (
     "The columns separate the rows, so the marginal likelihood rises without end as the penalty falls. This is the "
     "most probable penalty under BayesianRidge's prior, on which the size of the coefficients depends."
@@ -47,7 +54,7 @@ class Ridge(Shrinkage):
     """Minimises deviance + penalty * sum(b^2) over the standardised slopes b, so that penalty = sigma^2 / tau^2.
 
     Left open, the penalty maximises the marginal likelihood, with the intercept integrated out: exactly for the
-    gaussian family, and by Laplace's approximation for the binomial and Poisson.
+    gaussian family, and by Laplace's approximation for the others.
 
     >>> Ridge("y ~ .", penalty=10).fit(data)
     """
@@ -67,7 +74,11 @@ class Ridge(Shrinkage):
     def candidates(self, training: Training) -> Floats:
         if not (values := training.spectrum.values * _typical_information(training)).size:
             return np.ones(1)
-        low = 1e-3 * values[-1] if training.is_least_squares else max(1e-3 * min(values[-1], 100), 1e-4)
+        low = (
+            1e-3 * values[-1]
+            if training.family.estimates_dispersion
+            else max(1e-3 * min(values[-1], 100), 1e-4)
+        )
         return np.geomspace(max(1e3 * values[0], 10 * low), low, PATH_LENGTH)
 
     def trace(self, training: Training, settings: Floats) -> Trace:
@@ -84,7 +95,7 @@ class Ridge(Shrinkage):
             settings,
             betas[:, :first].sum(axis=1),
             betas[:, first:] @ spectrum.vectors.T,
-            np.array([training.principal[0].deviance(beta) for beta in betas]),
+            np.array([found[penalty].deviance for penalty in settings]),
             lambda: np.array([modes.edf(penalty, found[penalty]) for penalty in settings]),
             all(solution.converged and not solution.separation for solution in found.values()),
         )
@@ -95,7 +106,7 @@ class Ridge(Shrinkage):
     def choose(self, training: Training) -> Estimate:
         evidence, note = _log_evidence(training), ""
         penalty = _peak(training, evidence)
-        if not training.is_least_squares and training.spectrum.rank and penalty < 1.001 * _LEAST_GLM_PENALTY:
+        if training.family.discrete and training.spectrum.rank and penalty < 1.001 * _LEAST_GLM_PENALTY:
             ratio, note = training.scaling.width**-0.5, _NO_MAXIMUM
             penalty = _peak(training, lambda at: evidence(at) + log_penalty_prior(np.log(at), ratio))
         return replace(self.trace(training, np.array([penalty])).estimate(training), note=note)
@@ -107,12 +118,16 @@ class Ridge(Shrinkage):
     def fit_on(self, design: Design, training: Training, tuned: bool = False) -> RidgeFit:
         estimate = self._checked_estimate(design, training)
         chosen = tuned or self.penalty is None
-        posterior = None if design.data.resampled else self.posterior(training, estimate, chosen)
+        posterior = None if design.resampled else self.posterior(training, estimate, chosen)
         return RidgeFit(self, design, estimate, chosen, posterior)
 
-    def fold_coefficients(self, design: Design, folds: Ints) -> Shortcut | None:
+    def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
         found = from_moments(lambda training: self.estimate(training, True).coefficients, design, folds)
-        return None if found is None else Shortcut("one design", found)
+        if found is None:
+            return None
+        fits = FoldFits(design.target.family, found)
+        models = FoldModels.of(fits, design.blocks(folds), Folds.of(folds), design.target.transform)
+        return BatchShortcut("one design", np.isfinite(found).all(axis=1), models.predict)
 
     def posterior(self, training: Training, estimate: Estimate, chosen: bool) -> Posterior:
         """Exact for the gaussian family; otherwise the normal approximation at the mode."""
@@ -125,32 +140,29 @@ class Ridge(Shrinkage):
             spectrum,
             estimate.setting,
             chosen=chosen,
-            estimates_dispersion=training.is_least_squares,
+            estimates_dispersion=training.family.estimates_dispersion,
             weight=weight,
             pivot=pivot,
         )
 
 
 def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
-    """The penalty that maximises `evidence`: a grid finds the highest peak, and Newton's method its top."""
+    """The penalty that maximises `evidence`."""
     low, high = training.spectrum.penalty_range()
     if not training.is_least_squares:
-        low, high = _LEAST_GLM_PENALTY, max(high * _typical_information(training), 1.0)
+        low, high = _least_penalty(training), high * _typical_information(training)
+        high = max(high, low / _LEAST_GLM_PENALTY)
     spacing = 0.25 if training.is_least_squares else 1.5
-    logs = np.linspace(np.log(high), np.log(low), int(np.log(high / low) / spacing) + 2)
-    best = int(evidence(np.exp(logs)).argmax())
-    top = logs[best]
-    if 0 < best < len(logs) - 1:
-        lower, upper = logs[best + 1], logs[best - 1]
-        for _ in range(30):
-            left, middle, right = evidence(np.exp(top + _STENCIL * np.array([-1, 0, 1])))
-            lower, upper = (top, upper) if right > left else (lower, top)
-            bend = 2 * middle - left - right
-            step = _STENCIL * (right - left) / (2 * bend) if bend > 0 else np.inf
-            if abs(step) < 1e-5:
-                return float(np.exp(top + step))
-            top = top + step if lower < top + step < upper else (lower + upper) / 2
-    return float(np.exp(top))
+    found = best_penalties(
+        lambda logs: -2 * evidence(np.exp(logs[:, 0])), np.log([low]), np.log([high]), spacing
+    )
+    return float(np.exp(found[0]))
+
+
+def _least_penalty(training: Training) -> float:
+    return _LEAST_GLM_PENALTY * (
+        _typical_information(training) if training.family.estimates_dispersion else 1
+    )
 
 
 def _log_evidence(training: Training) -> Callable[[Floats], Floats]:
@@ -162,8 +174,9 @@ def _log_evidence(training: Training) -> Callable[[Floats], Floats]:
 def _typical_information(training: Training) -> float:
     if training.is_least_squares:
         return 1.0
-    total = training.problem.blocks.reduce(lambda block: block.weigh(block.y).sum())
-    return max(float(training.family.variance(np.array(total / training.moments.weight))), 1e-8)
+    family = training.family
+    eta = family.null_inputs(training.blocks.reduce(lambda block: family.totals(block.y, block.unit_weights)))
+    return float(family.information_at(eta)[0])
 
 
 class _Modes:
@@ -175,38 +188,44 @@ class _Modes:
         self.start: Floats | None = None
 
     def at(self, penalty: float) -> Solution:
-        solution = solve(*self.training.principal, self.start, penalty * self.slopes)
+        solution = self.training.principal.solve(
+            self.start, Gram.of(penalty * self.slopes) if penalty else None
+        )
         self.start = solution.beta
         return solution
 
     def edf(self, penalty: float, solution: Solution) -> float:
-        shrunk = (solution.inverse_root()[self.first :] ** 2).sum() * penalty if penalty else 0.0
+        shrunk = solution.root.variances()[self.first :].sum() * penalty if penalty else 0.0
         return self.training.spectrum.rank - float(shrunk)
 
     def log_evidence(self, penalty: float) -> float:
         """Laplace's approximation, up to a constant."""
         solution = self.at(penalty)
-        slopes, deviance = solution.beta[self.first :], self.training.principal[0].deviance(solution.beta)
-        volume = np.linalg.slogdet(solution.hessian).logabsdet - len(slopes) * np.log(penalty)
-        return float(-(deviance + penalty * slopes @ slopes + volume) / 2)
+        slopes = solution.beta[self.first :]
+        misfit = solution.deviance + penalty * slopes @ slopes
+        if self.training.family.estimates_dispersion:
+            misfit = self.training.spectrum.rows * np.log(misfit)
+        return float(-(misfit + solution.information.log_determinant() - len(slopes) * np.log(penalty)) / 2)
 
     def expansion(self, penalty: float) -> tuple[Spectrum, float, Floats]:
         """The least-squares problem that matches the likelihood at the mode; its weight; and its centre."""
         solution, first, spectrum = self.at(penalty), self.first, self.training.spectrum
-        information = solution.hessian - penalty * self.slopes
+        information = solution.information.corner - penalty * self.slopes
         weight = float(information[0, 0]) if first else 1.0
         pivot = information[:first, first:].sum(axis=0) / weight
         values, turn = np.linalg.eigh(information[first:, first:] - weight * np.outer(pivot, pivot))
         values, turn = np.maximum(values[::-1], 1e-16 * values.max(initial=1e-100)), turn[:, ::-1]
         projections = solution.beta[first:] @ turn * (values + penalty) / np.sqrt(values)
+        unexplained = solution.deviance - ((projections * penalty / (values + penalty)) ** 2).sum()
+        floor = max(unexplained, 0.0) * self.training.family.estimates_dispersion
         working = replace(
-            spectrum, values=values, vectors=spectrum.vectors @ turn, projections=projections, floor=0.0
+            spectrum, values=values, vectors=spectrum.vectors @ turn, projections=projections, floor=floor
         )
         return working, weight, spectrum.vectors @ pivot
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgeFit(ShrinkageFit, RowIntervals, ParametricFit):
+class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
     """Standard errors and intervals are those of the posterior under `prior`. There are no tests."""
 
     model: Ridge
@@ -239,10 +258,9 @@ class RidgeFit(ShrinkageFit, RowIntervals, ParametricFit):
         return self.posterior.project(np.eye(width))
 
     @cached_property
-    def unscaled_root(self) -> Floats:
-        """A, with A A' the inverse of X'WX plus the penalty, which gives the leverages."""
+    def unscaled_root(self) -> Root:
         given = self.model.posterior(Training.of(self.design), self.estimate, chosen=False)
-        return given.project(np.eye(len(self.parameters))) / self.sigma
+        return Root(given.project(np.eye(len(self.parameters))) / self.sigma)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -267,17 +285,16 @@ class RidgeFit(ShrinkageFit, RowIntervals, ParametricFit):
             {"mean": 0.0, "std_dev": spread, "lower": -margin, "upper": margin}, index=list(names)
         )
 
-    def _eta_and_spread(self, predictors: Predictors) -> tuple[Floats, Floats]:
-        spread = np.linalg.norm(self.posterior.project(predictors.matrix()), axis=1)
-        return self.eta_at(predictors, self.parameters), spread
+    @property
+    def new_dispersion(self) -> float:
+        return self.posterior.new_dispersion
 
-    def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
-        eta, spread = self._eta_and_spread(predictors)
-        return self.link.inverse(eta + np.outer([-1, 1], spread * critical_value(self.reference_df, level)))
-
-    def observation_bounds(self, predictors: Predictors, weights: Floats, level: float) -> Floats:
-        weights = weights * np.divide(self.dispersion, self.posterior.new_dispersion)
-        return observation_bounds(self, *self._eta_and_spread(predictors), weights, level)  # type: ignore[arg-type]
+    def eta_and_spread(self, predictors: Predictors) -> tuple[Floats, Floats]:
+        pieces = runs(predictors.n, 2_000_000 // len(self.parameters) + 1)
+        spreads = (
+            np.linalg.norm(self.posterior.project(predictors.take(rows).matrix()), axis=1) for rows in pieces
+        )
+        return inputs_at(self.family, predictors, self.parameters)[0], np.concatenate([np.empty(0), *spreads])
 
     def plot(self, *, seed: int = 0) -> Figure:
         """The path, as for every shrunken fit."""
@@ -285,9 +302,20 @@ class RidgeFit(ShrinkageFit, RowIntervals, ParametricFit):
 
     def plot_posterior(self, terms: str | Sequence[str] | None = None) -> Figure:
         """Each coefficient's prior, likelihood and posterior."""
-        from understanding.bayes.figures import plot_ridge
+        from understanding.shrinkage.posterior_figure import NORMAL, likelihood_peaks, panels
 
-        return plot_ridge(self, terms)
+        scaling, table = self.estimate.scaling, self.coefficients
+        if not (table["std_error"].to_numpy()[scaling.varies] > 0).all():
+            raise OptionError(
+                "This fit has no standard errors, and so no posterior to draw. Use a larger penalty."
+            )
+        scores = special.stdtrit(self.reference_df, (np.arange(4000) + 0.5) / 4000)
+
+        def draws(column: int) -> Floats:
+            return table["estimate"].iloc[column] + table["std_error"].iloc[column] * scores
+
+        likelihood = likelihood_peaks(Training.of(self.design), self.dispersion)
+        return panels(self, scaling, self.prior, NORMAL, likelihood, draws, terms)
 
     def plot_residuals(self, *, seed: int = 0) -> Figure:
         """The diagnostic panels of a plain fit."""

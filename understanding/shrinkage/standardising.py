@@ -7,7 +7,7 @@ columns are scaled but not centred.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats, Ints
 from understanding.errors import DataError, listing
-from understanding.solvers.objective import Block
+from understanding.linalg.blocks import Block
+from understanding.linalg.coded import Coded
 
 # A spread this small beside the mean is rounding.
 _ROUNDING = 8 * np.finfo(float).eps
@@ -35,13 +36,29 @@ class Moments(NamedTuple):
     def of(cls, block: Block, diagonal: bool = False) -> Moments:
         # Differences from a row of the data keep the digits of large values, and are exactly 0 if constant.
         origin = stacked(block.take([int(block.unit_weights.argmax())]))[:, 0]
-        rows, weight = stacked(block, origin), float(block.unit_weights.sum())
+        weight = float(block.unit_weights.sum())
+        if isinstance(block.matrix, Coded) and not diagonal:
+            return cls._of_codes(block, block.matrix, origin, weight)
+        rows = stacked(block, origin)
         root = np.sqrt(block.unit_weights)
         shift = rows @ block.unit_weights / weight
         if block.weights is not None:
             rows *= root
         squares = np.vecdot(rows, rows) if diagonal else rows @ rows.T
         return cls(weight, origin + shift, squares - weight * _square(shift, diagonal))
+
+    @classmethod
+    def _of_codes(cls, block: Block, matrix: Coded, row: Floats, weight: float) -> Moments:
+        """Only numbers are measured from a row of the data, so that codes stay codes."""
+        origin = row * np.isin(np.arange(len(row)), [*matrix.dense_at, matrix.size])
+        matrix = replace(matrix, dense=matrix.dense - origin[matrix.dense_at, None])
+        y = (block.y if block.offset is None else block.y - block.offset) - origin[-1]
+        sums, products = matrix.transposed_times(np.array([block.unit_weights, block.weigh(y)]))
+        squares = np.block(
+            [[matrix.gram(block.weights).toarray(), products[:, None]], [products, block.weigh(y) @ y]]
+        )
+        shift = np.append(sums, block.weigh(y).sum()) / weight
+        return cls(weight, origin + shift, squares - weight * np.outer(shift, shift))
 
     def joined(self, other: Moments) -> Moments:
         """The moments of both sets of rows. A negative weight and scatter take rows away."""
@@ -61,9 +78,9 @@ class Moments(NamedTuple):
 
 def stacked(block: Block, origin: Floats | None = None) -> Floats:
     """A new array of the columns and, last, the response less the offset, each less its `origin`."""
-    rows = np.empty((len(block.columns) + 1, len(block.y)))
+    rows = np.empty((block.matrix.width + 1, len(block.y)))
     origin = np.zeros(len(rows)) if origin is None else origin
-    np.subtract(block.columns, origin[:-1, None], out=rows[:-1])
+    np.subtract(block.matrix.columns(), origin[:-1, None], out=rows[:-1])
     rows[-1] = (block.y if block.offset is None else block.y - block.offset) - origin[-1]
     return rows
 

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from understanding.arrays import Floats
+from understanding.cores import runs
 from understanding.design import Design
-from understanding.distributions.families import FAMILIES, GlmFamily
+from understanding.distributions.glm import GlmFamily
 from understanding.errors import DataError
-from understanding.linalg.conditioning import Basis, condition
+from understanding.linalg.blocks import Block, Blocks
+from understanding.linalg.coded import Coded
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.gram import Gram
+from understanding.linalg.matrix import Dense, Mixed
+from understanding.linalg.root import Linear, require_room
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
-from understanding.solvers.objective import Block, Blocks, Problem
-from understanding.solvers.solver import solve
+from understanding.solvers.solver import Solver
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`n` rows of a design that is `width` columns wide, with a canonical link.
+    """`n` rows of a design that is `width` columns wide.
 
     `rows` is called only if needed: a fold whose moments are `known` may never have to be copied.
     """
@@ -39,18 +44,17 @@ class Training:
 
     @classmethod
     def on(cls, design: Design, blocks: Blocks) -> Training:
-        """A family outside the GLMs, such as Student's t, gets the gaussian's algebra."""
-        family = design.target.family if isinstance(design.target.family, GlmFamily) else FAMILIES["gaussian"]
+        family = design.target.family
         assert isinstance(family, GlmFamily)
         return cls(lambda: blocks, family, design.formula.intercept, design.n, design.encoding.width)
 
     @cached_property
-    def problem(self) -> Problem:
-        return Problem(self.rows(), self.family, self.family.link())
+    def blocks(self) -> Blocks:
+        return self.rows()
 
     @property
     def is_least_squares(self) -> bool:
-        return self.family.canonical == "identity"
+        return self.family.is_least_squares
 
     @property
     def is_wide(self) -> bool:
@@ -59,8 +63,9 @@ class Training:
 
     @cached_property
     def moments(self) -> Moments:
+        require_room(min(self.width, self.n), self.width, copies=8)
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = self.known or self.problem.blocks.reduce(
+            moments = self.known or self.blocks.reduce(
                 partial(Moments.of, diagonal=self.is_wide), Moments.joined
             )
         if not np.isfinite(moments.scatter).all():
@@ -106,7 +111,7 @@ class Training:
 
         Otherwise the copies, as in a bootstrap, would seem to prove that there is no noise.
         """
-        found: set[tuple[bytes, float]] = self.problem.blocks.reduce(
+        found: set[tuple[bytes, float]] = self.blocks.reduce(
             partial(_distinct, self.width), lambda some, more: some | more if len(some) < self.width else some
         )
         is_interpolable = len(found) < self.width and len({row for row, _ in found}) == len(found)
@@ -114,57 +119,97 @@ class Training:
 
     @cached_property
     def _root(self) -> Floats:
-        return self.problem.blocks.reduce(
+        return self.blocks.reduce(
             partial(_root, self.scaling, self.mean), lambda *parts: _shortened(np.vstack(parts))
         )
 
     @cached_property
-    def standardised(self) -> Problem:
-        """The problem on a column of ones, if there is an intercept, and the standardised columns."""
-        return self._rotated(None)
-
-    def _rotated(self, rotation: Floats | None) -> Problem:
-        return self.problem.on(self.problem.blocks.map(partial(_standardised, self.scaling, rotation)))
+    def standardised(self) -> Blocks:
+        """A column of ones, if there is an intercept, and the standardised columns."""
+        return self.blocks.map(_Standardiser(self.scaling, None))
 
     @cached_property
-    def principal(self) -> tuple[Problem, Basis]:
-        """The problem on the principal components, of which there are never more than rows."""
-        problem, weight = self._rotated(self.spectrum.vectors), self.moments.weight
-        gram = np.diag([*[weight] * self.intercept, *self.spectrum.values])
-        none_aliased = np.zeros(len(gram), dtype=bool), np.empty((len(gram), 0))
-        return problem, Basis(problem.blocks, gram, np.eye(len(gram)), *none_aliased, self.n, weight)
+    def principal(self) -> Solver:
+        """For the principal components, of which there are never more than rows."""
+        blocks, weight = (
+            self.blocks.map(_Standardiser(self.scaling, self.spectrum.vectors)),
+            self.moments.weight,
+        )
+        gram = Gram.of(np.diag([*[weight] * self.intercept, *self.spectrum.values]))
+        return Solver(Basis.plain(blocks, gram, weight, self.intercept), self.family)
 
     @cached_property
     def null_constant(self) -> float:
         """The intercept of the fit with no slopes."""
         if self.is_least_squares or not self.intercept:
             return self.mean
-        blocks = self.problem.blocks.map(lambda block: replace(block, columns=block.columns[:1]))
-        return float(solve(self.problem, condition(blocks, True)).beta[0])
+        ones = self.blocks.map(lambda block: replace(block, matrix=Dense(np.ones((1, len(block.y))))))
+        return float(Solver.of(ones, self.family, True).null.beta[0])
 
 
 def _distinct(enough: int, block: Block) -> set[tuple[bytes, float]]:
     found = set()
-    for row, y in zip(
-        block.columns.T, block.y if block.offset is None else block.y - block.offset, strict=True
-    ):
-        found.add((row.tobytes(), y))
+    for rows in runs(len(block.y), enough):
+        found |= {(row[:-1].tobytes(), row[-1]) for row in stacked(block.take(rows)).T}
         if len(found) >= enough:
             break
     return found
 
 
 def _root(scaling: Scaling, mean: float, block: Block) -> Floats:
-    rows = stacked(block)
-    rows = np.vstack([scaling.apply(rows[:-1]), rows[-1] - mean])
-    return _shortened((rows * np.sqrt(block.unit_weights)).T)
+    root = np.empty((0, scaling.width + 1))
+    for part in map(block.take, runs(len(block.y))):
+        rows = stacked(part)
+        rows = np.vstack([scaling.apply(rows[:-1]), rows[-1] - mean])
+        root = _shortened(np.vstack([root, (rows * np.sqrt(part.unit_weights)).T]))
+    return root
 
 
 def _shortened(matrix: Floats) -> Floats:
     return np.linalg.qr(matrix, "r") if len(matrix) > matrix.shape[1] else matrix
 
 
-def _standardised(scaling: Scaling, rotation: Floats | None, block: Block) -> Block:
-    columns = scaling.apply(block.columns)
-    columns = columns if rotation is None else rotation.T @ columns
-    return replace(block, columns=np.vstack([np.ones((int(scaling.intercept), len(block.y))), columns]))
+@dataclass(frozen=True, eq=False)
+class _Standardiser:
+    """Takes a block to the standardised columns, turned by any `rotation`. Codes are standardised only in effect."""
+
+    scaling: Scaling
+    rotation: Floats | None
+    _mix: list[Linear] = field(default_factory=list)
+
+    def __call__(self, block: Block) -> Block:
+        scaling, matrix = self.scaling, block.matrix
+        if isinstance(matrix, Coded):
+            centre, scale = (
+                self._by_column(scaling.centre, 0)[matrix.dense_at],
+                self._by_column(scaling.scale, 1),
+            )
+            numbers = (matrix.dense - centre[:, None]) / scale[matrix.dense_at, None]
+            return replace(block, matrix=Mixed(replace(matrix, dense=numbers), self._mix_for(matrix)))
+        columns = scaling.apply(matrix.columns())
+        columns = columns if self.rotation is None else self.rotation.T @ columns
+        return replace(
+            block, matrix=Dense(np.vstack([np.ones((int(scaling.intercept), len(block.y))), columns]))
+        )
+
+    def _by_column(self, values: Floats, others: float) -> Floats:
+        full = np.full(len(self.scaling.varies), float(others))
+        full[self.scaling.varies] = values
+        return full
+
+    def _mix_for(self, matrix: Coded) -> Linear:
+        from scipy.sparse import coo_array, eye_array, hstack
+
+        if not self._mix:
+            scaling, at = self.scaling, np.flatnonzero(self.scaling.varies)
+            is_code, slopes = ~np.isin(at, matrix.dense_at), np.arange(len(at))
+            entries = np.append(
+                np.where(is_code, 1 / scaling.scale, 1), -scaling.centre / scaling.scale * is_code
+            )
+            mix = coo_array(
+                (entries, (np.append(at, 0 * at), np.tile(slopes, 2))), (matrix.size, len(at))
+            ).tocsr()
+            ones = eye_array(matrix.size, int(scaling.intercept))
+            turned = None if self.rotation is None else np.hstack([ones.toarray(), mix @ self.rotation])
+            self._mix.append(hstack([ones, mix], "csr") if turned is None else turned)
+        return self._mix[0]

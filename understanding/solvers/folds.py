@@ -1,32 +1,33 @@
 """Every fold's fit from the full one, by deleting the fold's own rows from the sums.
 
-One Newton step is exact for least squares. Other families iterate all folds together, as one matrix product.
-A fold is declined, with NaN, when its training rows lose a direction or it does not converge.
+One Newton step is exact for least squares. For any other smooth likelihood all folds iterate together, as one matrix
+product. A fold is declined, with NaN, when its training rows lose a direction or it does not converge.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Bools, Floats, Ints
-from understanding.cores import RUN, runs
-from understanding.design import Design
-from understanding.distributions.links import Link
-from understanding.formula.transforms import Transform
+from understanding.arrays import Bools, Floats, Ints, larger
+from understanding.cores import runs
+from understanding.distributions.likelihood import Inputs, Likelihood
+from understanding.linalg.blocks import Block
 from understanding.linalg.conditioning import Basis
-from understanding.model import Shortcut
-from understanding.solvers.objective import Block, Problem, cross_products
-from understanding.solvers.solver import Solution, curvature
+from understanding.linalg.gram import Gram
+from understanding.linalg.root import Linear
+from understanding.solvers.objective import Deviance, gradient_of, information_of, inputs_of, is_possible
+from understanding.solvers.solver import Solution
+from understanding.tolerances import LAST_FOLD_STEP, LEAST_FOLD_SHARE
 
-# A fold that keeps less than this share of the information in some direction is refitted instead.
-_LEAST_SHARE = 1e-4
-_TOLERANCE = 2e-8
 _ITERATIONS = 8
-_HESSIANS = 5
+_HESSIANS = 6
+# No row's linear predictor moves further in one step, which keeps a fold that has lost an outlier from overshooting.
+_LONGEST_STEP = 30.0
 _HESSIAN_CELLS = 2_000_000
 _WORKING_CELLS = 40_000
 
@@ -36,6 +37,13 @@ class Folds(NamedTuple):
 
     repeats: Ints
     labels: Ints
+
+    @classmethod
+    def of(cls, folds: Ints) -> Folds:
+        """All of them, from repeats by rows."""
+        counts = folds.max(axis=1).astype(np.intp) + 1
+        labels = np.concatenate([np.arange(count, dtype=folds.dtype) for count in counts])
+        return cls(np.repeat(np.arange(len(folds)), counts), labels)
 
     @property
     def first(self) -> Ints:
@@ -50,183 +58,212 @@ class Folds(NamedTuple):
         assert block.folds is not None
         return block.folds[self.repeats] == self.labels[:, None]
 
-
-def every_fold(folds: Ints) -> Folds:
-    counts = folds.max(axis=1).astype(np.intp) + 1
-    labels = np.concatenate([np.arange(count, dtype=folds.dtype) for count in counts])
-    return Folds(np.repeat(np.arange(len(folds)), counts), labels)
-
-
-def held_out(design: Design, problem: Problem, basis: Basis, full: Solution, folds: Ints) -> Shortcut:
-    """Held-out predictions in the response's own units. The problem's blocks carry the same `folds`."""
-    problem, transform = problem.on(basis.blocks), design.target.transform
-    smears = transform is not None and transform.back == "mean"
-    if problem.is_least_squares and not smears and folds.shape == (1, folds.max() + 1) and folds.min() == 0:
-        root = full.inverse_root()
-        means = np.concatenate(
-            problem.blocks.reduce(lambda block: [_without_each_row(root, full.beta, block)])
-        )[None]
-        return Shortcut("deletion", means if transform is None else transform.invert(means))
-    every = every_fold(folds)
-    betas = fold_coefficients(problem, basis, full, every)
-    first = every.first
-    means = np.concatenate(
-        problem.blocks.reduce(lambda block: [own_means(problem.link, betas, first, block)]), axis=1
-    )
-    if transform is not None:
-        means = transform.restore(means, fold_smears(transform, problem, betas, every)[:, first + folds])
-    return Shortcut(method_of(problem), means)
+    def training(self, family: Likelihood, betas: Floats, block: Block) -> Iterator[tuple[Inputs, Bools]]:
+        """The inputs and the training mask, for as many folds at a time as the cache holds."""
+        for chunk in runs(len(betas), max(_WORKING_CELLS // (len(block.y) * family.predictors), 1)):
+            yield inputs_of(family, betas[chunk], block), ~self.take(chunk).held(block)
 
 
-def method_of(problem: Problem) -> str:
-    return "deletion" if problem.is_least_squares else "joint IRLS"
+class FoldFits(NamedTuple):
+    """`betas` is folds by the parameters of `family`, whose shapes are free again."""
+
+    family: Likelihood
+    betas: Floats
+
+    def in_design_units(self, to_design: Linear) -> FoldFits:
+        shapes = self.family.free_shapes
+        each = np.split(self.betas[:, shapes:], self.family.predictors, axis=1)
+        return FoldFits(
+            self.family, np.hstack([self.betas[:, :shapes], *(own @ to_design.T for own in each)])
+        )
+
+    def own_means(self, first: Ints, block: Block) -> Floats:
+        """Repeats by rows (by classes): each row's mean under the fold that holds it out."""
+        assert block.folds is not None
+        shapes, width, means = self.family.free_shapes, block.matrix.width, []
+        for labels, start, stop in zip(
+            block.folds, first[:, 0], [*first[1:, 0], len(self.betas)], strict=True
+        ):
+            own, offset = self.betas[start:stop], 0.0 if block.offset is None else block.offset
+            each = [own[:, shapes + k * width :][:, :width] for k in range(self.family.predictors)]
+            eta = [block.matrix.times_own(coefficients, labels) + offset for coefficients in each]
+            with np.errstate(all="ignore"):
+                means.append(self.family.mean([*own[:, :shapes].T[:, labels], *eta]))
+        return np.array(means)
 
 
-def fold_smears(transform: Transform, problem: Problem, betas: Floats, folds: Folds) -> Floats:
-    """What `Transform.restore` needs of each fold's training residuals, with the folds on the last axis."""
-    sums, total = problem.blocks.reduce(partial(_smear_sums, transform, problem, betas, folds))
-    return sums / total
-
-
-def fold_coefficients(problem: Problem, basis: Basis, full: Solution, folds: Folds) -> Floats:
-    """Folds by columns, in the basis's coordinates. The problem is on the basis's blocks."""
-    root = full.inverse_root()
-    batches = runs(len(folds.labels), max(1, _HESSIAN_CELLS // basis.rank**2))
+def fit_folds(basis: Basis, full: Solution, folds: Folds) -> FoldFits:
+    """The basis's blocks carry the folds. Parameters are in its coordinates."""
+    family, held = full.family, full.family.held
+    is_free = bool(len(held)) and bool(np.isfinite(held).all())
+    objective = Deviance(basis, family.released() if is_free else family)
+    beta = np.append(held, full.beta) if is_free else full.beta
     with np.errstate(all="ignore"):
-        tolerance = 0.0 if problem.is_least_squares else _step_tolerance(problem, basis, full, root)
-        return np.concatenate([_batch(problem, basis, full, root, tolerance, folds.take(b)) for b in batches])
+        information = full.information if family.has_one_information else objective.expand(beta).information
+        deletion = _Deletion.of(objective, beta, information)
+        betas = np.full((len(folds.labels), len(beta)), np.nan)
+        cells = (information.corner.size + information.cross.size) or 1
+        for batch in runs(len(betas), max(1, _HESSIAN_CELLS // cells)) if deletion else ():
+            betas[batch] = deletion.solve(folds.take(batch))  # type: ignore[union-attr]
+        if family.is_bounded:
+            betas[basis.blocks.reduce(partial(_impossible_rows, objective.family, betas, folds)) > 0] = np.nan
+        if len(held) and not is_free:
+            # The full fit is at the simplest shapes, but a fold's need not be.
+            sums = basis.blocks.reduce(partial(_shape_sums, family, betas, folds))
+            betas[np.isfinite(family.shape_start(sums)).any(axis=0)] = np.nan
+    return FoldFits(objective.family, betas)
 
 
-def _step_tolerance(problem: Problem, basis: Basis, full: Solution, root: Floats) -> float:
-    """The change in any row's eta is at most the step's length times that of the longest whitened row."""
-    reach = problem.blocks.reduce(
-        lambda block: np.sqrt(((root.T @ block.columns) ** 2).sum(axis=0).max()), max
-    )
-    return float(_TOLERANCE / reach * (1 if problem.link.unitless else basis.size(full.beta)))
+@dataclass(frozen=True, eq=False)
+class _Deletion:
+    """`whitener` takes the full fit's Schur complement to the identity. `reach` is each column's largest size."""
 
+    objective: Deviance
+    beta: Floats
+    information: Gram
+    whitener: Floats
+    reach: Floats
 
-def _batch(
-    problem: Problem, basis: Basis, full: Solution, root: Floats, tolerance: float, folds: Folds
-) -> Floats:
-    own_hessians, own_slopes = problem.blocks.reduce(partial(_own_sums, problem, full.beta, folds))
-    remaining = _whitened(root, full.hessian - own_hessians)
-    if problem.is_least_squares:
-        # Probes show a direction that is nearly lost, at a fraction of the cost of the inverse.
+    @classmethod
+    def of(cls, objective: Deviance, beta: Floats, information: Gram) -> _Deletion | None:
+        family = objective.family
+        if (root := Gram.of(information.eliminated()[0]).inverse_root()) is None:
+            return None
+        reach = np.ones(len(beta))
+        if not family.is_least_squares:
+            largest = objective.basis.blocks.reduce(lambda block: block.matrix.largest(), larger)
+            reach[family.free_shapes :] = np.tile(largest, family.predictors)
+            reach[family.free_shapes :] /= 1.0 if objective.unitless else objective.size(beta)
+        return cls(objective, beta, information, root.dense, reach)
+
+    def solve(self, folds: Folds) -> Floats:
+        family, blocks = self.objective.family, self.objective.basis.blocks
+        own_information, own_gradients = blocks.reduce(partial(_own_sums, family, self.beta, folds))
+        remaining, gradients = self.information - own_information, -own_gradients
+        if family.is_least_squares:
+            return self.beta + self._solved_once(remaining, gradients)
+        result = np.full(gradients.shape, np.nan)
+        active: Ints = np.arange(len(result))
+        betas: Floats = np.tile(self.beta, (len(result), 1))
+        for _ in range(_HESSIANS):
+            slow = self._iterate(folds, remaining, active, betas, gradients, result)
+            if not len(slow[0]):
+                break
+            active, betas, gradients = slow
+            remaining = blocks.reduce(partial(_informations, family, betas, folds.take(active)))
+        return result
+
+    def _iterate(
+        self, folds: Folds, remaining: Gram, active: Ints, betas: Floats, gradients: Floats, result: Floats
+    ) -> tuple[Ints, Floats, Floats]:
+        """Steps with one information for each fold, improved by Broyden's updates. Returns the folds still going."""
+        family, blocks, whitener = self.objective.family, self.objective.basis.blocks, self.whitener
+        schur, means = remaining.eliminated()
+        inverses = _solve_each(whitener.T @ schur @ whitener, np.eye(len(whitener)))
+        going = np.flatnonzero(self._is_sound(remaining, inverses))
+        history: list[Floats] = []
+        metric, slow = self.information.diag(), np.zeros(len(active), dtype=bool)
+        # A new information costs as much as one iteration for every few columns.
+        for left in reversed(range(min(max(_ITERATIONS, len(whitener) // 4), 60))):
+            others, own = remaining.split(gradients)
+            others = np.matvec(inverses, (others - np.vecmat(own, means)) @ whitener) @ whitener.T
+            steps = remaining.join(others, own / remaining.diagonal - np.matvec(means, others))
+            steps = _broyden(steps, history, metric)
+            lengths = np.linalg.norm(steps * self.reach, axis=1)
+            if history:
+                is_stuck = ~(lengths < np.linalg.norm(history[-1] * self.reach, axis=1))[going]
+                slow[going[is_stuck]], going = True, going[~is_stuck]
+            is_long = lengths > _LONGEST_STEP
+            betas[going] += (steps * np.where(is_long, _LONGEST_STEP / lengths, 1)[:, None])[going]
+            is_done = lengths[going] < LAST_FOLD_STEP
+            result[active[going[is_done]]], going = betas[going[is_done]], going[~is_done]
+            if len(going):
+                gradients[going] = blocks.reduce(
+                    partial(_gradients, family, betas[going], folds.take(active[going]))
+                )
+            slow[going[is_long[going] | (not left)]], going = True, going[~is_long[going]]
+            if not len(going):
+                break
+            history.append(steps)
+        slow &= np.isfinite(gradients).all(axis=1)
+        return active[slow], betas[slow], gradients[slow]
+
+    def _solved_once(self, remaining: Gram, gradients: Floats) -> Floats:
+        """Probes show a direction that is nearly lost, at a fraction of the cost of the inverse."""
+        whitener, (schur, means), (others, own) = (
+            self.whitener,
+            remaining.eliminated(),
+            remaining.split(gradients),
+        )
         probes = np.broadcast_to(
-            np.cos(np.outer(np.arange(basis.rank), [1, 2.7]) ** 2), (len(remaining), basis.rank, 2)
+            np.cos(np.outer(np.arange(len(whitener)), [1, 2.7]) ** 2), (*others.shape, 2)
         )
-        solved = _solve_each(remaining, np.concatenate([(own_slopes @ root)[..., None], probes], axis=2))
-        sound = np.abs(solved[..., 1:]).max(axis=(1, 2)) < 1 / _LEAST_SHARE
-        return np.where(sound[:, None], full.beta - solved[..., 0] @ root.T, np.nan)
-    result = np.full(own_slopes.shape, np.nan)
-    active, betas, slopes = np.arange(len(result)), np.tile(full.beta, (len(result), 1)), -own_slopes
-    for _ in range(_HESSIANS):
-        inverses = _solve_each(remaining, np.eye(basis.rank))
-        going = np.abs(inverses).max(axis=(1, 2)) < 1 / _LEAST_SHARE
-        # A new Hessian costs as much as one iteration for every few columns.
-        for _ in range(min(max(_ITERATIONS, basis.rank // 8), 60)):
-            if not going.all():
-                active, betas, slopes, inverses = active[going], betas[going], slopes[going], inverses[going]
-            steps = np.matvec(inverses, slopes @ root)
-            lengths = np.linalg.norm(steps, axis=1)
-            betas = betas + steps @ root.T
-            done = lengths < tolerance
-            result[active[done]] = betas[done]
-            going = lengths >= tolerance
-            if not going.any():
-                return result
-            slopes = np.zeros_like(betas)
-            slopes[going] = problem.blocks.reduce(
-                partial(_slopes, problem, betas[going], folds.take(active[going]))
-            )
-        active, betas, slopes = active[going], betas[going], slopes[going]
-        remaining = _whitened(
-            root, problem.blocks.reduce(partial(_hessians, problem, betas, folds.take(active)))
-        )
-    return result
+        right = np.concatenate([((others - np.vecmat(own, means)) @ whitener)[..., None], probes], axis=2)
+        solved = _solve_each(whitener.T @ schur @ whitener, right)
+        others = solved[..., 0] @ whitener.T
+        steps = remaining.join(others, own / remaining.diagonal - np.matvec(means, others))
+        return np.where(self._is_sound(remaining, solved[..., 1:])[:, None], steps, np.nan)
+
+    def _is_sound(self, remaining: Gram, inverses: Floats) -> Bools:
+        keeps_levels = (remaining.diagonal > LEAST_FOLD_SHARE * self.information.diagonal).all(axis=1)
+        return keeps_levels & (np.abs(inverses).max(axis=(1, 2), initial=0) < 1 / LEAST_FOLD_SHARE)
 
 
-def _whitened(root: Floats, hessians: Floats) -> Floats:
-    return root.T @ hessians @ root
+def _broyden(steps: Floats, history: list[Floats], metric: Floats) -> Floats:
+    """Broyden's step from the plain one and the earlier steps alone (Kelley, 1995, section 7.3)."""
+    for k, earlier in enumerate(history):
+        weighted = earlier * metric
+        share = (np.vecdot(weighted, steps) / np.vecdot(weighted, earlier))[:, None]
+        steps = steps + share * history[k + 1] if k + 1 < len(history) else steps / (1 - share)
+    return steps
 
 
 def _solve_each(matrices: Floats, right: Floats) -> Floats:
     # The nudge keeps an exactly singular fold from failing the whole batch.
-    nudge = 1e-14 * np.eye(matrices.shape[1])
+    nudged = np.nan_to_num(matrices, posinf=0, neginf=0) + 1e-14 * np.eye(matrices.shape[1])
     try:
-        return np.linalg.solve(matrices + nudge, right)
+        return np.linalg.solve(nudged, right)
     except np.linalg.LinAlgError:
         return np.full((len(matrices), *right.shape[-2:]), np.nan)
 
 
-def _own_sums(problem: Problem, beta: Floats, folds: Folds, block: Block) -> tuple[Floats, Floats]:
-    """Each fold's own share of the Hessian and of the gradient, from one product with the scores as a column."""
-    family, link, eta, width = problem.family, problem.link, block.eta(beta), len(beta)
-    spread = np.sqrt(block.weigh(family.information(link, eta)))
-    rows = np.empty((len(eta), width + 1))
-    np.multiply(block.columns.T, spread[:, None], out=rows[:, :width])
-    rows[:, width] = block.weigh(family.score(link, block.y, eta)) / np.maximum(spread, 1e-150)
-    sums = np.empty((len(folds.labels), width + 1, width + 1))
-    for total, held in zip(sums, folds.held(block), strict=True):
-        own = rows.compress(held, axis=0)
-        np.dot(own.T, own, out=total)
-    return sums[:, :width, :width], sums[:, width, :width]
+def _own_sums(family: Likelihood, beta: Floats, folds: Folds, block: Block) -> tuple[Gram, Floats]:
+    """Each fold's own share of the information and of the gradient."""
+    _, scores, pairs = family.derivatives(block.y, inputs_of(family, beta, block))
+    held, scores = folds.held(block), [block.weigh(score) for score in scores]
+    chunks = runs(len(held), max(_WORKING_CELLS // len(block.y), 1))
+    gradients = [gradient_of(family, block, [score * held[chunk] for score in scores]) for chunk in chunks]
+    return information_of(family, block, pairs, held), np.concatenate(gradients)
 
 
-def _in_chunks(betas: Floats, folds: Folds, block: Block) -> Iterator[tuple[Floats, Bools]]:
-    """The linear predictor and the training mask, for as many folds at a time as the cache holds."""
-    for chunk in runs(len(betas), max(_WORKING_CELLS // min(len(block.y), RUN), 1)):
-        yield block.eta(betas[chunk]), ~folds.take(chunk).held(block)
+def _gradients(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
+    gradients = []
+    for inputs, training in folds.training(family, betas, block):
+        scores, weights = family.score(block.y, inputs), block.weigh(training)
+        for score in scores:
+            score *= weights
+        gradients.append(gradient_of(family, block, scores))
+    return np.concatenate(gradients)
 
 
-def _slopes(problem: Problem, betas: Floats, folds: Folds, block: Block) -> Floats:
-    slopes = []
-    for eta, training in _in_chunks(betas, folds, block):
-        scores = block.weigh(problem.family.score(problem.link, block.y, eta))
-        scores *= training
-        slopes.append(scores @ block.columns.T)
-    return np.concatenate(slopes)
+def _informations(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Gram:
+    grams = []
+    for beta, held in zip(betas, folds.held(block), strict=True):
+        pairs = family.derivatives(block.y, inputs_of(family, beta, block)).information
+        grams.append(information_of(family, replace(block, weights=block.weigh(1.0 - held)), pairs))
+    return Gram.stack(grams)
 
 
-def _hessians(problem: Problem, betas: Floats, folds: Folds, block: Block) -> Floats:
-    return np.array(
-        [
-            cross_products(block.columns, weights)
-            for eta, training in _in_chunks(betas, folds, block)
-            for weights in curvature(problem, block, eta) * training
-        ]
+def _impossible_rows(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Ints:
+    chunks = folds.training(family, betas, block)
+    return np.concatenate(
+        [(training & ~np.asarray(is_possible(family, inputs))).sum(axis=1) for inputs, training in chunks]
     )
 
 
-def own_means(link: Link, betas: Floats, first: Ints, block: Block) -> Floats:
-    """Repeats by rows: each row's mean under the fold that holds it out."""
-    assert block.folds is not None
-    rows = np.arange(len(block.y))
-    eta = np.empty(block.folds.shape)
-    for own, labels, start, stop in zip(
-        eta, block.folds, first[:, 0], [*first[1:, 0], len(betas)], strict=True
-    ):
-        if stop - start <= 20:
-            own[:] = (betas[start:stop] @ block.columns)[labels, rows]
-        else:
-            own[:] = np.einsum("ij,ji->i", betas[start:stop][labels], block.columns)
-    with np.errstate(all="ignore"):
-        return link.inverse(eta if block.offset is None else eta + block.offset)
-
-
-def _smear_sums(
-    transform: Transform, problem: Problem, betas: Floats, folds: Folds, block: Block
-) -> tuple[Floats, Floats]:
-    sums, totals = [], []
-    for eta, training in _in_chunks(betas, folds, block):
-        weights = training * block.unit_weights
-        residuals = np.where(training, block.y - problem.link.inverse(eta), 0)
-        sums.append(np.vecdot(transform.smear_terms(residuals), weights))
-        totals.append(weights.sum(axis=1))
-    return np.concatenate(sums, axis=1), np.concatenate(totals)
-
-
-def _without_each_row(root: Floats, beta: Floats, block: Block) -> Floats:
-    """The leave-one-out identity: the residual grows by 1 / (1 - leverage)."""
-    remaining = 1 - block.weigh(((root.T @ block.columns) ** 2).sum(axis=0))
-    return block.y - (block.y - block.eta(beta)) / np.where(remaining > _LEAST_SHARE, remaining, np.nan)
+def _shape_sums(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
+    sums = [
+        np.vecdot(family.shape_sums(block.y, family.mean(inputs)), block.weigh(1.0 * training))
+        for inputs, training in folds.training(family, betas, block)
+    ]
+    return np.concatenate(sums, axis=1)

@@ -1,80 +1,229 @@
-"""Newton's method for the likelihoods that are not GLMs: multinomial, ordinal and Firth's."""
+"""The one optimiser for coefficients: Newton's method with a line search, and the check of where it stops."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.solvers.separation import Separation
-from understanding.solvers.solver import MAX_ITERATIONS, Solution
+from understanding.linalg.constraints import Constraint
+from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
+from understanding.solvers.objective import Expansion, Objective
+from understanding.tolerances import (
+    CONVERGED_SCORE,
+    CONVERGED_STEP,
+    EPSILON,
+    LAST_SCORE,
+    LAST_STEP,
+    SAME_DEVIANCE,
+    TINY,
+)
 
-# The deviance, the gradient of the log-likelihood and the information, at some parameters.
-type Expansion = tuple[float, Floats, Floats]
-type Expand = Callable[[Floats], Expansion]
+MAX_ITERATIONS = 200
+_MOST_RETREATS = 50
+# Steps this short are judged by the slope at their end, since rounding can hide their gain in the deviance.
+_SHORT_STEP = 1e-4
+_MOST_IDLE_STEPS = 12
+_TO_BOUNDARY = 0.99
+# At a maximum at infinity, rounding may stop the iteration while a step still promises so many times the limit.
+_LIMIT_SLACK = 1e5
+_LEAST_DAMPING = 1e-14
+_DAMPING_GROWTH = 5
+# Towards a maximum at infinity each step gains 1 / e of the one before. Then so many are taken at once.
+_CRAWLING, _STRIDE = (0.2, 0.7), 10
 
-_MAX_HALVINGS = 50
-_FLAT = 1e-9
 
-
-def minimise(
-    expand: Expand,
-    start: Floats,
-    tolerance: float,
-    separation: Callable[[Floats, Floats], Separation | None] | None = None,
-) -> Solution:
-    """Iterate until a step would lower the deviance by less than `tolerance`.
-
-    `separation` is given the parameters and the step once gains are tiny yet shrink only slowly, as they do
-    when the maximum lies at infinity.
+class Limit(NamedTuple):
+    """How to know a maximum at infinity: `is_reached` is asked, with the parameters, the step and the inverse
+    root of the information, once a step would gain less than `gain`. `row` is a typical row's weight.
     """
-    beta, previous = start, np.inf
+
+    gain: float
+    row: float
+    is_reached: Callable[[Floats, Floats, Root], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Stop:
+    """Where the iteration ended: the `expansion` at `beta`, penalty included, and the `step` that it would take next.
+
+    Nothing here is a claim of success. `is_maximum` judges the numbers alone.
+    """
+
+    objective: Objective
+    constraint: Constraint | None
+    beta: Floats
+    expansion: Expansion
+    step: Floats
+    is_concave: bool = False
+    limit: Limit | None = None
+
+    @property
+    def score(self) -> float:
+        """The largest entry of the gradient beyond its rounding, in units of its own standard error.
+
+        That unit comes from the rows' scores and the design, so a wrong or infinite information cannot shrink it.
+        """
+        point, lengths = self.expansion, np.sqrt(self.objective.metric.diag())
+        gradient = (
+            point.gradient if self.constraint is None else self.constraint.tangential(point.gradient, lengths)
+        )
+        curvature = np.abs(point.information.diag())
+        reach = np.sqrt(curvature @ (self.beta**2 + self.objective.unitless / lengths**2))
+        beyond = np.abs(gradient) - 50 * EPSILON * np.sqrt(curvature) * reach
+        squares = point.squares + (self.limit.row**2 if self.limit else 0)
+        return float(np.max(beyond / lengths / np.sqrt(squares), where=beyond > 0, initial=0))
+
+    def is_maximum(self, null_deviance: float = np.inf) -> bool:
+        """Whether the gradient vanishes, the surface falls away on all sides, and the null model is no better."""
+        with np.errstate(all="ignore"):
+            if not self.expansion.is_finite or not self.score <= CONVERGED_SCORE:
+                return False
+            is_near = self.objective.size(self.step) <= CONVERGED_STEP * self.objective.scale(self.beta)
+            rounding = (
+                1e-8 * abs(null_deviance)
+                + EPSILON * self.expansion.information.diag() @ (1 + self.beta**2) * 1e3
+            )
+            is_better = self.expansion.deviance <= null_deviance + rounding
+            if self.limit:
+                return bool(
+                    is_better and abs(self.step @ self.expansion.gradient) <= _LIMIT_SLACK * self.limit.gain
+                )
+            return bool(is_better and is_near and self.is_concave)
+
+
+def maximise(
+    objective: Objective,
+    start: Floats,
+    penalty: Gram | None = None,
+    constraint: Constraint | None = None,
+    limit: Limit | None = None,
+    iterations: int = MAX_ITERATIONS,
+    enough: float = -np.inf,
+    most_blocked: int = MAX_ITERATIONS,
+) -> Stop:
+    """Minimise the deviance plus beta' penalty beta, from a `start` that meets any constraint.
+
+    Where only a rough answer is wanted, it stops once a step would gain less than `enough`. It gives up once
+    more than `most_blocked` steps have had to be cut short at a boundary.
+    """
+
+    def expand(beta: Floats, expected: bool = False) -> Expansion:
+        return objective.expand(beta, expected).penalised(penalty, beta)
+
     with np.errstate(all="ignore"):
-        deviance, slope, information = expand(beta)
-        for _ in range(MAX_ITERATIONS):
-            step = _step(information, slope)
-            gain = float(step @ slope)
-            if gain <= tolerance:
-                return Solution(beta + step, information)
-            if separation and previous / 100 < gain < tolerance / _FLAT and (found := separation(beta, step)):
-                return Solution(beta, information, separation=found)
-            for _ in range(_MAX_HALVINGS):
-                trial = expand(beta + step)
-                if trial[0] <= deviance + 1e-12 * abs(deviance) and np.isfinite(trial[2]).all():
-                    break
-                step = step / 2
-            else:
-                return Solution(beta, information, converged=gain <= 1e-10 * abs(deviance))
-            beta, previous, (deviance, slope, information) = beta + step, gain, trial
-    return Solution(beta, information, converged=False)
+        stop = Stop(objective, constraint, start, expand(start), np.full(len(start), np.inf))
+        previous, idle, blocked = np.inf, 0, 0
+        for _ in range(iterations if stop.expansion.is_finite else 0):
+            beta, point = stop.beta, stop.expansion
+            root, information = _damped(objective, point.information, 0.0), point.information
+            is_concave = root is not None
+            if root is None and objective.has_expected:
+                information = expand(beta, expected=True).information
+            towards = partial(_step, objective, constraint, beta, point.gradient, information)
+            step, root = towards(0.0, root)
+            stop, gain = replace(stop, step=step, is_concave=is_concave), float(step @ point.gradient)
+            is_short = objective.size(step) <= LAST_STEP * objective.scale(beta)
+            is_level = limit is not None and gain < limit.gain
+            idle += is_short or is_level
+            if is_level and _is_at_limit(replace(stop, limit=limit), root, idle > _MOST_IDLE_STEPS):
+                return replace(stop, limit=limit)
+            if gain < enough or (is_short and (idle > _MOST_IDLE_STEPS or stop.score <= LAST_SCORE)):
+                return stop
+            room = objective.room(beta, step)
+            if (blocked := blocked + (room <= 1)) > most_blocked:
+                return stop
+            is_crawling = limit and room > _STRIDE and _CRAWLING[0] < gain / previous < _CRAWLING[1]
+            moved = _stride(stop, expand) if is_crawling and gain < 1e-3 * point.deviance + 1 else None
+            previous = gain if moved is None else np.inf
+            if (moved := moved or _line_search(stop, expand, towards, room)) is None:
+                break
+            stop = moved
+        if limit is None or not stop.expansion.is_finite:
+            return stop
+        step, root = _step(
+            objective, constraint, stop.beta, stop.expansion.gradient, stop.expansion.information, 0.0
+        )
+        at_limit = replace(stop, step=step, limit=limit)
+        return at_limit if _is_at_limit(at_limit, root, True) else stop
 
 
-def minimise_within(
-    expand: Expand, span: Floats, starts: Sequence[Floats], tolerance: float
-) -> tuple[float, bool]:
-    """The least deviance from the best of `starts` along the columns of `span`, and whether it converged."""
-    with np.errstate(all="ignore"):
-        deviances = np.nan_to_num([expand(start)[0] for start in starts], nan=np.inf, posinf=np.inf)
-        origin = starts[int(deviances.argmin())]
-        if not span.shape[1] or np.isinf(deviances.min()):
-            return float(deviances.min()), bool(np.isfinite(deviances.min()))
-
-        def along(distances: Floats) -> Expansion:
-            deviance, slope, information = expand(origin + span @ distances)
-            return deviance, slope @ span, span.T @ information @ span
-
-        solution = minimise(along, np.zeros(span.shape[1]), tolerance)
-        return along(solution.beta)[0], solution.converged
+def _is_at_limit(stop: Stop, root: Root, is_last_chance: bool) -> bool:
+    assert stop.limit is not None
+    return (is_last_chance or stop.score <= CONVERGED_SCORE / 10) and stop.limit.is_reached(
+        stop.beta, stop.step, root
+    )
 
 
-def _step(information: Floats, slope: Floats) -> Floats:
-    scale = np.sqrt(np.maximum(np.abs(np.diag(information)), 1e-200))
-    scaled = information / scale / scale[:, None]
-    try:
-        np.linalg.cholesky(scaled)
-        return np.linalg.solve(scaled, slope / scale) / scale
-    except np.linalg.LinAlgError:
-        # Where the likelihood is not concave, the sizes of the curvatures still give a way up.
-        values, vectors = np.linalg.eigh(scaled)
-        return vectors @ ((slope / scale) @ vectors / np.maximum(np.abs(values), 1e-12)) / scale
+def _stride(stop: Stop, expand: Callable[[Floats], Expansion]) -> Stop | None:
+    """Several steps at once, if they gain more than one could."""
+    beta, point = stop.beta + _STRIDE * stop.step, stop.expansion
+    trial = expand(beta)
+    is_better = trial.is_finite and trial.deviance < point.deviance - 1.3 * (stop.step @ point.gradient)
+    return replace(stop, beta=beta, expansion=trial, is_concave=False) if is_better else None
+
+
+def _line_search(
+    stop: Stop,
+    expand: Callable[[Floats], Expansion],
+    towards: Callable[[float], tuple[Floats, Root]],
+    room: float,
+) -> Stop | None:
+    """The first of ever shorter steps that is an improvement. `room` is how far the bounds let it go."""
+    objective, step, scale = stop.objective, stop.step, stop.objective.scale(stop.beta)
+    # Damping shortens most where the information is least, as at a level that has overshot. It starts from the
+    # curvature along the step itself, which it then halves.
+    damping, length = (
+        float(step @ stop.expansion.gradient) / max(objective.size(step) ** 2, TINY),
+        min(1.0, _TO_BOUNDARY * room),
+    )
+    for _ in range(_MOST_RETREATS):
+        trial = expand(beta := stop.beta + length * step)
+        if trial.is_finite and _improves(stop.expansion, trial, step, length * objective.size(step) / scale):
+            return replace(stop, beta=beta, expansion=trial, step=step, is_concave=False)
+        if np.isinf(room) and 0 < damping < np.inf:
+            step, damping = towards(damping)[0], _DAMPING_GROWTH * damping
+        else:
+            length /= 2
+    return None
+
+
+def _improves(point: Expansion, trial: Expansion, step: Floats, size: float) -> bool:
+    if trial.deviance <= point.deviance + SAME_DEVIANCE * abs(point.deviance):
+        return True
+    return bool(size < _SHORT_STEP and abs(trial.gradient @ step) < point.gradient @ step / 2)
+
+
+def _damped(objective: Objective, information: Gram, damping: float) -> Root | None:
+    """The inverse root, after adding this multiple of the metric."""
+    if damping:
+        information += objective.metric * damping
+    root = information.steadied().inverse_root()
+    return root if root is not None and root.is_finite else None
+
+
+def _typical(objective: Objective, information: Gram) -> float:
+    typical = float(np.mean(np.abs(information.diag()) / objective.metric.diag()))
+    return typical if 0 < typical < np.inf else 1.0
+
+
+def _step(
+    objective: Objective,
+    constraint: Constraint | None,
+    beta: Floats,
+    gradient: Floats,
+    information: Gram,
+    damping: float,
+    root: Root | None = None,
+) -> tuple[Floats, Root]:
+    """Newton's step, damped as much as asked or as a positive definite system needs (Levenberg and Marquardt)."""
+    while root is None:
+        root = _damped(objective, information if information.is_finite else objective.metric, damping)
+        damping = max(10 * damping, _LEAST_DAMPING * _typical(objective, information))
+    step = root.covariance_times(gradient)
+    return (step if constraint is None else constraint.nearest(beta + step, root) - beta), root

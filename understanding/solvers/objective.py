@@ -1,155 +1,236 @@
-"""A regression as blocks of rows. Solvers see only sums over blocks, so the rows may be anywhere."""
+"""What the optimiser works on: a deviance with its derivatives, as sums over blocks of rows."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
-from understanding.cores import in_threads, runs
-from understanding.distributions.families import GlmFamily
-from understanding.distributions.links import Link
+from understanding.arrays import Bools, Floats
+from understanding.distributions.likelihood import Derivatives, Inputs, Likelihood, Pairs
+from understanding.linalg.blocks import Block
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.gram import Gram, Triangular
+from understanding.tolerances import TINY
 
-# Sums run over a fixed number of shares, so that rounding does not depend on the number of cores.
-_SHARES = 8
-# A factor with this many levels leaves so few values that are not zero that sparse products win.
-SPARSE_WIDTH = 150
-_SPARSE_SHARE = 0.04
+_MOST_WORK_BY_ROOTS = 2e8
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """`columns` is the transposed design, columns by rows. `folds` is repeats by rows."""
+class Expansion(NamedTuple):
+    """At some parameters: the `deviance`, and the `gradient` and `information` of the log-likelihood.
 
-    columns: Floats
-    y: Floats
-    weights: Floats | None = None
-    offset: Floats | None = None
-    folds: Ints | None = None
+    `squares` sums the rows' squared scores, which says how large a gradient chance alone would give.
+    """
 
-    @property
-    def unit_weights(self) -> Floats:
-        return np.ones(len(self.y)) if self.weights is None else self.weights
-
-    def eta(self, coefficients: Floats) -> Floats:
-        """The linear predictor, for one vector of coefficients or for each row of a matrix of them."""
-        eta = coefficients @ self.columns
-        return eta if self.offset is None else np.add(eta, self.offset, out=eta)
-
-    def weigh(self, values: Floats) -> Floats:
-        return values if self.weights is None else values * self.weights
-
-    def take(self, rows: Any) -> Block:
-        """Some rows, by a slice, a mask or positions."""
-        optional = [
-            None if part is None else part[..., rows] for part in (self.weights, self.offset, self.folds)
-        ]
-        return Block(self.columns[:, rows], self.y[rows], *optional)  # type: ignore[arg-type]
-
-
-def cross_products(columns: Floats, weights: Floats | None = None) -> Floats:
-    if (
-        len(columns) >= SPARSE_WIDTH
-        and columns.shape[1] >= 256
-        and (columns[:, ::61] != 0).mean() < _SPARSE_SHARE
-    ):
-        return _sparse_cross_products(columns, weights)
-    scaled = columns if weights is None else columns * np.sqrt(weights)
-    return scaled @ scaled.T
-
-
-def _sparse_cross_products(columns: Floats, weights: Floats | None) -> Floats:
-    from scipy.sparse import csr_array
-
-    column, row = np.divmod(np.flatnonzero(columns != 0), columns.shape[1])
-    values = columns[column, row] if weights is None else columns[column, row] * np.sqrt(weights)[row]
-    scaled = csr_array(
-        (values, row, np.searchsorted(column, np.arange(len(columns) + 1))), shape=columns.shape
-    )
-    return (scaled @ scaled.T).toarray()
-
-
-def add(first: Any, second: Any) -> Any:
-    """The sum of two arrays, or of two tuples item by item."""
-    return tuple(map(add, first, second)) if isinstance(first, tuple) else first + second
-
-
-def largest(first: Floats, second: Floats) -> Floats:
-    return np.maximum(first, second)
-
-
-class Blocks(Protocol):
-    def reduce[Part](
-        self, part: Callable[[Block], Part], combine: Callable[[Part, Part], Part] = add
-    ) -> Part:
-        """Combine, in order, what `part` makes of each block."""
-
-    def map(self, change: Callable[[Block], Block]) -> Blocks: ...
-
-    def sample(self) -> Blocks | None:
-        """A small share of the rows that is much cheaper to fit, if there are many."""
-
-
-@dataclass(frozen=True, eq=False)
-class LocalBlocks:
-    blocks: Sequence[Block]
-
-    @classmethod
-    def of(cls, whole: Block) -> LocalBlocks:
-        return cls([whole.take(rows) for rows in runs(len(whole.y))])
-
-    def reduce[Part](
-        self, part: Callable[[Block], Part], combine: Callable[[Part, Part], Part] = add
-    ) -> Part:
-        if len(self.blocks) == 1:
-            return part(self.blocks[0])
-        shares = [self.blocks[share] for share in runs(len(self.blocks), -(-len(self.blocks) // _SHARES))]
-        return reduce(combine, in_threads(lambda share: reduce(combine, map(part, share)), shares))
-
-    def map(self, change: Callable[[Block], Block]) -> LocalBlocks:
-        return LocalBlocks(in_threads(change, self.blocks))
-
-    def sample(self) -> LocalBlocks | None:
-        return LocalBlocks(self.blocks[::10]) if len(self.blocks) >= 10 else None
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    blocks: Blocks
-    family: GlmFamily
-    link: Link
-
-    @classmethod
-    def of(
-        cls,
-        matrix: Floats,
-        y: Floats,
-        family: GlmFamily,
-        link: Link,
-        weights: Floats | None = None,
-        offset: Floats | None = None,
-        folds: Ints | None = None,
-    ) -> Problem:
-        """From a matrix of rows by columns, best stored column by column."""
-        return cls(LocalBlocks.of(Block(matrix.T, y, weights, offset, folds)), family, link)
+    deviance: float
+    gradient: Floats
+    information: Gram
+    squares: float
 
     @property
-    def is_least_squares(self) -> bool:
-        """Whether the working weights are constant, so that one Newton step is exact."""
-        return self.link.name == self.family.canonical == "identity"
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.deviance + self.gradient.sum())) and self.information.is_finite
 
-    def on(self, blocks: Blocks) -> Problem:
-        return replace(self, blocks=blocks)
+    def penalised(self, penalty: Gram | None, beta: Floats) -> Expansion:
+        """With beta' penalty beta added to the deviance."""
+        if penalty is None:
+            return self
+        pull = penalty.times(beta)
+        return Expansion(
+            self.deviance + float(pull @ beta), self.gradient - pull, self.information + penalty, self.squares
+        )
+
+
+class Objective(ABC):
+    """A function to maximise, given as minus twice itself."""
+
+    @property
+    def unitless(self) -> bool:
+        """Whether a change of 1 in a linear predictor means the same whatever the response's units."""
+        return True
+
+    @property
+    def has_expected(self) -> bool:
+        """Whether `expand` has a second, positive definite information to offer where the observed one is not."""
+        return False
+
+    @property
+    @abstractmethod
+    def metric(self) -> Gram:
+        """M, where step' M step is the mean square change in the linear predictors."""
+
+    @abstractmethod
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion: ...
+
+    def room(self, beta: Floats, step: Floats) -> float:
+        """The multiple of the step at which the parameters become impossible."""
+        return np.inf
+
+    def size(self, step: Floats) -> float:
+        return float(np.sqrt(abs(self.metric.times(step) @ step)))
+
+    def scale(self, beta: Floats) -> float:
+        """The size against which a step counts as small."""
+        return max(self.size(beta), 1.0 if self.unitless else TINY)
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance(Objective):
+    """A family's deviance on a basis. The parameters are its free shapes, then each predictor's coefficients.
+
+    `rows` stands in for the family's own `derivatives`, and `is_free` lets means leave their range. With
+    `by_roots` the information is never summed as cross-products, which is slower and keeps twice the digits.
+    """
+
+    basis: Basis
+    family: Likelihood
+    rows: Callable[[Floats, Inputs, bool], Derivatives] | None = None
+    is_free: bool = False
+    by_roots: bool = False
+
+    @property
+    def can_use_roots(self) -> bool:
+        """Whether it does not yet, and could at a modest cost."""
+        work = self.basis.n * self.family.predictors * len(self.metric) ** 2
+        return not self.by_roots and not self.family.is_bounded and work <= _MOST_WORK_BY_ROOTS
+
+    @property
+    def is_confined(self) -> bool:
+        return self.family.is_bounded and not self.is_free
+
+    @property
+    def unitless(self) -> bool:
+        return self.family.link.unitless
+
+    @property
+    def has_expected(self) -> bool:
+        return not self.family.has_one_information
+
+    @cached_property
+    def metric(self) -> Gram:
+        shapes, predictors = self.family.free_shapes, self.family.predictors
+        metric = self.basis.gram * (1 / self.basis.total_weight)
+        if predictors > 1:
+            metric = Gram.of(for_each_predictor(predictors, metric.toarray()))
+        return metric.bordered(np.eye(shapes), np.zeros((shapes, len(metric)))) if shapes else metric
+
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        return Expansion(
+            *self.basis.blocks.reduce(partial(_expand, self.family, self.rows, self.by_roots, beta, expected))
+        )
+
+    def room(self, beta: Floats, step: Floats) -> float:
+        return (
+            self.basis.blocks.reduce(partial(_room, self.family, beta, step), min)
+            if self.is_confined
+            else np.inf
+        )
 
     def deviance(self, beta: Floats) -> float:
-        def part(block: Block) -> float:
-            return block.weigh(self.family.deviance_at(self.link, block.y, block.eta(beta))).sum()
+        """Infinite where a mean is impossible."""
+        with np.errstate(all="ignore"):
+            total = float(self.basis.blocks.reduce(partial(_deviance, self.family, beta)))
+        return np.inf if np.isnan(total) else total
 
-        return float(self.blocks.reduce(part))
 
-    def eta(self, coefficients: Floats) -> Floats:
-        return np.concatenate(self.blocks.reduce(lambda block: [block.eta(coefficients)]), axis=-1)
+def for_each_predictor(predictors: int, matrix: Floats) -> Floats:
+    """Copies of a matrix down the diagonal."""
+    return np.kron(np.eye(predictors), matrix).astype(float, copy=False)
+
+
+def inputs_of(family: Likelihood, beta: Floats, block: Block) -> Inputs:
+    """The family's inputs on a block, for one vector of parameters or for a batch of them."""
+    shapes, predictors = family.free_shapes, family.predictors
+    if predictors == 1:
+        return [*(beta[..., k : k + 1] for k in range(shapes)), block.eta(beta[..., shapes:])]
+    each = np.moveaxis(beta[..., shapes:].reshape(*beta.shape[:-1], predictors, -1), -2, 0)
+    eta = block.eta(each)
+    return [*(beta[..., k : k + 1] for k in range(shapes)), *eta] if shapes else eta  # type: ignore[return-value]
+
+
+def is_possible(family: Likelihood, inputs: Inputs) -> Bools | bool:
+    """For each row, whether its mean lies strictly within the family's range."""
+    low, high = family.bounds
+    return (inputs[-1] > low) & (inputs[-1] < high) if family.is_bounded else True
+
+
+def gradient_of(family: Likelihood, block: Block, scores: Sequence[Floats]) -> Floats:
+    """From weighted scores in the inputs to the gradient in the parameters."""
+    shapes = family.free_shapes
+    if len(scores) == 1:
+        return block.matrix.transposed_times(scores[0])
+    sums = [score.sum(axis=-1, keepdims=True) for score in scores[:shapes]]
+    return np.concatenate([*sums, *block.matrix.transposed_times(np.asarray(scores[shapes:]))], axis=-1)
+
+
+def information_of(family: Likelihood, block: Block, pairs: Pairs, subsets: Bools | None = None) -> Gram:
+    """From each row's information in the inputs to the total in the parameters; or a batch, for `subsets` of rows."""
+    shapes, predictors, matrix = family.free_shapes, family.predictors, block.matrix
+    batch, width = () if subsets is None else (len(subsets),), matrix.width
+    corner, cross = np.zeros((*batch, shapes, shapes)), np.zeros((*batch, shapes, predictors, width))
+    whole = np.zeros((*batch, predictors, width, predictors, width)) if predictors > 1 else None
+    for a, b, values in pairs:
+        weights = block.weigh(values)
+        if b < shapes:
+            corner[..., a, b] = corner[..., b, a] = weights.sum() if subsets is None else subsets @ weights
+        elif a < shapes:
+            cross[..., a, b - shapes, :] = matrix.transposed_times(
+                weights if subsets is None else subsets * weights
+            )
+        else:
+            gram = matrix.gram(weights) if subsets is None else matrix.grams(weights, subsets)
+            if whole is not None:
+                whole[..., a - shapes, :, b - shapes, :] = whole[..., b - shapes, :, a - shapes, :] = (
+                    gram.toarray()
+                )
+    if whole is not None:
+        gram = Gram.of(whole.reshape(*batch, predictors * width, predictors * width))
+    return gram.bordered(corner, cross.reshape(*batch, shapes, predictors * width)) if shapes else gram
+
+
+def root_of(family: Likelihood, block: Block, vectors: Floats) -> Triangular:
+    """`information_of`, from any number of vectors by inputs by rows, whose outer products add up to the pairs."""
+    shapes, columns = family.free_shapes, block.matrix.columns()
+    vectors = np.nan_to_num(vectors * np.sqrt(block.unit_weights), posinf=0, neginf=0)
+    slopes = (vectors[:, shapes:, None] * columns).reshape(len(vectors), -1, len(block.y))
+    return Triangular.of_rows(np.hstack(list(np.concatenate([vectors[:, :shapes], slopes], axis=1))).T)
+
+
+def _expand(
+    family: Likelihood,
+    rows: Callable[[Floats, Inputs, bool], Derivatives] | None,
+    by_roots: bool,
+    beta: Floats,
+    expected: bool,
+    block: Block,
+) -> tuple[float, Floats, Gram, float]:
+    inputs = inputs_of(family, beta, block)
+    deviance, score, pairs = (rows or family.derivatives)(block.y, inputs, expected)
+    scores = [block.weigh(each) for each in score]
+    return (
+        block.weigh(deviance).sum() if rows or np.all(is_possible(family, inputs)) else np.inf,
+        gradient_of(family, block, scores),
+        root_of(family, block, family.information_roots(block.y, inputs))
+        if by_roots
+        else information_of(family, block, pairs),
+        sum(float(each @ each) for each in scores),
+    )
+
+
+def _room(family: Likelihood, beta: Floats, step: Floats, block: Block) -> float:
+    eta, move = inputs_of(family, beta, block)[-1], inputs_of(family, step, replace(block, offset=None))[-1]
+    low, high = family.bounds
+    return float(
+        np.min(np.where(move < 0, eta - low, high - eta) / np.abs(move), where=move != 0, initial=np.inf)
+    )
+
+
+def _deviance(family: Likelihood, beta: Floats, block: Block) -> float:
+    inputs = inputs_of(family, beta, block)
+    return (
+        block.weigh(family.deviance(block.y, inputs)).sum() if np.all(is_possible(family, inputs)) else np.inf
+    )

@@ -7,65 +7,146 @@ linear predictors unchanged, and moves each separated row towards the boundary a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Bools, Floats
-from understanding.linalg.conditioning import Basis
-from understanding.solvers.objective import Block, Problem, cross_products
+from understanding.distributions.likelihood import Likelihood
+from understanding.linalg.blocks import Block
+from understanding.linalg.gram import Gram
+from understanding.linalg.null_space import NullSpace
+from understanding.solvers.objective import Deviance, information_of, inputs_of, root_of
 
-_AT_BOUNDARY = 1e-4
-_NO_INFORMATION = 1e-10
+_AT_BOUNDARY, _CERTAIN = 1e-4, 1e-8
+_LARGEST_PROGRAMME, _ROUNDING, _LONGEST = 300_000, 1e-11, 1e6
+_MOVES = 1e-6
+_STRICTER = 0.03
 
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """How many rows are fitted perfectly, and the directions that only they inform (`infinite`) and the rest."""
+    """How many `rows` are fitted perfectly, the `space` that only they inform, and the `direction` that proves it."""
 
     rows: int
-    infinite: Floats
-    finite: Floats
+    space: NullSpace
+    direction: Floats
 
-    def affects(self, combinations: Floats) -> Bools:
-        """Which rows of a matrix, each a linear combination of beta, have no finite estimate."""
-        beyond = np.linalg.norm(combinations @ self.infinite, axis=1)
-        return beyond > 1e-6 * np.linalg.norm(combinations @ self.finite, axis=1)
+    def moves(self, family: Likelihood, block: Block) -> Bools:
+        """Which of a block's rows are separated."""
+        return _moved(family, self.direction, block).any(axis=0)
 
 
-def find_separation(problem: Problem, basis: Basis, beta: Floats, step: Floats) -> Separation | None:
-    """Look among the rows fitted at their boundary, once the deviance has stopped falling."""
-    if not problem.link.unitless:
-        return None
-    for course in (beta, step):
-        directions: list[Floats] = []
-        previous = -1
-        while True:
-            others, count = problem.blocks.reduce(partial(_information_of_others, problem, beta, directions))
-            if not count:
-                break
-            values, vectors = np.linalg.eigh(basis.whitener @ others @ basis.whitener.T)
-            null, vectors = values < _NO_INFORMATION, basis.whitener.T @ vectors
-            if not null.any():
-                break
-            if count == previous:
-                return Separation(count, vectors[:, null], vectors[:, ~null])
+class _Round(NamedTuple):
+    """The cross-products of the contests that are still open; how many contests and rows are settled; and how many
+    contests are fitted with certainty although no direction has moved them.
+    """
+
+    others: Gram
+    contests: int
+    rows: int
+    unexplained: int
+
+
+def find_separation(objective: Deviance, beta: Floats, step: Floats) -> Separation | None:
+    """Look among the rows fitted at their boundary, once the deviance has stopped falling.
+
+    The parameters or their last step nearly always point the way. If they leave a doubt, a linear programme decides.
+    """
+    lengths = np.sqrt(objective.metric.diag() * objective.basis.total_weight)
+    # Where a second attempt with more digits can follow, only what is plainly zero counts as zero.
+    lengths *= _STRICTER if objective.can_use_roots else 1
+
+    def survey(directions: Sequence[Floats]) -> _Round:
+        return _Round(
+            *objective.basis.blocks.reduce(
+                partial(_survey, objective.family, objective.by_roots, beta, directions)
+            )
+        )
+
+    def follow(course: Floats) -> tuple[Separation | None, bool]:
+        """What a course proves, and whether that accounts for every certain contest."""
+        directions, space, previous = list[Floats](), widest, first.contests
+        while space:
             # Rows that this direction does not carry outwards join the others, which narrows the next one.
-            direction = vectors[:, null] @ (vectors[:, null].T @ basis.gram @ course)
-            directions.append(direction)
-            previous = count
-    return None
+            directions.append(space.along(course))
+            found = survey(directions)
+            if found.contests == previous:
+                return Separation(found.rows, space, directions[-1]), not found.unexplained
+            space, previous = NullSpace.of(found.others, lengths), found.contests
+            if not previous:
+                break
+        return None, False
+
+    if not (first := survey([])).contests or not (widest := NullSpace.of(first.others, lengths)):
+        return None
+    separation, is_complete = follow(beta)
+    if is_complete:
+        return separation
+    is_small = first.contests * widest.aliased.sum() <= _LARGEST_PROGRAMME
+    other = follow(_widest_direction(objective, beta, widest) if is_small else step)[0]
+    return max(filter(None, (separation, other)), key=lambda found: found.space.aliased.sum(), default=None)
 
 
-def _information_of_others(
-    problem: Problem, beta: Floats, directions: Sequence[Floats], block: Block
-) -> tuple[Floats, int]:
-    side = problem.family.boundary(block.y)
-    if side is None:
-        return np.zeros((len(beta), len(beta))), 0
-    separated = (side != 0) & (np.abs(block.y - problem.link.inverse(block.eta(beta))) < _AT_BOUNDARY)
+def _widest_direction(objective: Deviance, beta: Floats, space: NullSpace) -> Floats:
+    """The direction that carries the most settled contests outwards and none inwards (Konis, 2007)."""
+    from scipy.optimize import linprog
+    from scipy.sparse import eye_array, hstack
+
+    family, units = objective.family, np.flatnonzero(space.aliased)[:, None] == np.arange(len(beta))
+    axes = np.array([space.along(unit / space.lengths) for unit in units])
+
+    def part(block: Block) -> list[Floats]:
+        settled = family.misses(block.y, inputs_of(family, beta, block)) < _AT_BOUNDARY
+        return [np.array([_margins(family, axis, block)[settled] for axis in axes]).T]
+
+    margins = np.vstack(objective.basis.blocks.reduce(part))
+    margins[np.abs(margins) < _ROUNDING * np.abs(margins).max(axis=0)] = 0
+    sizes = np.abs(margins).max(axis=1)
+    if not sizes.any():
+        return beta
+    margins = np.unique(margins[sizes > 0] / sizes[sizes > 0, None], axis=0)
+    count, free = margins.shape
+    result = linprog(
+        np.repeat([0, -1], [free, count]),
+        hstack([-margins, eye_array(count)]),
+        np.zeros(count),
+        bounds=[(-_LONGEST, _LONGEST)] * free + [(0, 1)] * count,
+    )
+    return result.x[:free] @ axes / np.median(sizes[sizes > 0]) if result.success else beta
+
+
+def _margins(family: Likelihood, direction: Floats, block: Block) -> Floats:
+    return family.margins(block.y, inputs_of(family, direction, replace(block, offset=None)))
+
+
+def _moved(family: Likelihood, direction: Floats, block: Block) -> Bools:
+    return _margins(family, direction, block) > _MOVES
+
+
+def _survey(
+    family: Likelihood, by_roots: bool, beta: Floats, directions: Sequence[Floats], block: Block
+) -> tuple[Gram, int, int, int]:
+    inputs = inputs_of(family, beta, block)
+    misses = family.misses(block.y, inputs)
+    settled = misses < _AT_BOUNDARY
     for direction in directions:
-        separated &= side * (direction @ block.columns) > 1e-6
-    others = block.take(~separated)
-    return cross_products(others.columns, others.weights), int(separated.sum())
+        settled &= _moved(family, direction, block)
+    if by_roots:
+        units = (
+            [np.full(np.shape(each), 1.0 * (j == k)) for j, each in enumerate(inputs)]
+            for k in range(len(inputs))
+        )
+        others: Gram = root_of(
+            family, block, np.stack([family.margins(block.y, unit) * ~settled for unit in units], 1)
+        )
+    else:
+        others = information_of(family, block, family.margin_information(block.y, (~settled).astype(float)))
+    return (
+        others,
+        int(settled.sum()),
+        int(settled.any(axis=0).sum()),
+        int((~settled & (misses < _CERTAIN)).sum()),
+    )

@@ -1,197 +1,346 @@
-"""The one solver: IRLS with step halving. Least squares is the case with constant weights."""
+"""A family's maximum likelihood on a basis: the starts that are tried, and the proof of what is found."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError
-from understanding.linalg.conditioning import Basis
-from understanding.solvers.objective import Block, Problem, cross_products
+from understanding.linalg.blocks import SAMPLE_STEP, Block, Blocks
+from understanding.linalg.conditioning import Basis, condition
+from understanding.linalg.constraints import Constraint
+from understanding.linalg.gram import Gram
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear, Root
+from understanding.solvers import boundary
+from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
+from understanding.solvers.objective import Deviance, gradient_of, information_of, inputs_of
 from understanding.solvers.separation import Separation, find_separation
 
-MAX_ITERATIONS = 200
-_MAX_HALVINGS = 30
-# The root mean square change in eta at which iteration stops. The step that met it is still taken.
-_TOLERANCE = 1e-9
+# Steps that would cross a bound, after which the maximum is taken to lie against it.
+_MOST_BLOCKED = 2
+_NOTHING_GAINED = 1e-9
+# A direction whose variance is this many times what the design alone would give may have no information at all.
+_FLAT = 1e6
+_ROWS_FOR_EACH_COLUMN = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`beta` and `hessian` (the expected information, with any penalty) are in the basis's coordinates."""
+    """Parameters in the solver's coordinates, and what is known of them.
 
+    Attributes
+    ----------
+    family : Likelihood
+        With any shape that it holds, such as theta, at its estimate.
+    information : Gram
+        That behind the standard errors, with any penalty.
+    deviance : float
+        Without any penalty.
+    converged : bool
+        Whether the check of `Stop.is_maximum` passed.
+    boundary : int
+        How many rows have a mean at the end of its range.
+    flat : NullSpace
+        The directions without information.
+    """
+
+    family: Likelihood
     beta: Floats
-    hessian: Floats
+    information: Gram
+    deviance: float
     converged: bool = True
     separation: Separation | None = None
+    boundary: int = 0
+    flat: NullSpace | None = None
 
-    def inverse_root(self) -> Floats:
-        """A, with A A' the inverse of the Hessian, over the directions that have a finite estimate."""
-        free = np.eye(len(self.beta)) if self.separation is None else self.separation.finite
-        hessian = self.hessian if self.separation is None else free.T @ self.hessian @ free
+    @cached_property
+    def root(self) -> Root:
+        """Of the inverse of the information, over the directions that have any."""
+        root = self.information.inverse_root(self.flat.aliased if self.flat else None)
+        return Root(np.full((len(self.beta), 1), np.nan)) if root is None else root
+
+    def without_error(self, combinations: Linear) -> Bools:
+        """Which rows of a matrix, each a linear combination of the parameters, have no standard error."""
+        return self.flat.affects(combinations) if self.flat else np.zeros(combinations.shape[0], dtype=bool)
+
+
+class Null(NamedTuple):
+    """The fit with only the intercepts, if there are any, and the offset."""
+
+    beta: Floats
+    deviance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Keep one for a run of penalties or constraints, which share its null model."""
+
+    basis: Basis
+    family: Likelihood
+    by_roots: bool = False
+
+    @classmethod
+    def of(cls, blocks: Blocks, family: Likelihood, intercept: bool) -> Solver:
+        return cls(condition(blocks, intercept), family)
+
+    @cached_property
+    def objective(self) -> Deviance:
+        return Deviance(self.basis, self.family, by_roots=self.by_roots)
+
+    def solve(
+        self, start: Floats | None = None, penalty: Gram | None = None, constraint: Constraint | None = None
+    ) -> Solution:
+        """Minimise deviance + beta' penalty beta. `start` is only a candidate: if it fails, cold starts follow."""
+        with np.errstate(all="ignore"):
+            if self.family.is_least_squares and constraint is None:
+                return self._least_squares(penalty)
+            if self.family.shapes and self.family.free_shapes:
+                return self._with_shapes(start, penalty, constraint)
+            null = np.inf if constraint else self.null.deviance + _cost(penalty, self.null.beta)
+            found = self._best(self._starts(start, penalty, constraint), penalty, constraint, null)
+            # Where a few huge rows are fitted perfectly, the rest can lie below the rounding of cross-products.
+            if found.converged or not self.objective.can_use_roots:
+                return found
+            careful = replace(self, by_roots=True).solve(None, penalty, constraint)
+            return careful if careful.converged or careful.deviance < found.deviance else found
+
+    @cached_property
+    def null(self) -> Null:
+        """Its deviance is infinite if no such fit is possible."""
+        beta, has_offset = self._level
+        if not (self.basis.intercept and has_offset):
+            return Null(beta * self.basis.intercept, self.objective.deviance(beta * self.basis.intercept))
+        first = np.arange(self.basis.rank) == 0
+        blocks, gram = self.basis.blocks.map(lambda block: block.select(first)), self.basis.gram.select(first)
+        alone = Solver(Basis.plain(blocks, Gram.of(gram.corner), self.basis.total_weight, True), self.family)
         try:
-            return free @ np.linalg.inv(np.linalg.cholesky(hessian)).T
-        except np.linalg.LinAlgError:
-            return np.full_like(free, np.nan)
+            with np.errstate(all="ignore"):
+                found = alone._best(alone._starts(None, None, None), None, None, np.inf)
+        except FitError:
+            return Null(beta, np.inf)
+        return Null(np.pad(found.beta, (0, self.basis.rank - 1)), found.deviance)
 
-
-def solve(
-    problem: Problem, basis: Basis, start: Floats | None = None, penalty: Floats | None = None
-) -> Solution:
-    """Minimise deviance + beta' penalty beta over the basis's columns, from `start` if that is possible."""
-    problem = problem.on(basis.blocks)
-    if penalty is None:
-        penalty = np.zeros_like(basis.gram)
-    with np.errstate(all="ignore"):
-        if problem.is_least_squares:
-            return _least_squares(problem, basis.gram + penalty, penalty)
-        return _iterate(problem, basis, start, penalty)
-
-
-def gradient(problem: Problem, beta: Floats, block: Block) -> Floats:
-    return block.columns @ block.weigh(problem.family.score(problem.link, block.y, block.eta(beta)))
-
-
-def _least_squares(problem: Problem, hessian: Floats, penalty: Floats) -> Solution:
-    beta = np.zeros(len(hessian))
-    # The second step fits the first one's residuals, which removes its rounding.
-    for _ in range(2):
-        beta = beta + _newton(
-            hessian, problem.blocks.reduce(partial(gradient, problem, beta)) - penalty @ beta
-        )
-    return Solution(beta, hessian)
-
-
-def _newton(hessian: Floats, slope: Floats) -> Floats:
-    scale = np.sqrt(np.diag(hessian))
-    return np.linalg.solve(hessian / scale / scale[:, None], slope / scale) / scale
-
-
-def curvature(problem: Problem, block: Block, eta: Floats) -> Floats:
-    """Each row's weight in a Newton step. Off the canonical link, the expected information converges slowly."""
-    family, link = problem.family, problem.link
-    expected = family.information(link, eta)
-    if link.name == family.canonical:
-        return block.weigh(expected)
-    nudge = 1e-5 if link.unitless else 1e-5 * np.abs(eta)
-    observed = (family.score(link, block.y, eta - nudge) - family.score(link, block.y, eta + nudge)) / (
-        2 * nudge
-    )
-    return block.weigh(np.fmax(observed, 1e-3 * expected))
-
-
-def _expansion(problem: Problem, beta: Floats, block: Block) -> tuple[float, Floats, Floats]:
-    family, link, eta = problem.family, problem.link, block.eta(beta)
-    return (
-        block.weigh(family.deviance_at(link, block.y, eta)).sum(),
-        block.columns @ block.weigh(family.score(link, block.y, eta)),
-        cross_products(block.columns, curvature(problem, block, eta)),
-    )
-
-
-def _information(problem: Problem, beta: Floats, block: Block) -> Floats:
-    return cross_products(
-        block.columns, block.weigh(problem.family.information(problem.link, block.eta(beta)))
-    )
-
-
-def _iterate(problem: Problem, basis: Basis, start: Floats | None, penalty: Floats) -> Solution:
-    def expand(beta: Floats) -> tuple[float, Floats, Floats]:
-        deviance, slope, hessian = problem.blocks.reduce(partial(_expansion, problem, beta))
-        usable = np.isfinite(hessian).all() and np.isfinite(slope).all()
-        objective = float(deviance + beta @ penalty @ beta) if usable else np.nan
-        return objective, slope - penalty @ beta, hessian + penalty
-
-    def finish(beta: Floats, converged: bool, separation: Separation | None = None) -> Solution:
-        if problem.link.name == problem.family.canonical:
-            return Solution(beta, hessian, converged, separation)
-        return Solution(
-            beta, problem.blocks.reduce(partial(_information, problem, beta)) + penalty, converged, separation
-        )
-
-    starts: list[Callable[[], Floats | None]] = [lambda: start]
-    starts += [partial(guess, problem, basis, penalty) for guess in (_from_sample, _from_data, _from_mean)]
-    for begin in starts:
-        if (beta := _attempt(begin)) is not None:
-            objective, slope, hessian = expand(beta)
-            if np.isfinite(objective):
-                break
-    else:
-        raise FitError(
-            f"No coefficients give possible means for the {problem.family.name} family with the "
-            f"{problem.link.name} link. Use its default link, {problem.family.links[0]!r}."
-        )
-    may_separate = problem.family.discrete and not penalty.any()
-    nothing_gained = 1e-9 * basis.total_weight / basis.n * max(1, basis.n / 1e5)
-    rounding = 1e-13 * basis.total_weight * problem.family.discrete
-    for _ in range(MAX_ITERATIONS):
-        # The damping keeps the step defined where rows fitted perfectly leave a direction no weight.
-        damping = 1e-14 * np.max(np.diag(hessian) / np.diag(basis.gram), initial=1e-200)
-        step = _newton(hessian + damping * basis.gram, slope)
-        gain = float(step @ slope)
-        is_flat = may_separate and gain < nothing_gained and _has_a_flat_direction(hessian, basis)
-        if is_flat and (separation := find_separation(problem, basis, beta, step)):
-            return finish(beta, True, separation)
-        if basis.size(step) <= _TOLERANCE * max(basis.size(beta), problem.link.unitless):
-            return finish(beta + step, True)
-        for _ in range(_MAX_HALVINGS):
-            trial = expand(beta + step)
-            if trial[0] <= objective + 1e-11 * abs(objective) + rounding:
-                break
-            step = step / 2
+    @cached_property
+    def _level(self) -> tuple[Floats, bool]:
+        """The parameters that come closest to giving every row the overall mean; and whether there is an offset."""
+        basis, family, shapes = self.basis, self.family, self.family.free_shapes
+        totals, shift, offsets = basis.blocks.reduce(partial(_totals, family))
+        with np.errstate(all="ignore"):
+            inputs = family.null_inputs(totals)
+        if basis.intercept:
+            constant = np.eye(1, basis.rank)[0] * np.sqrt(basis.total_weight / basis.gram.diag()[0])
         else:
-            return finish(beta, gain <= 1e-10 * abs(objective))
-        beta, (objective, slope, hessian) = beta + step, trial
-    return finish(beta, False)
+            ones = basis.blocks.reduce(lambda block: block.matrix.transposed_times(block.unit_weights))
+            constant = basis.inverse_root.covariance_times(ones)
+        levels = np.nan_to_num(inputs[shapes:] - shift / basis.total_weight, posinf=0, neginf=0)
+        return np.append(inputs[:shapes], np.outer(levels, constant)), bool(offsets)
+
+    def _least_squares(self, penalty: Gram | None) -> Solution:
+        basis = self.basis
+        information = basis.gram if penalty is None else basis.gram + penalty
+        root, beta = (
+            basis.inverse_root if penalty is None else information.inverse_root(),
+            np.zeros(basis.rank),
+        )
+        if root is None:
+            return Solution(self.family, beta, information, np.nan, converged=False)
+        # The second step fits the first one's residuals, which removes its rounding.
+        for _ in range(2):
+            gradient, squares = basis.blocks.reduce(partial(_residual_products, beta))
+            beta = beta + root.covariance_times(
+                gradient if penalty is None else gradient - penalty.times(beta)
+            )
+        solution = Solution(self.family, beta, information, float(squares), bool(np.isfinite(beta).all()))
+        vars(solution)["root"] = root
+        return solution
+
+    def _starts(
+        self, given: Floats | None, penalty: Gram | None, constraint: Constraint | None
+    ) -> Iterator[Floats]:
+        """Each meets the constraint and gives possible means."""
+        for guess in (lambda _: given, self._from_sample, self._from_data, lambda _: self._level[0]):
+            if (beta := guess(penalty)) is None or not np.isfinite(beta).all():
+                continue
+            for start in [beta] if constraint is None else self._moved_to(constraint, beta):
+                inside = (
+                    boundary.feasible(self.objective, start, constraint) if self.family.is_bounded else start
+                )
+                if inside is not None:
+                    yield inside
+
+    def _moved_to(self, constraint: Constraint, beta: Floats) -> Iterator[Floats]:
+        metric, shapes = self.objective.metric, self.family.free_shapes
+        # Shapes move last, since an ordinal's thresholds must stay in order.
+        for stiffness in (0.0, 1e8) if shapes else (0.0,):
+            if root := metric.plus_diagonal(
+                np.where(np.arange(len(metric)) < shapes, stiffness, 0.0)
+            ).inverse_root():
+                yield constraint.nearest(beta, root)
+
+    def _from_sample(self, penalty: Gram | None) -> Floats | None:
+        """The fit to a tenth of many rows, if it is better than the null model on all of them."""
+        basis, family = self.basis, self.family
+        is_large = basis.rank > 1 and basis.n > SAMPLE_STEP * _ROWS_FOR_EACH_COLUMN * basis.rank
+        if not is_large or family.is_bounded or (sample := basis.blocks.sample()) is None:
+            return None
+        # The sample may lack levels, which a light penalty keeps at zero.
+        ridge = self.objective.metric * (0.1 * basis.total_weight / basis.n)
+        objective = Deviance(replace(basis, blocks=sample), family)
+        ridge = ridge if penalty is None else ridge + penalty * (1 / SAMPLE_STEP)
+        beta = maximise(objective, self._level[0], ridge, iterations=10).beta
+        return beta if self.objective.deviance(beta) < self.null.deviance else None
+
+    def _from_data(self, penalty: Gram | None) -> Floats | None:
+        """One weighted least-squares step from means close to the data, as R starts."""
+        if self.family.free_shapes or self.family.start(np.ones(1), np.ones(1)) is None:
+            return None
+        information, target = self.basis.blocks.reduce(partial(_working, self.family))
+        root = (information if penalty is None else information + penalty).inverse_root()
+        return None if root is None else root.covariance_times(target)
+
+    def _best(
+        self, starts: Iterator[Floats], penalty: Gram | None, constraint: Constraint | None, null: float
+    ) -> Solution:
+        """The first maximum that passes the check; or the highest of all, where there may be several."""
+        found, is_single = [], constraint is not None or self.family.link.name in self.family.concave
+        for start in starts:
+            stop, separation = self._climb(start, penalty, constraint)
+            if stop.expansion.is_finite:
+                found.append((not stop.is_maximum(null), stop.expansion.deviance, stop, separation))
+                if is_single and not found[-1][0]:
+                    break
+        if not found:
+            raise FitError(
+                f"No coefficients give possible means for the {self.family.name} family with the "
+                f"{self.family.link.name} link. Use its default link, {self.family.links[0]!r}."
+            )
+        # A maximum that another start has beaten is only a local one.
+        least = min(deviance for _, deviance, *_ in found)
+        failed, _, stop, separation = min(
+            found, key=lambda each: (each[1] - least > 1e-7 * abs(least) + 1e-7, *each[:2])
+        )
+        return self._finish(stop, not failed, separation, penalty)
+
+    def _climb(
+        self, start: Floats, penalty: Gram | None, constraint: Constraint | None
+    ) -> tuple[Stop, Separation | None]:
+        proofs: list[Separation | None] = [None]
+        basis, row = self.basis, self.basis.total_weight / self.basis.n
+
+        def is_reached(beta: Floats, step: Floats, root: Root) -> bool:
+            if root.variances() @ self.objective.metric.diag() * basis.total_weight < _FLAT:
+                return False
+            # Under a constraint only the deviance is wanted, which has stopped falling.
+            proofs[0] = None if constraint else find_separation(self.objective, beta, step)
+            return bool(constraint or proofs[0])
+
+        may_separate = self.family.may_separate and penalty is None
+        limit = (
+            Limit(_NOTHING_GAINED * row * max(1, basis.n / 1e5), row, is_reached) if may_separate else None
+        )
+
+        def run(objective: Deviance, beta: Floats, most_blocked: int = MAX_ITERATIONS) -> Stop:
+            proofs[0] = None
+            return maximise(
+                objective, beta, penalty, constraint, limit, MAX_ITERATIONS, most_blocked=most_blocked
+            )
+
+        stop = run(self.objective, start, _MOST_BLOCKED)
+        if self.family.is_bounded and not stop.is_maximum():
+            stop = boundary.along_barrier(self.objective, start, run)
+            if not boundary.rows_on_boundary(self.objective, stop.beta):
+                inside = run(self.objective, stop.beta, _MOST_BLOCKED)
+                stop = inside if inside.is_maximum() else stop
+        return stop, proofs[0]
+
+    def _finish(
+        self, stop: Stop, converged: bool, separation: Separation | None, penalty: Gram | None
+    ) -> Solution:
+        objective, flat, information = (
+            self.objective,
+            separation.space if separation else None,
+            stop.expansion.information,
+        )
+        touching = (
+            boundary.rows_on_boundary(objective, stop.beta, stop.objective is not objective)
+            if self.family.is_bounded
+            else 0
+        )
+        is_last_step = converged and not touching and not (stop.limit and self.family.is_bounded)
+        beta = stop.beta + stop.step if is_last_step and objective.size(stop.step) < 10 else stop.beta
+        deviance = stop.expansion.deviance - _cost(penalty, stop.beta)
+        if touching or (not self.family.has_one_information and not stop.constraint):
+            # On the boundary the expected information is infinite, and would give errors of zero.
+            point = objective.expand(beta, expected=not touching)
+            deviance, information = point.deviance, point.penalised(penalty, beta).information
+        if touching and information.is_finite:
+            unit = np.median(np.abs(information.diag()) / objective.metric.diag()) or 1.0
+            flat = NullSpace.of(information, np.sqrt(objective.metric.diag() * unit * 1e3))
+        return Solution(
+            self.family, beta, information, float(deviance), converged, separation, touching, flat
+        )
+
+    @cached_property
+    def _simplest(self) -> Solver:
+        return Solver(self.basis, self.family.simplest())
+
+    def _with_shapes(
+        self, start: Floats | None, penalty: Gram | None, constraint: Constraint | None
+    ) -> Solution:
+        """Shapes and coefficients together, from the fit at the simplest shapes, and then with the shapes held."""
+        family, count = self.family, self.family.free_shapes
+        simplest = self._simplest.solve(start, penalty, constraint)
+        shapes = family.shape_start(
+            self.basis.blocks.reduce(partial(_shape_sums, simplest.family, simplest.beta))
+        )
+        if np.isinf(shapes).any():
+            return simplest
+        starts = [
+            np.append(shapes, beta)
+            for beta in (simplest.beta, *[self._simplest._level[0]] * (not constraint))
+        ]
+        if family.is_bounded:
+            starts = [beta for beta in starts if np.isfinite(self.objective.deviance(beta))]
+        padded = penalty and penalty.bordered(np.zeros((count, count)), np.zeros((count, len(penalty))))
+        beaten = simplest.deviance + _cost(penalty, simplest.beta)
+        joint = self._best(iter(starts), padded, constraint and constraint.after(count), beaten)
+        held = Solver(self.basis, family.holding(joint.beta[:count])).solve(
+            joint.beta[count:], penalty, constraint
+        )
+        return replace(held, converged=held.converged and joint.converged)
 
 
-def _has_a_flat_direction(hessian: Floats, basis: Basis) -> bool:
-    """Whether some direction has next to no information, as one does whose maximum lies at infinity."""
-    return bool(np.linalg.eigvalsh(basis.whitener @ hessian @ basis.whitener.T).min(initial=1) < 1e-6)
+def _cost(penalty: Gram | None, beta: Floats) -> float:
+    return 0.0 if penalty is None else float(penalty.times(beta) @ beta)
 
 
-def _attempt(compute: Callable[[], Floats | None]) -> Floats | None:
-    try:
-        result = compute()
-    except (np.linalg.LinAlgError, FitError):
-        return None
-    return result if result is not None and np.isfinite(result).all() else None
+def _totals(family: Likelihood, block: Block) -> tuple[Floats, float, int]:
+    weights = block.unit_weights
+    shift = 0.0 if block.offset is None else float(weights @ block.offset)
+    return family.totals(block.y, weights), shift, block.offset is not None
 
 
-def _from_sample(problem: Problem, basis: Basis, penalty: Floats) -> Floats | None:
-    """The fit to a tenth of many rows, lightly penalised since it may lack levels."""
-    if (sample := problem.blocks.sample()) is None or not problem.link.unitless:
-        return None
-    ridge = penalty / 10 + basis.gram / basis.n * 0.1
-    return _iterate(problem.on(sample), replace(basis, blocks=sample), None, ridge).beta
+def _residual_products(beta: Floats, block: Block) -> tuple[Floats, float]:
+    fitted = block.eta(beta) if beta.any() else 0.0 if block.offset is None else block.offset
+    weighted = block.weigh(residuals := block.y - fitted)
+    return block.matrix.transposed_times(weighted), float(weighted @ residuals)
 
 
-def _from_data(problem: Problem, basis: Basis, penalty: Floats) -> Floats:
-    """One weighted least-squares step from means close to the data, as R starts."""
-
-    def working(block: Block) -> tuple[Floats, Floats]:
-        family, link = problem.family, problem.link
-        eta = link.forward(family.start(block.y, block.unit_weights))
-        weights = block.weigh(family.information(link, eta))
-        linear = eta if block.offset is None else eta - block.offset
-        target = weights * linear + block.weigh(family.score(link, block.y, eta))
-        return cross_products(block.columns, weights), block.columns @ target
-
-    hessian, target = problem.blocks.reduce(working)
-    return _newton(hessian + penalty, target)
+def _working(family: Likelihood, block: Block) -> tuple[Gram, Floats]:
+    eta = family.start(block.y, block.unit_weights)
+    assert eta is not None
+    _, [score], pairs = family.derivatives(block.y, [eta], expected=True)
+    [(_, _, weights)] = pairs
+    target = block.weigh(weights * (eta if block.offset is None else eta - block.offset) + score)
+    return information_of(family, block, pairs), gradient_of(family, block, [target])
 
 
-def _from_mean(problem: Problem, basis: Basis, penalty: Floats) -> Floats:
-    """The coefficients that come closest to predicting the overall mean for every row."""
-
-    def sums(block: Block) -> tuple[Floats, Floats, Floats]:
-        weights = block.unit_weights
-        shift = block.columns @ block.weigh(block.eta(np.zeros(basis.rank)))
-        return weights @ problem.family.start(block.y, weights), block.columns @ weights, shift
-
-    total, ones, shift = problem.blocks.reduce(sums)
-    return _newton(basis.gram + penalty, problem.link.forward(total / basis.total_weight) * ones - shift)
+def _shape_sums(family: Likelihood, beta: Floats, block: Block) -> Floats:
+    return family.shape_sums(block.y, family.mean(inputs_of(family, beta, block))) @ block.unit_weights

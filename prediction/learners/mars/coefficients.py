@@ -1,6 +1,6 @@
 """The coefficients of the terms that MARS kept, by the likelihood of the response's family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -8,15 +8,13 @@ from scipy.special import softmax
 from prediction.learners.task import offset_link
 from understanding.arrays import Floats
 from understanding.design import Design
-from understanding.distributions.families import FAMILIES, GlmFamily
 from understanding.distributions.links import LINKS, Link
-from understanding.linalg.conditioning import condition
-from understanding.solvers.objective import Problem
-from understanding.solvers.solver import solve
+from understanding.linalg.blocks import LocalBlocks
+from understanding.linalg.gram import Gram
+from understanding.solvers.solver import Solver
 
 # A normal prior with standard deviation 2.5 on the effect of a standard deviation of each term.
 _RIDGE = 1 / 2.5**2
-_FAMILY_OF_LINK = {"identity": "gaussian", "log": "poisson", "logit": "binomial"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +38,13 @@ def estimate(design: Design, matrix: Floats) -> Coefficients:
     link = LINKS[offset_link(design.target)]
     if design.target.outcome == "classes":
         return Coefficients(_multinomial(design, matrix), link)
-    family = design.target.family
-    family = family if isinstance(family, GlmFamily) else FAMILIES[_FAMILY_OF_LINK[link.name]]
-    assert isinstance(family, GlmFamily)
-    problem = Problem.of(matrix.copy(order="F"), design.y, family, link, design.weights, design.offset)
-    basis = condition(problem.blocks, True)
-    solution = solve(problem, basis)
+    blocks = LocalBlocks.dense(np.ascontiguousarray(matrix.T), design.y, design.weights, design.offset)
+    solver = Solver.of(blocks, replace(design.target.family.simplest(), link_name=link.name), True)
+    basis, solution = solver.basis, solver.solve()
     if solution.converged and not solution.separation:
         return Coefficients(basis.to_design @ solution.beta, link)
     effects = basis.to_design * matrix.std(axis=0)[:, None]
-    solution = solve(problem, basis, penalty=_RIDGE * effects.T @ effects)
+    solution = solver.solve(penalty=Gram.of(_RIDGE * effects.T @ effects))
     note = (
         "These terms predict some rows perfectly, so a light ridge penalty keeps their coefficients finite."
     )

@@ -20,8 +20,9 @@ import understanding as und
 from benchmarks.bayes_calibration import ranks, verdict
 from understanding.bayes import graph, nuts
 from understanding.bayes.draws import Draws, Sampled
-from understanding.bayes.laws import LAWS, Observed
+from understanding.bayes.laws import LAWS
 from understanding.bayes.whitening import Standardised, Whitening
+from understanding.distributions.likelihood import Observed
 
 CEMENT = tc.datasets.load("cement")
 UNCOMPILED = pytensor.compile.Mode("py", None)
@@ -188,9 +189,13 @@ def test_each_law_is_scipys_and_draws_from_itself(family):
     at = {name: {"sigma": 1.5, "nu": 7.0, "theta": 2.0}[name] for name in law.parameters}
     rows, eta = Observed(y, w, np.ones(8)), np.linspace(-1, 2, 8)
     assert_allclose(law.log_density(rows, eta, at), _reference(family, y, eta, at, w))
-    draws = law.draw(rows, np.tile(eta, (20_000, 1)), at, rng)
+    predictive = law.predictive(rows, np.tile(eta, (20_000, 1)), at)
+    draws, spread = (
+        predictive.sample(rng),
+        predictive.family.spread(predictive.means[0], predictive.dispersions[0]),
+    )
     assert_allclose(draws.mean(axis=0), law.mean(eta), atol=0.1)
-    assert_allclose(draws.std(axis=0), law.spread(rows, eta, at) * (1.4**0.5 if "nu" in at else 1), rtol=0.05)
+    assert_allclose(draws.std(axis=0), spread * (1.4**0.5 if "nu" in at else 1), rtol=0.05)
     if family != "binomial":
         certain = Sampled(
             law, Draws(np.ones((2, 1)), {name: np.full(2, v) for name, v in at.items()}), {}, None

@@ -186,8 +186,10 @@ def test_a_thousand_terms_and_too_many():
 def test_a_design_too_large_is_refused_with_its_size():
     n = 400_000
     data = pd.DataFrame({"y": np.arange(n) % 7, "g": np.arange(n) % 40_000})
-    with pytest.raises(und.DataError, match=r"400,000 rows by 40,000 columns would take 128\.0 GB.*C\(g\)"):
-        und.fit("y ~ C(g)", data)
+    with pytest.raises(
+        und.DataError, match=r"400,000 rows by 40,000 columns would take 128\.0 GB.*C\(g, Sum\)"
+    ):
+        und.fit("y ~ C(g, Sum)", data)
 
 
 def test_numbers_kept_as_text_and_mixed_columns_are_refused():

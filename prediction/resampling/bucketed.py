@@ -1,61 +1,78 @@
-"""The held-out table of partitioned rows. Predictions are never stored: a metric is one more pass."""
+"""The held-out losses of partitioned rows. Predictions are never stored: a metric is one more pass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
-from prediction.partitioned.experiment import PartitionedExperiment, by_bucket
-from prediction.scoring.held_out import HeldOut
+from prediction.resampling.buckets import Buckets, by_bucket
+from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import METRICS, MeanLoss, Metric, shares
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
-from understanding.data.absent import absent, needs_all_rows
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.design.response import Target
+from understanding.distributions.likelihood import Likelihood
+from understanding.fits import Fit
 
 # Repeats by rows, and how many of the predictions met an unseen level.
 type Predict = Callable[[Dataset], tuple[Floats, int]]
 
 
 @dataclass(frozen=True, eq=False)
-class PartitionedTable(HeldOut):
-    experiment: PartitionedExperiment
+class BucketedLosses(Losses):
+    target: Target
+    family: Likelihood
+    splits: Splits
+    buckets: Buckets
     predict: Predict
     _summed: list[tuple[Metric, Floats, int]] = field(default_factory=list, init=False)
 
-    @classmethod
-    def of(cls, experiment: PartitionedExperiment, target: Target, predict: Predict) -> PartitionedTable:
-        rows, family = absent(len(experiment.data)), experiment.families[0]
-        return cls(
-            target, family, rows, rows, experiment.weights, None, rows, experiment.splits, experiment, predict
-        )
+    @property
+    def n(self) -> int:
+        return len(self.buckets.data)
+
+    def whole(self) -> NoReturn:
+        raise needs_all_rows("This")
+
+    def of_fit(self, fit: Fit) -> BucketedLosses:
+        """Those of one fit's predictions for all the rows."""
+        return replace(self, predict=partial(_by_fit, fit.without_rows()))
 
     def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
         """A table whose rows are the buckets, with their mean losses as predictions; and the metric on those."""
         totals, described = (
-            self.experiment.totals,
+            self.buckets.totals,
             (metric.name, metric.label, metric.outcomes, metric.sign, metric.bounds),
         )
         occupied, means = totals > 0, self._mean_losses(metric)[0]
         if metric.name == "r2":
-            mean = self.experiment.sums.sum() / totals.sum()
+            mean = self.buckets.sums.sum() / totals.sum()
             constant = replace(self, predict=partial(_constant, np.full((1, len(totals)), mean)))
             observed, summary = constant._mean_losses(metric)[0][0], _RatioOfLosses(*described)
         else:
             observed = np.zeros(means.shape[1])
-            summary = MeanLoss(*described, lambda rows: rows.predicted, getattr(metric, "power", 1.0))  # type: ignore[assignment]
+            summary = MeanLoss(*described, lambda rows: rows.predicted, metric.power)  # type: ignore[assignment]
         splits = Splits(self.folds[: len(means), occupied], self.splits.description)
         return HeldOut(
-            self.target, self.family, observed, means, totals[occupied], None, self.positions, splits
+            self.target,
+            self.family,
+            observed,
+            means,
+            totals[occupied],
+            None,
+            np.flatnonzero(occupied),
+            splits,
         ), summary
 
-    def of_training_means(self) -> PartitionedTable:
-        sums, totals = self.experiment.sums, self.experiment.totals
+    def of_training_means(self) -> BucketedLosses:
+        sums, totals = self.buckets.sums, self.buckets.totals
         means = [
             np.divide(*(values.sum() - np.bincount(labels + 1, values)[1:] for values in (sums, totals)))[
                 labels
@@ -75,9 +92,9 @@ class PartitionedTable(HeldOut):
                 return means, unseen
         predict, scoring, family, totals = (
             self.predict,
-            self.experiment.scoring,
+            self.buckets,
             self.family,
-            self.experiment.totals,
+            self.buckets.totals,
         )
 
         def part(data: Dataset) -> tuple[Floats, int]:
@@ -91,17 +108,17 @@ class PartitionedTable(HeldOut):
                 [by_bucket(data, each if weights is None else each * weights) for each in losses]
             ), unseen
 
-        sums, unseen = self.experiment.data.reduce(part)
+        sums, unseen = self.buckets.data.reduce(part)
         self._summed.append((metric, sums[:, totals > 0] / totals[totals > 0], unseen))
         return self._summed[-1][1:]
 
 
-def require_summable(metric: Metric, experiment: PartitionedExperiment) -> None:
+def require_summable(metric: Metric, family: Likelihood) -> None:
     """Before any fitting, try the metric on two made-up rows."""
     if metric.name != "r2":
         values, folds = np.array([0.0, 1.0]), np.zeros(2, dtype=np.int8)
         with np.errstate(all="ignore"):
-            _losses(metric, Scored(values, values, None, folds, experiment.families[0], slice(None)))
+            _losses(metric, Scored(values, values, None, folds, family, slice(None)))
 
 
 def _losses(metric: Metric, rows: Scored) -> Floats:
@@ -110,6 +127,10 @@ def _losses(metric: Metric, rows: Scored) -> Floats:
             f"The metric {metric.name}", "Choose one that has a loss for each row, such as 'deviance'."
         )
     return losses
+
+
+def _by_fit(fit: Fit, data: Dataset) -> tuple[Floats, int]:
+    return fit.predict_rows(data, "error").values[None], 0
 
 
 def _constant(by_repeat_and_bucket: Floats, data: Dataset) -> tuple[Floats, int]:

@@ -66,7 +66,9 @@ def test_robust_and_clustered_errors_are_sandwichs(name, kind):
 
 def test_clustered_hc3_is_the_jackknife_over_groups():
     fit = births("weighted", covariance="hc3", groups="age")
-    changes = [fit.model.fit(BIRTHS[BIRTHS.age != age]).estimates - fit.estimates for age in set(BIRTHS.age)]
+    changes = [
+        fit.model.fit(BIRTHS[BIRTHS.age != age]).parameters - fit.parameters for age in set(BIRTHS.age)
+    ]
     assert_allclose(fit.coefficients.std_error, np.linalg.norm(changes, axis=0), rtol=1e-9)
 
 

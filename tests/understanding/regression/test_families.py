@@ -81,7 +81,9 @@ def test_counts_without_extra_variation_give_the_poisson_fit():
 
 
 def test_inverse_gaussian_and_quasi_families_agree_with_r():
-    inverse = und.fit("bwt ~ smoke + lwt", r_data("MASS", "birthwt"), family="inverse_gaussian")
+    inverse = und.fit(
+        "bwt ~ smoke + lwt", r_data("MASS", "birthwt"), family="inverse_gaussian", link="inverse_squared"
+    )
     quasi = und.fit("Days ~ Eth * Sex + Age", r_data("MASS", "quine"), family="quasipoisson")
     for fit in (inverse, quasi):
         for column in ("estimate", "std_error", "p_value"):
@@ -224,7 +226,7 @@ def test_firths_tests_and_profiles_use_the_penalised_likelihood():
 
     def excess(slope):
         least = optimize.minimize_scalar(penalised, bounds=(-5 * slope - 1, -4 * slope + 1), args=(slope,))
-        return least.fun - penalised(*fit.estimates)
+        return least.fun - penalised(*fit.parameters)
 
     assert fit.anova().statistic["x"] == pytest.approx(excess(0), rel=1e-6)
     assert_allclose([excess(end) for end in fit.confint().loc["x", ["lower", "upper"]]], 3.841459, rtol=1e-5)
@@ -292,7 +294,7 @@ def test_bad_input_is_refused_with_its_reason(model, message):
 
 
 def test_a_fit_that_did_not_converge_says_so_with_its_numbers(monkeypatch):
-    monkeypatch.setattr("understanding.likelihood.newton.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("understanding.solvers.solver.MAX_ITERATIONS", 1)
     with pytest.warns(und.TwoCulturesWarning, match="did not converge"):
         fit = und.fit("Sat ~ Infl", housing(), weights="Freq")
     for result in (fit, fit.anova(), fit.confint("wald"), fit.test("Infl[T.High] = 0")):

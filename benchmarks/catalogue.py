@@ -1,0 +1,104 @@
+"""Every model of the product, with what its fit offers. The contract suite and the field trial run on this list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from sklearn.ensemble import ExtraTreesRegressor
+
+import prediction as pred
+import twocultures as tc
+import understanding as und
+from understanding.distributions.families import FAMILIES
+
+ANALYSES = frozenset({"checks", "effects", "effect_curve", "plot_effects", "vif", "influence"})
+COEFFICIENTS = frozenset({"coefficients"})
+POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance", "intervals"}
+REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
+NOTHING = frozenset()
+
+# The response that suits a family. A family that is not listed takes positive numbers, or counts if it is discrete.
+_RESPONSES = {"gaussian": "number", "multinomial": "classes", "ordinal": "ordered", "binomial": "event"}
+_RESPONSES["quasibinomial"] = "trials"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`make` takes a formula for a `response` of one kind: number, positive, log, event, trials, count, classes or
+    ordered. With `smooth`, its first number stands in ``s()``.
+
+    `offers` lists the methods that the fit has, of those of a regression. With `shortcut`, cross-validation must
+    not refit. `most_rows` keeps a slow model's trials short.
+    """
+
+    response: str
+    make: Callable[[str], und.Model]
+    offers: frozenset[str] = NOTHING
+    shortcut: bool = False
+    most_rows: int = 1500
+    smooth: bool = False
+
+
+def _response_for(family, link):
+    if family.name == "gaussian" and link != "identity":
+        return "positive"
+    return _RESPONSES.get(family.name, "count" if family.discrete else "positive")
+
+
+def _regression(response, shortcut=True, most_rows=10**7, **options):
+    return Entry(response, partial(und.Regression, **options), REGRESSION, shortcut, most_rows)
+
+
+def _penalised(response, make, offers=COEFFICIENTS, most_rows=20_000):
+    return Entry(response, make, offers, True, most_rows)
+
+
+REGRESSIONS = [
+    *(
+        _regression(_response_for(family, link), family=family.name, link=link)
+        for family in FAMILIES.values()
+        for link in family.links
+        if not family.needs_sampler
+    ),
+    _regression("number"),
+    _regression("log"),
+    _regression("event"),
+    _regression("trials"),
+    _regression("classes"),
+    _regression("number", covariance="hc3"),
+    _regression("event", covariance="hc1"),
+    _regression("event", False, 20_000, method="firth"),
+    _regression("trials", False, method="min_chi2"),
+]
+
+OTHERS = [
+    Entry("classes", und.LDA, COEFFICIENTS, most_rows=20_000),
+    _penalised("log", und.Ridge, POSTERIOR),
+    _penalised("event", partial(und.Ridge, penalty=2.0), POSTERIOR),
+    _penalised("positive", partial(und.Ridge, family="gamma"), POSTERIOR, 3000),
+    _penalised("number", und.Lasso),
+    _penalised("count", partial(und.ElasticNet, penalty=0.05, family="poisson")),
+    _penalised("number", partial(und.PCR, components=1)),
+    _penalised("number", und.PLS),
+    _penalised("number", und.BayesianRidge, POSTERIOR),
+    Entry("number", und.Additive, POSTERIOR | {"anova"}, most_rows=20_000, smooth=True),
+    Entry("event", und.Additive, POSTERIOR | {"anova"}, most_rows=5000, smooth=True),
+    Entry("count", partial(und.Additive, family="negative_binomial"), POSTERIOR | {"anova"}, smooth=True),
+    Entry("number", und.Stepwise, COEFFICIENTS | ANALYSES),
+    Entry("number", partial(pred.Learner, estimator=ExtraTreesRegressor(5))),
+    Entry("event", pred.Tree),
+    Entry("classes", partial(pred.Forest, trees=10)),
+    Entry("number", pred.Boosting),
+    Entry("log", pred.SVM, most_rows=500),
+    Entry("number", pred.NeuralNet, most_rows=300),
+    Entry("number", pred.MARS, COEFFICIENTS),
+    Entry("event", pred.MARS, COEFFICIENTS),
+    Entry("number", lambda formula: pred.Committee([formula, pred.Tree(formula)])),
+    Entry("number", lambda formula: pred.Tuned(und.Ridge(formula)), POSTERIOR),
+    Entry("event", lambda formula: pred.Tuned(und.Lasso(formula), {"penalty": [0.1, 0.01]}), COEFFICIENTS),
+    Entry("event", pred.Thresholded),
+    Entry("number", partial(tc.TermSearch, max_terms=2), most_rows=500),
+    Entry("event", pred.Imputed, POSTERIOR - {"covariance"} | {"anova"}),
+]
+
+ENTRIES = [*REGRESSIONS, *OTHERS]

@@ -1,0 +1,195 @@
+"""The field trial: every model, on real tables as they come.
+
+    python -m benchmarks.field --fits 3000 --seed 1
+    python -m benchmarks.field --seed 1 --table MASS::Boston   # one table's cases again, with tracebacks
+
+Each fit is refused on purpose, or it passes the convergence check, agrees with statsmodels where that converges,
+prints, exports and pickles, and its shortcut equals refitting. Anything else is a fault, and the exit status is then 1.
+"""
+
+import argparse
+import json
+import pickle
+import re
+import sys
+import time
+import traceback
+import warnings
+import zlib
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import prediction as pred
+import twocultures as tc
+import understanding as und
+from benchmarks import oracles, real_tables
+from benchmarks.catalogue import ENTRIES
+
+CASES_IN_A_TABLE = 6
+_LARGEST = 12
+# Rows times columns, beyond which a report's checks and effects are left out.
+_REPORTED_CELLS = 100_000
+
+
+class Outcome(NamedTuple):
+    """`status` is "passed", "refused" or "fault". `compared` says that statsmodels had an answer."""
+
+    case: str
+    status: str
+    detail: str = ""
+    compared: bool = False
+    seconds: float = 0.0
+
+
+class Fault(Exception):
+    pass
+
+
+def cases(table, seed, count=CASES_IN_A_TABLE, most_rows=None):
+    """Models with their rows. They depend on the seed and the table alone."""
+    rng, found = np.random.default_rng([seed, zlib.crc32(table.name.encode())]), []
+    for k in rng.permutation(len(ENTRIES)):
+        entry = ENTRIES[k]
+        if len(found) == count or (formula := table.formula(entry.response, rng, entry.smooth)) is None:
+            continue
+        model, data, most = entry.make(formula), table.data, min(entry.most_rows, most_rows or np.inf)
+        weights = [name for name in table.spare(formula, table.numbers) if data[name].min() > 0]
+        groups = [name for name in table.spare(formula, table.factors) if table.distinct(name) > 10]
+        luck = rng.random()
+        if luck < 0.1 and weights:
+            model = model.with_defaults(weights=weights[0])
+        elif luck > 0.85 and groups:
+            model = model.with_defaults(groups=groups[0])
+        found.append((model, data.sample(most, random_state=seed).sort_index() if len(data) > most else data))
+    return found
+
+
+def try_case(name, model, data, verbose=False):
+    case, started = f"{name}: {model!r}", time.perf_counter()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)
+            warnings.simplefilter("ignore", und.TwoCulturesWarning)
+            status, detail, compared = _examine(model, data)
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = (
+            ""
+            if isinstance(error, Fault)
+            else f" ({type(error).__name__} in {place.name}, line {place.lineno})"
+        )
+        status, detail, compared = "fault", f"{error}{where}", False
+    return Outcome(re.sub(r", \w+=None", "", case), status, detail, compared, time.perf_counter() - started)
+
+
+def _examine(model, data):
+    try:
+        fit = model.fit(data)
+    except und.TwoCulturesError as error:
+        return "refused", str(error), False
+    if not fit.converged:
+        raise Fault("did not converge")
+    difference = oracles.disagreement(fit) if isinstance(fit, und.RegressionFit) else None
+    if difference:
+        raise Fault(difference)
+    _require_shown(fit)
+    some = data.iloc[:: len(data) // 200 + 1]
+    expected = fit.predict(some, unseen="average")
+    for copy in (pickle.loads(pickle.dumps(fit)), fit.without_rows()):
+        np.testing.assert_allclose(copy.predict(some, unseen="average"), expected, rtol=1e-12)
+    _require_shortcut(model, data)
+    return "passed", ", ".join(problem.kind for problem in fit.problems), difference is not None
+
+
+def _require_shown(fit):
+    if re.search(r"\b(nan|NaN)\b", str(fit)):
+        raise Fault("prints nan")
+    fit._repr_html_()
+    json.loads(tc.to_json(fit))
+    if fit.n * fit.design.encoding.width < _REPORTED_CELLS:
+        tc.to_markdown(fit)
+
+
+def _require_shortcut(model, data):
+    """To 1e-5 of the predictions' spread. A refusal must be the same either way."""
+    found = []
+    for method in ("auto", "refit"):
+        try:
+            risk = pred.cross_validate(model, data, pred.KFold(3, 1), method=method, jobs=1)
+        except und.TwoCulturesError as error:
+            found.append(error)
+        else:
+            found.append(risk.table.predicted)
+            if risk.method == "refit":
+                return
+    quick, slow = found
+    if isinstance(quick, Exception) != isinstance(slow, Exception):
+        raise Fault(
+            f"only one of the shortcut and refitting refuses: {quick if isinstance(quick, Exception) else slow}"
+        )
+    if not isinstance(quick, Exception) and not np.allclose(
+        quick, slow, rtol=1e-5, atol=1e-5 * np.std(slow) + 1e-9
+    ):
+        raise Fault(f"the shortcut is up to {np.abs(quick - slow).max():.3g} from refitting")
+
+
+def try_table(package, item, seed, most_rows=None, verbose=False):
+    table = real_tables.Table.load(package, item)
+    return [try_case(table.name, *case, verbose) for case in cases(table, seed, most_rows=most_rows)]
+
+
+def trial(fits, seed, jobs=1, largest=_LARGEST, most_rows=None):
+    """Outcomes, table by table, until there are so many."""
+    names = real_tables.draw(len(real_tables.index()), np.random.default_rng(seed), largest)
+    done = 0
+    for first in range(0, len(names), 10 * jobs):
+        tasks = [delayed(try_table)(*name, seed, most_rows) for name in names[first : first + 10 * jobs]]
+        for outcomes in Parallel(jobs, return_as="generator")(tasks):
+            yield from outcomes
+            done += len(outcomes)
+        if done >= fits:
+            return
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--fits", type=int, default=600)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument(
+        "--largest", type=int, default=_LARGEST, help="how many of the largest tables come first"
+    )
+    parser.add_argument("--table", help="package::name")
+    options = parser.parse_args()
+    if options.table:
+        stream = try_table(*options.table.split("::"), options.seed, verbose=True)
+    else:
+        stream = trial(options.fits, options.seed, options.jobs, options.largest)
+    outcomes = []
+    for outcome in stream:
+        outcomes.append(outcome)
+        if outcome.status == "fault" or options.table or outcome.seconds > 30:
+            print(
+                f"{outcome.status} ({outcome.seconds:.0f} s) {outcome.case}\n    {outcome.detail[:300]}",
+                flush=True,
+            )
+    refusals = Counter(
+        " ".join(re.sub(r"'[^']*'|[\d,.]+", "", o.detail).split()[-7:])
+        for o in outcomes
+        if o.status == "refused"
+    )
+    print("Commonest refusals:", *(f"\n  {count:4} ... {text}" for text, count in refusals.most_common(12)))
+    print("Problems stated:", dict(Counter(o.detail for o in outcomes if o.status == "passed" and o.detail)))
+    counts, tables = Counter(o.status for o in outcomes), len({o.case.split(": ")[0] for o in outcomes})
+    compared = sum(o.compared for o in outcomes)
+    print(f"{len(outcomes):,} fits to {tables:,} tables: {dict(counts)}; statsmodels confirmed {compared:,}")
+    return int(counts["fault"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

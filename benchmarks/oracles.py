@@ -1,0 +1,90 @@
+"""statsmodels' answer for a regression, set against ours wherever statsmodels converges."""
+
+import warnings
+
+import numpy as np
+import statsmodels.api as sm
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from understanding.regression.export import LATENT, statsmodels_family
+
+_MOST_WORK = 3e8
+
+
+def disagreement(fit):
+    """How our fit is worse than statsmodels' or differs from it; empty if it agrees, None if there is no answer."""
+    if not fit.estimator.is_ml or fit.n * fit.rank**2 > _MOST_WORK or not fit.rank or fit.is_exact:
+        return None
+    matrix = fit.design.matrix()[:, ~fit.null.aliased]
+    # statsmodels does not condition its columns, so it is given orthogonal ones with the same span.
+    axes, triangle = np.linalg.qr(matrix)
+    axes, triangle = axes * np.sqrt(fit.n), triangle / np.sqrt(fit.n)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            if fit.target.outcome == "classes":
+                return _of_classes(fit, axes)
+            return _of_glm(fit, axes, np.linalg.inv(triangle)) or _of_theta(fit, axes)
+        except (ValueError, np.linalg.LinAlgError):
+            return None
+
+
+def _of_glm(fit, axes, to_design):
+    design, family = fit.design, statsmodels_family(fit)
+    model = sm.GLM(design.y, axes, family, offset=design.offset, var_weights=design.weights)
+    result = model.fit(tol=1e-12, rtol=1e-12, maxiter=300, scale=float(fit.dispersion))
+    eta = axes @ result.params + (0 if design.offset is None else design.offset)
+    low, high = fit.family.bounds
+    if not (result.converged and low < eta.min() and eta.max() < high):
+        return None
+    # statsmodels clips means, so its own deviance can be too low.
+    deviance = float(design.unit_weights @ fit.family.deviance_at(design.y, eta))
+    slack = 1e-6 * (deviance + 1e-3 * np.nan_to_num(fit.null_deviance))
+    if fit.deviance > deviance + slack:
+        return f"deviance {fit.deviance:.9g} is above statsmodels' {deviance:.9g}"
+    if (
+        fit.problems
+        or fit.deviance < deviance - 1e-9 * deviance
+        or np.abs(eta - fit.eta).max() > 1e-3 * np.std(eta)
+    ):
+        return ""
+    if np.abs(eta).max() > 20 and fit.link.unitless and fit.target.outcome == "event":
+        return ""
+    if not np.isclose(result.deviance, fit.deviance, rtol=1e-5, atol=slack):
+        return f"deviance {fit.deviance:.9g} is statsmodels' {result.deviance:.9g}"
+    kept = ~fit.null.aliased
+    errors = np.sqrt(np.diag(to_design @ result.cov_params() @ to_design.T))
+    ours = fit.unscaled_root.std_errors()[kept] * fit.sigma
+    if np.abs((to_design @ result.params - fit.parameters[kept]) / ours).max() > 0.01:
+        return "estimates differ from statsmodels'"
+    return "" if np.allclose(ours, errors, rtol=2e-3) else "standard errors differ from statsmodels'"
+
+
+def _of_theta(fit, axes):
+    if not fit.family.shapes or fit.link.name != "log" or fit.design.weights is not None:
+        return ""
+    result = sm.NegativeBinomial(fit.design.y, axes, offset=fit.design.offset).fit(disp=False, maxiter=200)
+    # Near Poisson's, its likelihood is mostly rounding.
+    return _lower(fit, result) if result.params[-1] > 1e-5 else ""
+
+
+def _of_classes(fit, axes):
+    if fit.design.weights is not None or fit.n > 5000:
+        return None
+    codes = fit.design.y.astype(int)
+    if fit.family.name == "multinomial":
+        return _lower(fit, sm.MNLogit(codes, axes).fit(disp=False, maxiter=100))
+    slopes = axes[:, 1:] if axes.shape[1] > 1 else None
+    if fit.n * fit.rank**2 > 2e5:
+        return None
+    return _lower(
+        fit, OrderedModel(codes, slopes, distr=LATENT[fit.link.name]).fit(method="bfgs", disp=False)
+    )
+
+
+def _lower(fit, result):
+    if not np.isfinite(result.llf):
+        return None
+    is_lower = fit.formula_loglik < result.llf - 1e-6 * (abs(result.llf) + 1)
+    return (
+        f"log-likelihood {fit.formula_loglik:.9g} is below statsmodels' {result.llf:.9g}" if is_lower else ""
+    )

@@ -1,0 +1,198 @@
+"""Maxima that a plain Newton iteration misses. Expected values are R 4.2's, or a general optimiser's."""
+
+import pickle
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.optimize import LinearConstraint, minimize
+from support import eight_rows, r_data
+
+import prediction as pred
+import twocultures as tc
+import understanding as und
+from understanding.solvers import solver as solver_module
+from understanding.solvers.newton import maximise
+
+
+def kinds(fit):
+    return [problem.kind for problem in fit.problems]
+
+
+def test_a_large_sorted_table_with_rare_levels():
+    flights = r_data("nycflights13", "flights")[["arr_delay", "dest"]].dropna()
+    fit = und.fit("I(arr_delay > 15) ~ dest", flights)
+    assert fit.converged and fit.deviance == pytest.approx(356_088.25, abs=0.01)
+    assert kinds(fit) == ["separation"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "multinomial"])
+def test_a_ruinous_start_is_only_a_candidate(family):
+    data = eight_rows().assign(c=list("uvwwuvuw"))
+    model = und.Regression({"binomial": "b", "multinomial": "c"}.get(family, "n") + " ~ x", family)
+    solver = model.solver(model.design(data))
+    cold = solver.solve()
+    for size in (30, -300, 1e6):
+        warm = solver.solve(np.full_like(cold.beta, size))
+        assert warm.converged
+        assert_allclose(warm.beta, cold.beta, rtol=1e-7, atol=1e-9)
+
+
+def test_a_multinomial_on_very_skewed_predictors():
+    # Totals and growth rates separate, so the supremum is that of one logistic regression within each pair.
+    years = ["2010", "2013", "2003"]
+    data = r_data("tidyr", "world_bank_pop").dropna(subset=years)
+    pairs = [
+        sm.Logit(pair.indicator.str.contains("URB"), sm.add_constant(pair[years] / pair[years].std())).fit(
+            disp=0
+        )
+        for _, pair in data.groupby(data.indicator.str.endswith("TOTL"))
+    ]
+    fit = und.fit("indicator ~ `2010` + `2013` + `2003`", data)
+    assert fit.converged and fit.loglik == pytest.approx(sum(pair.llf for pair in pairs), abs=1e-3)
+
+
+def test_the_check_rejects_points_that_are_not_the_maximum():
+    model = und.Regression("k ~ x", "poisson")
+    solver = model.solver(model.design(eight_rows()))
+    stop = maximise(solver.objective, np.zeros(2))
+    assert stop.is_maximum(solver.null.deviance)
+    assert not stop.is_maximum(null_deviance=stop.expansion.deviance - 0.01)
+    # A loop that claims a step of zero, or an information that is far too large, is not believed.
+    elsewhere = solver.objective.expand(beta := stop.beta + 0.01)
+    for point in (elsewhere, elsewhere._replace(information=elsewhere.information * 1e9)):
+        assert not replace(stop, beta=beta, expansion=point, step=np.zeros(2)).is_maximum()
+
+
+def test_a_maximum_on_the_boundary():
+    data = pd.DataFrame({"x": range(1, 6), "s": [2, 4, 9, 15, 20]}).assign(f=lambda d: 20 - d.s)
+    fit = und.fit("cbind(s, f) ~ x", data, link="log")
+    assert_allclose([fit.parameters[1], fit.deviance], [0.459333, 2.382066], atol=1e-6)
+    assert fit.converged and kinds(fit) == ["boundary"]
+    for shown in (fit, fit.anova(), fit.confint(), fit.effects()):
+        assert "standard errors, p-values and Wald intervals do not" in " ".join(str(shown).split())
+    assert fit.predict(pd.DataFrame({"x": [9]})).item() == 1
+
+
+def constrained_deviance(fit):
+    matrix, family, y = fit.design.matrix(), fit.family, fit.design.y
+    matrix = matrix / np.abs(matrix).max(axis=0)
+    low, high = family.bounds
+
+    def deviance(beta):
+        return fit.design.unit_weights @ family.deviance_at(
+            y, np.clip(matrix @ beta, low + 1e-12, high - 1e-12)
+        )
+
+    start = np.eye(matrix.shape[1])[0] * family.link.forward(y.mean())
+    bounds = LinearConstraint(matrix, low + 1e-10, high - 1e-10)
+    return minimize(
+        deviance, start, method="SLSQP", constraints=bounds, options={"ftol": 1e-12, "maxiter": 500}
+    ).fun
+
+
+def test_risk_ratios_on_real_rows():
+    fit = und.fit(
+        "death ~ qsmk + sex + age", r_data("causaldata", "nhefs").dropna(subset="wt82_71"), link="log"
+    )
+    assert (
+        fit.deviance == pytest.approx(1157.1, abs=0.05) and fit.deviance <= constrained_deviance(fit) + 1e-6
+    )
+    assert fit.coefficients.estimate["qsmk"] == pytest.approx(-0.133, abs=1e-3)
+    assert "Boundary" in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("binomial", "log"), ("binomial", "identity"), ("poisson", "identity"), ("poisson", "sqrt")],
+)
+def test_bounded_links_reach_the_constrained_maximum(family, link):
+    on_boundary = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"x": rng.normal(size=60), "g": rng.choice(list("abc"), 60)})
+        eta = 1.5 * data.x
+        data["y"] = (
+            rng.poisson(np.maximum(eta + 1, 0)) if family == "poisson" else 1 * (rng.logistic(size=60) < eta)
+        )
+        fit = und.fit("y ~ x + g", data, family=family, link=link)
+        assert fit.converged and fit.deviance <= constrained_deviance(fit) + 1e-6, seed
+        (low, high), eta = fit.family.bounds, fit.design.matrix() @ fit.parameters
+        assert low <= eta.min() and eta.max() <= high
+        on_boundary += "boundary" in kinds(fit)
+    assert on_boundary >= 4
+
+
+def test_a_start_is_found_beside_a_large_offset():
+    data = pd.DataFrame({"x": [0, 1] * 3, "t": [1, 1, 4, 4, 10, 10], "s": range(10, 16)}).assign(
+        f=lambda d: 20 - d.s
+    )
+    fit = und.fit("cbind(s, f) ~ x + offset(log(t))", data, link="log")
+    assert_allclose([*fit.parameters, fit.deviance], [-2.479249, 0.040891, 69.262685], atol=1e-6)
+
+
+def test_bounds_that_no_coefficients_can_meet_are_refused():
+    with pytest.raises(und.FitError, match="default link"):
+        und.fit("k ~ 0 + I(x - 4.5)", eight_rows(), family="poisson", link="identity")
+
+
+def test_smoothness_is_the_global_optimum():
+    model = und.Additive("day ~ s(light) + s(CO2) + glasshouse", family="poisson")
+    fit = model.fit(r_data("DAAG", "leaftemp.all"))
+    assert_allclose([*fit.edf[:2], fit.deviance], [8.246586, 8.082213, 92.60147], rtol=1e-4)
+    assert fit.anova().p_value["s(CO2)"] < 2e-4
+
+
+def test_separation_that_only_a_linear_programme_proves():
+    fit = und.fit("Deviation ~ Group * count + Bags", r_data("HistData", "Pyx"))
+    assert fit.converged and kinds(fit) == ["separation"]
+
+
+def test_more_columns_than_rows_cost_the_rows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 41))).add_prefix("v")
+    formula = f"v40 ~ ({' + '.join(data.columns[:40])})^3"
+    und.Regression(formula).design(data)
+    tracemalloc.start()
+    fit = und.fit(formula, data)
+    table, peak = fit.coefficients, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(table), table.estimate.notna().sum()) == (10_701, 100)
+    assert peak < 12 * 8 * 100 * 10_701
+    assert_allclose(fit.predict(data), data.v40, atol=1e-9)
+
+
+def test_an_inverse_gaussian_has_a_log_link_and_names_runaway_means():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.append(rng.uniform(0, 2, 200), 150)})
+    data["y"] = np.append(rng.wald(np.exp(data.x[:200]), 50), 10)
+    fit = und.fit("y ~ x", data, family="inverse_gaussian")
+    assert fit.link.name == "log" and kinds(fit) == ["runaway"] and "Runaway" in str(fit)
+    assert np.isfinite(fit.intervals(data, "observation")).all(axis=None)
+
+
+def test_a_fit_that_did_not_converge_never_wins(monkeypatch):
+    monkeypatch.setattr(solver_module, "MAX_ITERATIONS", 2)
+    pima = tc.datasets.load("pima")
+    with pytest.warns(und.TwoCulturesWarning, match="did not converge"):
+        study = tc.compare({"stuck": "type ~ glu + bmi + ped", "null": "type ~ 1"}, pima, pred.KFold(3, 1))
+        assert study.best == study.recommended == "null" and study.tied == ("null",)
+    assert np.isnan(study.table.loc["stuck", "aic"])
+    assert "did not converge" in " ".join(str(study).split())
+
+
+def test_what_once_raised_raw_errors():
+    cars = tc.datasets.load("mpg")
+    with pytest.raises(und.FormulaError, match="35 distinct values"):
+        und.fit("hwy ~ cr(displ, df=40)", cars)
+    assert "exact" in str(und.Additive("c ~ s(displ)").fit(cars.assign(c=3.0)))
+    for model in (und.Ridge, und.Lasso, und.PLS):
+        fit = model("hwy ~ displ + cty").fit(cars)
+        fit.plot_path()
+        pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).path, fit.path)
+    imputed, plain = pred.Imputed("hwy ~ displ").fit(cars), und.fit("hwy ~ displ", cars)
+    assert_allclose(imputed.anova(), plain.anova())
+    assert_allclose(imputed.effects().estimate, plain.effects().estimate)

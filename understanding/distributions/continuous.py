@@ -1,0 +1,140 @@
+"""Families for measurements."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from understanding.arrays import Bools, Floats
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.likelihood import Observed
+
+_LOG_2PI = float(np.log(2 * np.pi))
+
+
+class Gaussian(GlmFamily):
+    weighs_precision = True
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return (y - mean) ** 2
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        return np.zeros_like(y) - 0.5 * (np.log(dispersion) + _LOG_2PI)
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return special.ndtr((y - mean) / np.sqrt(dispersion))
+
+    def exact_quantile(self, share: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return mean + np.sqrt(dispersion) * special.ndtri(share)
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return mean + np.sqrt(dispersion) * rng.standard_normal(mean.shape)
+
+
+@dataclass(frozen=True)
+class StudentT(Gaussian):
+    """Student's t on `nu` degrees of freedom, whose squared scale is the dispersion.
+
+    Its deviance, and so its R squared, is the sum of squares, which is not what its likelihood depends on.
+    """
+
+    nu: Any = None
+
+    needs_sampler = True
+
+    def with_nu(self, nu: Any) -> StudentT:
+        return replace(self, nu=nu)
+
+    def log_density(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        nu = np.minimum(self.nu, 1e12)
+        constant = -special.betaln(0.5, nu / 2) - np.log(nu * dispersion) / 2
+        return constant - (nu + 1) / 2 * np.log1p((y - mean) ** 2 / (nu * dispersion))
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        z = (y - mean) / np.sqrt(dispersion)
+        return special.ndtr(z) if np.isinf(self.nu).all() else special.stdtr(self.nu, z)
+
+    def exact_quantile(self, share: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return mean + np.sqrt(dispersion) * special.stdtrit(self.nu, share)
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return mean + np.sqrt(dispersion) * rng.standard_t(np.minimum(self.nu, 1e12), mean.shape)
+
+    def loglik_at(self, rows: Observed, eta: Floats, dispersion: Any) -> Floats:
+        return self.log_density(rows.y, eta, dispersion / rows.weights)
+
+    def working_at(self, rows: Observed, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        nu, variance, error = self.nu, dispersion / rows.weights, rows.y - eta
+        return (nu + 1) * error / (nu * variance + error**2), (nu + 1) / (nu + 3) / variance
+
+
+class _Positive(GlmFamily):
+    means = (0.0, np.inf)
+
+    def outside(self, y: Floats) -> Bools:
+        return y <= 0
+
+
+class Gamma(_Positive):
+    def variance(self, mean: Floats) -> Floats:
+        return mean**2
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * ((y - mean) / mean - np.log(y / mean))
+
+    def score_at(self, y: Floats, eta: Floats) -> Floats:
+        return y * np.exp(-eta) - 1 if self.link.name == "log" else super().score_at(y, eta)
+
+    def information_at(self, eta: Floats) -> Floats:
+        return np.ones_like(eta) if self.link.name == "log" else super().information_at(eta)
+
+    def curvature_at(self, y: Floats, eta: Floats) -> Floats:
+        return y * np.exp(-eta) if self.link.name == "log" else super().curvature_at(y, eta)
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        shape = 1 / dispersion
+        return shape * np.log(shape) - shape - special.gammaln(shape) - np.log(y)
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return special.gammainc(1 / dispersion, np.maximum(y, 0) / (mean * dispersion))
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return mean * rng.gamma(1 / dispersion, dispersion, mean.shape)
+
+
+class InverseGaussian(_Positive):
+    """Written in y / mean, since the likelihood levels off as a mean grows, and lets some grow very large."""
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean**3
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return np.where(mean > 0, (y / mean - 1) ** 2 / y, np.nan)
+
+    def score_at(self, y: Floats, eta: Floats) -> Floats:
+        return (y * np.exp(-eta) - 1) * np.exp(-eta) if self.link.name == "log" else super().score_at(y, eta)
+
+    def information_at(self, eta: Floats) -> Floats:
+        return np.exp(-eta) if self.link.name == "log" else super().information_at(eta)
+
+    def curvature_at(self, y: Floats, eta: Floats) -> Floats:
+        if self.link.name == "log":
+            return (2 * y * np.exp(-eta) - 1) * np.exp(-eta)
+        return y * np.ones_like(eta) if self.link.name == "inverse" else super().curvature_at(y, eta)
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        return -0.5 * (_LOG_2PI + np.log(dispersion) + 3 * np.log(y))
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        root = 1 / np.sqrt(dispersion * y)
+        reflected = np.exp(2 / (dispersion * mean) + special.log_ndtr(-root * (y / mean + 1)))
+        return special.ndtr(root * (y / mean - 1)) + reflected
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return rng.wald(mean, 1 / dispersion, mean.shape)

@@ -1,0 +1,279 @@
+"""Families for counts, and for successes out of some trials."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from understanding.arrays import Bools, Floats
+from understanding.distributions.glm import GlmFamily, divergence
+from understanding.distributions.likelihood import Derivatives, Inputs
+from understanding.errors import OptionError
+from understanding.tolerances import TINY
+
+# numpy's Poisson generator stops here, and a vague prior can go further.
+_LARGEST_RATE = 1e15
+# Beyond this, the series below are exact to rounding, while a gamma function less its leading terms is not.
+_LARGE = 500.0
+
+
+class Binomial(GlmFamily):
+    """The response is a proportion, and its dispersion is one over its trials."""
+
+    outcome, means = "event", (0.0, 1.0)
+    way_out = (
+        "For two other values, name the event with event=; for counts, write 'successes + failures ~'; "
+        "for proportions, give the trials as weights= or use family='quasibinomial'."
+    )
+
+    def outside(self, y: Floats) -> Bools:
+        return (y < 0) | (y > 1)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (divergence(y, mean) + divergence(1 - y, 1 - mean))
+
+    def deviance_at(self, y: Floats, eta: Floats) -> Floats:
+        if self.is_canonical:
+            return _logit_deviance(y, eta, np.exp(-np.abs(eta)))
+        return 2 * (divergence(y, self.link.inverse(eta)) + divergence(1 - y, self.link.complement(eta)))
+
+    def score_at(self, y: Floats, eta: Floats) -> Floats:
+        link = self.link
+        if self.is_canonical:
+            return y - link.inverse(eta)
+        return link.slope(eta) * (y / (link.inverse(eta) + TINY) - (1 - y) / (link.complement(eta) + TINY))
+
+    def information_at(self, eta: Floats) -> Floats:
+        link, slope = self.link, self.link.slope(eta)
+        return (
+            slope
+            if self.is_canonical
+            else slope * (slope / (link.inverse(eta) * link.complement(eta) + TINY))
+        )
+
+    def curvature_at(self, y: Floats, eta: Floats) -> Floats:
+        link, slope = self.link, self.link.slope(eta)
+        if self.is_canonical:
+            return slope
+        up, down, bend = (
+            slope / (link.inverse(eta) + TINY),
+            slope / (link.complement(eta) + TINY),
+            link.bend(eta),
+        )
+        return y * up * (up - bend) + (1 - y) * down * (down + bend)
+
+    def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
+        if not self.is_canonical:
+            return super().derivatives(y, inputs, expected)
+        # One exponential serves all three, and the smaller chance keeps its digits in either tail.
+        eta = inputs[-1]
+        odds = np.exp(-np.abs(eta))
+        smaller = odds / (1 + odds)
+        score = y - ~np.signbit(eta) + np.copysign(smaller, eta)
+        return Derivatives(_logit_deviance(y, eta, odds), [score], [(0, 0, smaller * (1 - smaller))])
+
+    def near(self, y: Floats, weights: Floats) -> Floats:
+        return (weights * y + 0.5) / (weights + 1)
+
+    def start(self, y: Floats, weights: Floats) -> Floats | None:
+        # Single trials say little about their own chance.
+        return None if self.is_canonical else super().start(y, weights)
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        if not (y * (1 - y)).any():
+            return np.zeros_like(y)
+        size = 1 / dispersion
+        ways = special.gammaln(size + 1) - special.gammaln(size * y + 1) - special.gammaln(size * (1 - y) + 1)
+        return ways + size * _negative_entropy(y)
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        trials = 1 / dispersion
+        successes = np.floor(y * trials + 1e-7)
+        below = special.betainc(
+            np.maximum(trials - successes, TINY), np.maximum(successes + 1, TINY), 1 - mean
+        )
+        return np.where(successes < 0, 0, np.where(successes >= trials - 1e-7, 1, below))
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        size = np.maximum(np.rint(1 / dispersion), 1).astype(int)
+        return rng.binomial(size, mean) / size
+
+
+def _negative_entropy(y: Floats) -> Floats:
+    return divergence(y, 1.0) + divergence(1 - y, 1.0)
+
+
+def _logit_deviance(y: Floats, eta: Floats, odds: Floats) -> Floats:
+    half = np.maximum(eta, 0) - y * eta + np.log1p(odds)
+    return 2 * (half + _negative_entropy(y) if y @ (1 - y) else half)
+
+
+class Poisson(GlmFamily):
+    means = (0.0, np.inf)
+    way_out = (
+        "For a rate, model the count with offset(log(exposure)); otherwise try 'quasipoisson' or 'gamma'."
+    )
+
+    def outside(self, y: Floats) -> Bools:
+        return (y < 0) | ((np.abs(y - np.rint(y)) > 1e-7) & (not self.quasi))
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (divergence(y, mean) - (y - mean))
+
+    def near(self, y: Floats, weights: Floats) -> Floats:
+        return y + 0.1
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        return divergence(y, 1.0) - y - special.gammaln(y + 1)
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return np.where(y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0)), mean))
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return rng.poisson(np.minimum(mean, _LARGEST_RATE)).astype(float)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts with variance mean + mean^2 / theta, which is Poisson's at an infinite theta.
+
+    While `theta` is None, its logarithm is the first input. The deviance is then measured from Poisson's saturated
+    model, and `unit_deviance` is Poisson's, so that models with different thetas are scored alike.
+    """
+
+    theta: Any = None
+
+    shapes = ("theta",)
+
+    @property
+    def free_shapes(self) -> int:
+        return int(self.theta is None)
+
+    @property
+    def _is_poisson(self) -> bool:
+        return self.theta is None or bool(np.isinf(self.theta).all())
+
+    def holding(self, values: Floats) -> Self:
+        return replace(self, theta=float(np.exp(values[0])))
+
+    @property
+    def held(self) -> Floats:
+        return np.log([self.theta])
+
+    def simplest(self) -> Self:
+        return replace(self, theta=np.inf)
+
+    def shape_sums(self, y: Floats, mean: Floats) -> Floats:
+        shares = 1 / (1 + mean) ** 2
+        surplus, squares = (y - mean) ** 2 - y, mean**2
+        return np.stack([surplus, np.broadcast_to(y, mean.shape), surplus * shares, squares * shares])
+
+    def shape_start(self, sums: Floats) -> Floats:
+        """The surplus of the variance over Poisson's is the score of 1 / theta at zero."""
+        surplus, total, tempered, squares = sums
+        with np.errstate(all="ignore"):
+            rough = np.log(np.clip(squares / np.maximum(tempered, TINY), 1e-3, 1e3))
+        return np.where((surplus > 1e-6 * total) & (total > 0), rough, np.inf)[None]
+
+    def variance(self, mean: Floats) -> Floats:
+        if self.theta is None:
+            raise OptionError(
+                "This model cannot estimate the negative binomial's theta. Use Regression, or family='poisson'."
+            )
+        return mean + mean**2 / self.theta
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        if self._is_poisson:
+            return super().unit_deviance(y, mean)
+        return 2 * (divergence(y, mean) - (y + self.theta) * _log_ratio(y, mean, self.theta))
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        poisson = super().saturated(y, dispersion)
+        return poisson if self._is_poisson else poisson + _by_count(_stirling_rest, y, self.theta)
+
+    def deviance(self, y: Floats, inputs: Inputs) -> Floats:
+        if self.theta is not None:
+            return super().deviance(y, inputs)
+        theta = np.exp(inputs[0])
+        return replace(self, theta=theta).deviance_at(y, inputs[1]) - 2 * _by_count(_stirling_rest, y, theta)
+
+    def score(self, y: Floats, inputs: Inputs) -> Sequence[Floats]:
+        if self.theta is not None:
+            return super().score(y, inputs)
+        theta, mean = np.exp(inputs[0]), self.link.inverse(inputs[1])
+        ratio = (y - mean) / (theta + mean)
+        own = theta * (_by_count(_digamma_rest, y, theta) + np.log1p(ratio) - ratio)
+        return [
+            own,
+            theta * ratio if self.link.name == "log" else theta * ratio * self.link.slope(inputs[1]) / mean,
+        ]
+
+    def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
+        if self.theta is not None:
+            return super().derivatives(y, inputs, expected)
+        theta, eta = np.exp(inputs[0]), inputs[1]
+        held, score, mean = replace(self, theta=theta), self.score(y, inputs), self.link.inverse(eta)
+        own = theta**2 * self.theta_information(y, mean, theta)
+        if expected:
+            information = [(0, 0, score[0] ** 2), (1, 1, held.information_at(eta))]
+        else:
+            cross = -score[1] * mean / (theta + mean)
+            information = [(0, 0, own - score[0]), (0, 1, cross), (1, 1, held.curvature_at(y, eta))]
+        return Derivatives(self.deviance(y, inputs), score, information)
+
+    @staticmethod
+    def theta_information(y: Floats, mean: Floats, theta: Any) -> Floats:
+        """Each row's observed information about theta, with its mean fixed."""
+        return -_by_count(_trigamma_rest, y, theta) - ((y - mean) / (theta + mean)) ** 2 / (theta + y)
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        if self._is_poisson:
+            return super().cdf(y, mean, dispersion)
+        below = special.betainc(self.theta, np.floor(np.maximum(y, 0)) + 1, self.theta / (self.theta + mean))
+        return np.where(y < 0, 0, below)
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        rates = mean if self._is_poisson else mean * rng.gamma(self.theta, 1 / self.theta, mean.shape)
+        return super().draw(rates, dispersion, rng)
+
+
+def _log_ratio(y: Floats, mean: Floats, theta: Any) -> Floats:
+    """log((theta + y) / (theta + mean)), with all its digits whichever is larger."""
+    return np.copysign(np.log1p(np.abs(y - mean) / (np.minimum(y, mean) + theta)), y - mean)
+
+
+def _by_count(rest: Any, y: Floats, theta: Any) -> Floats:
+    """``rest(theta + y) - rest(theta)``, computed once for each distinct count."""
+    if y.ndim > 1:
+        return rest(theta + y) - rest(theta)
+    whole = y.astype(np.intp)
+    is_dense = whole.max(initial=0) < len(y) // 8
+    counts, positions = (np.arange(whole.max() + 1), whole) if is_dense else np.unique(y, return_inverse=True)
+    return (rest(theta + counts) - rest(np.asarray(theta))).take(positions, axis=-1)
+
+
+def _stirling_rest(x: Floats) -> Floats:
+    """log gamma(x) - x log(x) + x."""
+    r = 1 / x
+    series = np.log(2 * np.pi * r) / 2 + r / 12 - r**3 / 360
+    return np.where(x > _LARGE, series, special.gammaln(x) - x * np.log(x) + x)
+
+
+def _digamma_rest(x: Floats) -> Floats:
+    r = 1 / x
+    return np.where(x > _LARGE, -r / 2 - r**2 / 12 + r**4 / 120, special.digamma(x) - np.log(x))
+
+
+def _trigamma_rest(x: Floats) -> Floats:
+    r = 1 / x
+    return np.where(x > _LARGE, r**2 / 2 + r**3 / 6 - r**5 / 30, special.zeta(2, x) - r)

@@ -1,0 +1,145 @@
+"""The distribution that a fit predicts for each of some rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.distributions.likelihood import Likelihood
+from understanding.errors import OptionError
+from understanding.tolerances import TINY
+
+_MOST_STEPS = 1200
+_SETTLED = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """For each row, a mixture of a family's distributions, on the scale of the response as the formula writes it.
+
+    The components stand for the uncertainty of the estimates: posterior draws, or nodes of a quadrature rule.
+
+    Parameters
+    ----------
+    family : Likelihood
+        Its shapes may be columns, with a value for each component.
+    means : array
+        Components by rows, and for classes by the classes too.
+    dispersions : array
+        Each row's own dispersion, broadcasting against the components and rows.
+    shares : array
+        The weight of each component.
+    """
+
+    family: Likelihood
+    means: Floats
+    dispersions: Floats
+    shares: Floats
+
+    def __post_init__(self) -> None:
+        if self.family.quasi:
+            raise OptionError(
+                f"A {self.family.name} fit has no distribution for a new observation. Use kind='mean'."
+            )
+        object.__setattr__(self, "dispersions", np.broadcast_to(self.dispersions, self.means.shape[:2]))
+
+    @classmethod
+    def at(cls, family: Likelihood, mean: Floats, dispersion: Any) -> Predictive:
+        """With the estimates taken as known."""
+        return cls(family, mean[None], dispersion, np.ones(1))
+
+    def __len__(self) -> int:
+        return self.means.shape[1]
+
+    def take(self, rows: Ints | slice) -> Predictive:
+        return replace(self, means=self.means[:, rows], dispersions=self.dispersions[:, rows])
+
+    def mean(self) -> Floats:
+        return np.tensordot(self.shares, self.means, 1)
+
+    def cdf(self, y: Floats) -> Floats:
+        """P(Y <= y) for each row."""
+        return self.shares @ self.family.cdf(y, self.means, self.dispersions)
+
+    def below(self, y: Floats) -> Floats:
+        """P(Y < y)."""
+        return self.cdf(y - self.dispersions[0]) if self.family.discrete else self.cdf(y)
+
+    def log_density(self, y: Floats) -> Floats:
+        logs = self.family.log_density(y, self.means, self.dispersions) + np.log(self.shares)[:, None]
+        return logs[0] if len(logs) == 1 else np.logaddexp.reduce(logs, axis=0)
+
+    def quantile(self, share: Any) -> Floats:
+        """For each row, the least value at which `cdf` reaches `share`, which may be the row's own."""
+        share = np.broadcast_to(np.asarray(share, dtype=float), len(self))
+        with np.errstate(all="ignore"):
+            own = self.family.exact_quantile(share, self.means, self.dispersions)
+            if own is not None and len(own) == 1:
+                return own[0]
+            low, high = self._bracket(share) if own is None else (own.min(axis=0), own.max(axis=0))
+            return self._invert(share, low, high, (low + high) / 2 if own is None else self.shares @ own)
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        """A value from each component for each row. Where the shares are equal, those are draws of the mixture."""
+        drawn = self.family.draw(self.means, self.dispersions, rng)
+        if drawn is not None:
+            return drawn
+        return np.array([self._component(k).quantile(rng.random(len(self))) for k in range(len(self.shares))])
+
+    def _component(self, k: int) -> Predictive:
+        shapes = {
+            field.name: value[k]
+            for field in fields(self.family)
+            if isinstance(value := vars(self.family)[field.name], np.ndarray)
+        }
+        return Predictive.at(replace(self.family, **shapes), self.means[k], self.dispersions[k])
+
+    def _bracket(self, share: Floats) -> tuple[Floats, Floats]:
+        """Values below and at or above each quantile, by doubling from the middle component."""
+        if self.means.ndim == 3:
+            return np.full(len(self), -1.0), np.full(len(self), self.means.shape[2] - 1.0)
+        centre = np.median(self.means, axis=0)
+        reach = np.minimum(
+            np.median(self.family.spread(self.means, self.dispersions), axis=0), np.abs(centre) + 1
+        )
+        ends = []
+        for side in (-1, 1):
+            end, left = (
+                centre + side * reach,
+                np.flatnonzero(np.isfinite(centre + reach + self.dispersions[0])),
+            )
+            for _ in range(_MOST_STEPS):
+                # Outside its support a family's distribution function may be undefined, where it is 0.
+                left = left[(np.nan_to_num(self.take(left).cdf(end[left])) >= share[left]) == (side < 0)]
+                if not len(left):
+                    break
+                end[left] += end[left] - centre[left] + side * TINY
+            ends.append(end)
+        return ends[0], ends[1]
+
+    def _invert(self, share: Floats, low: Floats, high: Floats, x: Floats) -> Floats:
+        """Bisection, which for a density takes Newton's step wherever that stays inside the bracket."""
+        discrete, unit = self.family.discrete, self.dispersions[0]
+        if discrete:
+            low, high = np.floor(low / unit) * unit, np.floor(high / unit + 1e-7) * unit
+        left = np.flatnonzero(high > low)
+        for _ in range(_MOST_STEPS):
+            if not len(left):
+                break
+            part, below, above = self.take(left), low[left], high[left]
+            at = np.ceil((below + above) / 2 / unit[left] - 1e-7) * unit[left] if discrete else x[left]
+            excess = np.nan_to_num(part.cdf(at)) - share[left]
+            low[left], high[left] = below, above = np.where(excess < 0, [at, above], [below, at])
+            if discrete:
+                left = left[above - below > np.maximum(1.5 * unit[left], 1e-12 * np.abs(above))]
+                continue
+            newton = at - excess / np.exp(part.log_density(at))
+            inside = (below <= newton) & (newton <= above)
+            x[left] = np.where(inside, newton, (below + above) / 2)
+            # Newton's step squares the error.
+            is_near = inside & (excess**2 < _SETTLED * np.minimum(share[left], 1 - share[left]) ** 2)
+            left = left[~is_near & (above - below > _SETTLED * np.abs(at) * 1e-3)]
+        return np.where(np.isnan(low + high), np.nan, high) if discrete else x

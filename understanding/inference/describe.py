@@ -1,0 +1,26 @@
+"""The blocks that printed fits and tests share."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from understanding.display import Criterion, PValue, Table, Text
+from understanding.distributions.tails import Test
+from understanding.fits import Fit
+
+
+def coefficient_table(table: pd.DataFrame, df: float = np.inf, title: str = "") -> Table:
+    labels = {"std_error": "std. error", "statistic": "z" if np.isinf(df) else "t", "p_value": "p"}
+    labels |= {"lower": "2.5%", "upper": "97.5%"}
+    return Table(table, title, formats={"p_value": "p"}, labels=labels)
+
+
+def likelihood_facts(fit: Fit) -> dict[str, object]:
+    facts = {"log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
+    return {name: Criterion(value) for name, value in facts.items() if np.isfinite(value)}
+
+
+def test_sentence(name: str, test: Test) -> Text:
+    df = f"{test.df:,.0f}" + ("" if np.isinf(test.df_residual) else f" and {test.df_residual:,.0f}")
+    return Text([f"{name} ", test.statistic, f" on {df} df, p = ", PValue(test.p_value)])

@@ -1,0 +1,133 @@
+"""Estimates with their covariance, and the fits that have them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Bools, Floats
+from understanding.distributions.links import Link
+from understanding.distributions.tails import wald_table
+from understanding.fits import FormulaFit
+from understanding.formula import Predictors
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear, Root, require_room
+
+_TAIL = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Named `values`, the `root` of their covariance, and the degrees of freedom of the t behind their tests.
+
+    Those that are `unknown`, being aliased or infinite, show as NaN; those `without_error` show only their value.
+    """
+
+    names: pd.Index
+    values: Floats
+    root: Root
+    df: float
+    unknown: Bools
+    without_error: Bools
+
+    @property
+    def labels(self) -> list[str]:
+        """The names as text: a multinomial's are ``class:name``."""
+        return [":".join(map(str, name)) if isinstance(name, tuple) else name for name in self.names]
+
+    def table(self) -> pd.DataFrame:
+        std_errors = np.where(self.unknown | self.without_error, np.nan, self.root.std_errors())
+        return wald_table(self.names, np.where(self.unknown, np.nan, self.values), std_errors, self.df)
+
+    def combined(self, names: list[str], matrix: Linear, constants: Floats) -> Estimates:
+        """``matrix @ values - constants``, for combinations that the data determine."""
+        none = np.zeros(len(names), dtype=bool)
+        return Estimates(
+            pd.Index(names), matrix @ self.values - constants, self.root.of(matrix), self.df, none, none
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EstimatedFit(FormulaFit):
+    """What checks and effects ask of a fit: parameters with a covariance, of which predictions are a smooth function.
+
+    The defaults describe a fit that knows no more than that.
+    """
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Floats:
+        """A flat vector in the order of `coefficients`, with 0 for an aliased column."""
+
+    @property
+    @abstractmethod
+    def covariance_root(self) -> Floats:
+        """A matrix A with covariance A A'. Variances as squared lengths keep digits that the covariance loses."""
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        """`mean` under other parameters."""
+
+    def mean(self, predictors: Predictors) -> Floats:
+        return self.mean_at(predictors, self.parameters)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        table = self.coefficients
+        if "std_error" not in table:
+            raise self.lacks("covariance")
+        require_room(len(table), len(table))
+        root = np.where(table["std_error"].notna().to_numpy()[:, None], self.covariance_root, np.nan)
+        return pd.DataFrame(root @ root.T, index=table.index, columns=table.index)
+
+    @property
+    def reference_df(self) -> float:
+        """The degrees of freedom of the t distribution behind tests and intervals; infinite for the normal."""
+        return np.inf
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @cached_property
+    def eta(self) -> Floats:
+        """The training rows' linear predictor."""
+        is_chance = self.target.outcome == "event"
+        return self.link.forward(np.clip(self.fitted, _TAIL, 1 - _TAIL) if is_chance else self.fitted)
+
+    @property
+    def rank(self) -> float:
+        return float(self.coefficients["estimate"].notna().sum())
+
+    @property
+    def null(self) -> NullSpace:
+        """The dependencies among the design's columns, which leave some coefficients free."""
+        return NullSpace.none(self.design.encoding.width)
+
+    @property
+    def unscaled_root(self) -> Root | None:
+        """Of the inverse of X'WX plus any penalty, which gives the leverages."""
+        return None
+
+    @property
+    def robust(self) -> str | None:
+        """The kind of sandwich behind the errors, if any."""
+        return None
+
+    @property
+    def takes_covariance(self) -> bool:
+        """Whether its model could be asked for robust errors."""
+        return False
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether no residuals are left from which to estimate the dispersion."""
+        return False

@@ -1,0 +1,163 @@
+"""What every fit of a family's linear predictors shares, however its coefficients were found."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Floats
+from understanding.design import Batch, Design
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.likelihood import Inputs, Likelihood
+from understanding.distributions.links import Link
+from understanding.errors import NotOffered
+from understanding.fits import FormulaFit
+from understanding.formula import Predictors
+from understanding.linalg.blocks import Block
+from understanding.solvers.objective import inputs_of
+from understanding.solvers.solver import Solver
+from understanding.tolerances import EPSILON, TINY
+
+
+def inputs_at(family: Likelihood, predictors: Predictors, parameters: Floats) -> Inputs:
+    """The family's inputs, from parameters as they are reported."""
+    block = Block(predictors.compact(), np.empty(0), offset=predictors.offset)
+    return inputs_of(family, family.unreported(parameters), block)
+
+
+def loglik_at(design: Design, family: Likelihood, deviance: float) -> float:
+    """R's log-likelihood of a fit with this deviance; NaN if that leaves no dispersion."""
+    if not isinstance(family, GlmFamily):
+        return -deviance / 2
+    dispersion = 1.0
+    if family.estimates_dispersion:
+        dispersion = deviance / (design.n if family.weighs_precision else design.extent.weight)
+    if not dispersion > 0:
+        return np.nan
+    saturated = design.reduce(lambda rows: family.saturated_loglik(rows.observed, dispersion).sum())
+    return float(saturated - deviance / (2 * dispersion))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearFit(FormulaFit):
+    """Its statistics are R's, and each is computed on first use, as sums over the rows wherever those are."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Floats:
+        """A flat vector in the order of `coefficients`, with 0 for a column that has none."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> float: ...
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @property
+    def glm(self) -> GlmFamily:
+        """The family, for what has a meaning only with one mean in each row."""
+        if not isinstance(family := self.family, GlmFamily):
+            raise NotOffered(f"A {family.name} fit has no single mean or residual for each row.")
+        return family
+
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        return self.family.mean(inputs_at(self.family, predictors, parameters))
+
+    def mean(self, predictors: Predictors) -> Floats:
+        return self.mean_at(predictors, self.parameters)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Of the training rows."""
+        return inputs_at(self.family, self.design.predictors, self.parameters)
+
+    def inputs_on(self, rows: Batch) -> Inputs:
+        return (
+            self.inputs
+            if rows is self.design.source
+            else inputs_at(self.family, rows.predictors, self.parameters)
+        )
+
+    @property
+    def eta(self) -> Floats:
+        """The training rows' linear predictor."""
+        return self.inputs[-1]
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less its fitted mean, on the formula's scale."""
+        _ = self.glm
+        return pd.Series(self.design.y - self.fitted, index=self.design.data.index, name="residual")
+
+    @property
+    def df(self) -> float:
+        family = self.family
+        return np.nan if family.quasi else self.rank + family.estimates_dispersion + len(family.shapes)
+
+    @property
+    def df_residual(self) -> float:
+        return self.n - self.rank
+
+    @cached_property
+    def deviance(self) -> float:
+        """For classes it is minus twice the log-likelihood, as in R."""
+        family = self.family
+        with np.errstate(all="ignore"):
+            total = self.design.reduce(
+                lambda rows: rows.unit_weights @ family.deviance(rows.y, self.inputs_on(rows))
+            )
+        return max(float(total), 0.0)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercepts (if there are any) and the offset. NaN if no such fit exists."""
+        deviance = Solver.of(
+            self.design.null_blocks(), self.family, self.design.formula.intercept
+        ).null.deviance
+        return max(deviance, 0.0) if np.isfinite(deviance) else np.nan
+
+    @property
+    def r2(self) -> float:
+        """The share of the null deviance that the terms explain: for least squares, the usual R squared."""
+        varies = self.design.extent.high > self.design.extent.low
+        explains = self.null_deviance > 0 and (varies or not self.design.formula.intercept)
+        share = 1 - self.deviance / self.null_deviance if explains else np.nan
+        return 0.0 if abs(share) < 100 * EPSILON else share
+
+    @property
+    def adj_r2(self) -> float:
+        left = self.df_residual
+        return 1 - (1 - self.r2) * (self.n - self.design.formula.intercept) / left if left >= 1 else np.nan
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        def part(rows: Batch) -> Floats:
+            mean = self.family.mean(self.inputs_on(rows))
+            with np.errstate(over="ignore"):
+                return (
+                    rows.unit_weights
+                    @ ((rows.y - mean) / np.sqrt(np.maximum(self.glm.variance(mean), TINY))) ** 2
+                )
+
+        return float(self.design.reduce(part))
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate, or 1 where the family fixes it."""
+        if not self.family.estimates_dispersion:
+            return 1.0
+        return self.pearson_chi2 / self.df_residual if self.df_residual >= 1 else np.nan
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(self.dispersion))
+
+    @cached_property
+    def formula_loglik(self) -> float:
+        return np.nan if self.family.quasi else loglik_at(self.design, self.family, self.deviance)

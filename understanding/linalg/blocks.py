@@ -1,0 +1,106 @@
+"""A regression as blocks of rows. Solvers see only sums over blocks, so the rows may be anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+from understanding.arrays import Bools, Floats, Ints, add
+from understanding.cores import in_threads, runs
+from understanding.linalg.matrix import Dense, DesignMatrix
+
+# Sums run over a fixed number of shares, so that rounding does not depend on the number of cores.
+_SHARES = 8
+SAMPLE_STEP = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of the design, with their response. `folds` is repeats by rows."""
+
+    matrix: DesignMatrix
+    y: Floats
+    weights: Floats | None = None
+    offset: Floats | None = None
+    folds: Ints | None = None
+
+    @property
+    def unit_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def eta(self, coefficients: Floats) -> Floats:
+        """The linear predictor, for one vector of coefficients or for a batch of them."""
+        eta = self.matrix.times(coefficients)
+        return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
+    def weigh(self, values: Any) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    def take(self, rows: Any) -> Block:
+        """Some rows, by a slice, a mask or positions."""
+        optional = [
+            None if part is None else part[..., rows] for part in (self.weights, self.offset, self.folds)
+        ]
+        return Block(self.matrix.take(rows), self.y[rows], *optional)  # type: ignore[arg-type]
+
+    def select(self, kept: Bools) -> Block:
+        return replace(self, matrix=self.matrix.select(kept))
+
+
+class Blocks(Protocol):
+    @property
+    def n(self) -> int: ...
+
+    def reduce[Part](
+        self, part: Callable[[Block], Part], combine: Callable[[Part, Part], Part] = add
+    ) -> Part:
+        """Combine, in order, what `part` makes of each block."""
+
+    def map(self, change: Callable[[Block], Block]) -> Blocks: ...
+
+    def sample(self) -> Blocks | None:
+        """About one row in `SAMPLE_STEP`, if there are many and those are much cheaper to fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalBlocks:
+    blocks: Sequence[Block]
+
+    @classmethod
+    def of(cls, whole: Block) -> LocalBlocks:
+        pieces = runs(len(whole.y), whole.matrix.run_length)
+        return cls([whole] if len(pieces) < 2 else [whole.take(rows) for rows in pieces])
+
+    @classmethod
+    def dense(
+        cls, columns: Floats, y: Floats, weights: Floats | None = None, offset: Floats | None = None
+    ) -> LocalBlocks:
+        """From an array of columns by rows."""
+        return cls.of(Block(Dense(columns), y, weights, offset))
+
+    @property
+    def n(self) -> int:
+        return sum(len(block.y) for block in self.blocks)
+
+    def reduce[Part](
+        self, part: Callable[[Block], Part], combine: Callable[[Part, Part], Part] = add
+    ) -> Part:
+        if len(self.blocks) == 1:
+            return part(self.blocks[0])
+        shares = [self.blocks[share] for share in runs(len(self.blocks), -(-len(self.blocks) // _SHARES))]
+        return reduce(combine, in_threads(lambda share: reduce(combine, map(part, share)), shares))
+
+    def map(self, change: Callable[[Block], Block]) -> LocalBlocks:
+        return LocalBlocks(in_threads(change, self.blocks))
+
+    def sample(self) -> LocalBlocks | None:
+        return LocalBlocks(self.blocks[::SAMPLE_STEP]) if len(self.blocks) >= 2 * SAMPLE_STEP else None
+
+
+def gathered(blocks: Blocks, values: Callable[[Block], Any]) -> Any:
+    """A value for every row, along the last axis. For rows in memory only."""
+    return np.concatenate(blocks.reduce(lambda block: [values(block)]), axis=-1)

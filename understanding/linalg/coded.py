@@ -1,0 +1,125 @@
+"""A design matrix whose factors stay codes, so that a factor costs its rows and not its rows times its levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from understanding.arrays import Bools, Floats, Ints
+from understanding.cores import RUN
+from understanding.linalg.gram import Gram
+from understanding.linalg.matrix import Dense, DesignMatrix, cross_products
+from understanding.linalg.root import Linear
+
+_NO_VALUES = np.empty((0, 0))
+# Arrays of one layout, so that each kernel is compiled once.
+_PLAIN: Any = ["C", "W"]
+
+
+@dataclass(frozen=True, eq=False)
+class Coded(DesignMatrix):
+    """The `dense` columns stand at `dense_at`. Each other term is a slot: one column that is not zero in each row.
+
+    `codes`, rows by slots, gives that column, or `size` where the whole slot is zero. `values` gives the entry,
+    unless all are 1. If the first slot is a large factor, `large` holds its columns.
+    """
+
+    dense: Floats
+    dense_at: Ints
+    codes: Ints
+    values: Floats | None
+    size: int
+    large: range = range(0)
+
+    @property
+    def n(self) -> int:
+        return len(self.codes)
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def run_length(self) -> int:
+        """A run's cross-products must not cost more to allocate than to fill."""
+        return max(4 * RUN, self.size * (self.size - len(self.large)) // 4)
+
+    @property
+    def _entries(self) -> tuple[Ints, Floats]:
+        return self.codes, _NO_VALUES if self.values is None else self.values
+
+    def times(self, coefficients: Floats) -> Floats:
+        from understanding.linalg.kernels import add_times
+
+        padded = np.zeros((int(np.prod(coefficients.shape[:-1])), self.size + 1))
+        padded[:, :-1] = coefficients.reshape(len(padded), self.size)
+        eta = padded[:, self.dense_at] @ self.dense
+        add_times(*self._entries, padded, eta)
+        return eta.reshape(*coefficients.shape[:-1], self.n)
+
+    def transposed_times(self, vectors: Floats) -> Floats:
+        from understanding.linalg.kernels import add_transposed
+
+        rows = np.require(vectors.reshape(int(np.prod(vectors.shape[:-1])), self.n), float, _PLAIN)
+        sums = np.zeros((len(rows), self.size + 1))
+        sums[:, self.dense_at] = rows @ self.dense.T
+        add_transposed(*self._entries, rows, sums)
+        return sums[:, :-1].reshape(*vectors.shape[:-1], self.size)
+
+    def gram(self, weights: Floats | None = None) -> Gram:
+        from understanding.linalg.kernels import add_pairs
+
+        large = slice(self.large.start, self.large.stop)
+        others = np.delete(np.arange(self.size), large)
+        is_small_code = np.ones(self.size, dtype=bool)
+        is_small_code[large] = is_small_code[self.dense_at] = False
+        place = np.full(self.size + 1, len(others), dtype=np.uint32)
+        place[np.append(self.dense_at, np.flatnonzero(is_small_code))] = np.arange(len(others))
+        table, squares = np.zeros((self.size + 1, len(others) + 1)), np.zeros(self.size + 1)
+        row_weights = np.ones(self.n) if weights is None else np.require(weights, float, _PLAIN)
+        add_pairs(*self._entries, np.require(self.dense, float, _PLAIN), row_weights, place, table, squares)
+        half = table[others].take(place[others], axis=1)
+        corner = half + half.T + np.diag(squares[others])
+        at = np.searchsorted(others, self.dense_at)
+        corner[np.ix_(at, at)] = cross_products(self.dense, weights)
+        return Gram(corner, table[large].take(place[others], axis=1), squares[large], large.start)
+
+    def take(self, rows: Any) -> Coded:
+        values = None if self.values is None else _rows_of(self.values, rows)
+        return replace(self, dense=self.dense[:, rows], codes=_rows_of(self.codes, rows), values=values)
+
+    def select(self, kept: Bools) -> DesignMatrix:
+        size, is_dense = int(kept.sum()), kept[self.dense_at]
+        if is_dense.sum() == size:
+            return Dense(self.dense[is_dense])
+        before = np.append(0, np.cumsum(kept))
+        moved = np.where(np.append(kept, False), before, size).astype(self.codes.dtype)
+        large = range(before[self.large.start], before[self.large.stop])
+        return Coded(
+            self.dense[is_dense], before[self.dense_at[is_dense]], moved[self.codes], self.values, size, large
+        )
+
+    def linear(self) -> Linear:
+        from scipy.sparse import csr_array
+
+        columns = np.hstack([self.codes.astype(np.int64), np.broadcast_to(self.dense_at, self.dense.T.shape)])
+        entries = np.hstack([np.ones(self.codes.shape) if self.values is None else self.values, self.dense.T])
+        present = columns < self.size
+        starts = np.append(0, np.cumsum(present.sum(axis=1)))
+        return csr_array((entries[present], columns[present], starts), shape=(self.n, self.size))
+
+    def largest(self) -> Floats:
+        sizes = np.ones(self.size + 1) * (self.values is None)
+        if self.values is not None:
+            np.maximum.at(sizes, self.codes, np.abs(self.values))
+        sizes[self.dense_at] = np.abs(self.dense).max(axis=1, initial=0)
+        return sizes[:-1]
+
+
+def _rows_of(table: Any, rows: Any) -> Any:
+    if isinstance(rows, slice):
+        return np.ascontiguousarray(table[rows])
+    rows = np.asarray(rows)
+    return table.compress(rows, axis=0) if rows.dtype == bool else table.take(rows, axis=0)

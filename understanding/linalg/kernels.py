@@ -1,0 +1,53 @@
+"""Products of factors held as codes, in numba. Only a design that is large enough to gain loads them.
+
+`codes` is rows by slots: the column in which each slot is not zero. `values` holds its entry there, and has no rows
+if all entries are 1. A slot that is zero, as at a reference level, points to a spare last column.
+"""
+
+import numpy as np
+from numba import njit
+
+from understanding.arrays import Floats, Ints
+
+
+@njit(cache=True, nogil=True)
+def add_times(codes: Ints, values: Floats, coefficients: Floats, out: Floats) -> None:
+    """Add X b to a row of `out` for each row b of `coefficients`."""
+    for k in range(len(out)):
+        own, total = coefficients[k], out[k]
+        for i in range(len(codes)):
+            eta = total[i]
+            for slot in range(codes.shape[1]):
+                eta += own[codes[i, slot]] * (values[i, slot] if len(values) else 1.0)
+            total[i] = eta
+
+
+@njit(cache=True, nogil=True)
+def add_transposed(codes: Ints, values: Floats, vectors: Floats, out: Floats) -> None:
+    """Add X'v to a row of `out` for each row v of `vectors`."""
+    for k in range(len(out)):
+        own, total = vectors[k], out[k]
+        for i in range(len(codes)):
+            for slot in range(codes.shape[1]):
+                total[codes[i, slot]] += own[i] * (values[i, slot] if len(values) else 1.0)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def add_pairs(
+    codes: Ints, values: Floats, dense: Floats, weights: Floats, place: Ints, table: Floats, squares: Floats
+) -> None:
+    """Add each row's weighted products: of a slot with itself to `squares`, and to the slot's row of `table` with
+    the dense columns, which come first there, and with each later slot, whose column has its `place` there.
+    """
+    slots, numbers = codes.shape[1], np.empty(len(dense))
+    for i in range(len(codes)):
+        for j in range(len(numbers)):
+            numbers[j] = dense[j, i]
+        for slot in range(slots):
+            code, value = codes[i, slot], values[i, slot] if len(values) else 1.0
+            weighted, row = weights[i] * value, table[code]
+            squares[code] += weighted * value
+            for j in range(len(numbers)):
+                row[j] += weighted * numbers[j]
+            for later in range(slot + 1, slots):
+                row[place[codes[i, later]]] += weighted * (values[i, later] if len(values) else 1.0)

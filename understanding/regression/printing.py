@@ -1,0 +1,124 @@
+"""What a fitted regression prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table
+from understanding.distributions.tails import Test
+from understanding.formula.expressions import Call
+from understanding.inference.anova import Tester, tests_of_terms, type_two
+from understanding.inference.describe import coefficient_table, likelihood_facts, test_sentence
+from understanding.inference.tested import TestedFit, TestKind
+from understanding.parametric import ParametricFit
+
+_UNCHECKED = "Effects and checks of the assumptions need all rows at once. Take them from a fit to a sample."
+_SPLINES = {"bs", "ns", "cr", "cc"}
+
+
+def goodness_of_fit(fit: TestedFit) -> dict[str, Test]:
+    from understanding.diagnostics import counts
+    from understanding.diagnostics.residuals import Residuals
+    from understanding.diagnostics.results import NotApplicable
+
+    family = fit.family
+    is_fixed = family.outcome != "classes" and not family.estimates_dispersion and not family.shapes
+    if not is_fixed or fit.df_residual <= 0 or fit.problems or not fit.design.in_memory:
+        return {}
+    tests, residuals = {}, Residuals(fit)
+    for name, check in {"deviance": counts.deviance, "pearson": counts.pearson}.items():
+        with suppress(NotApplicable):
+            tests[name] = Test(*check(residuals)[:2])
+    return tests
+
+
+def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -> Summary:
+    from understanding.diagnostics import findings
+
+    family = fit.family
+    setting = {
+        "family": f"{family.name} ({fit.link.name} link)",
+        "rows": fit.n,
+        "response": fit.target.description if fit.target.outcome == "event" else None,
+        **family.facts,
+        "weights": fit.model.weights,
+        "method": fit.estimator.label,
+        "errors": fit.robust and fit.errors,
+    }
+    if family.is_least_squares:
+        quality = {"residual std. error": fit.sigma, "R²": fit.r2, "adjusted R²": fit.adj_r2}
+    else:
+        quality = {"deviance": fit.deviance, "null deviance": fit.null_deviance, "deviance R²": fit.r2}
+        quality["dispersion"] = fit.dispersion if family.estimates_dispersion else np.nan
+    tests = {f"Goodness of fit, {name.capitalize()}:": test for name, test in goodness_of_fit(fit).items()}
+    if overall:
+        is_f = not fit.robust and np.isfinite(overall.df_residual)
+        tests = {f"All terms: {'F' if is_f else Tester(fit).name}": overall, **tests}
+    return Summary(
+        fit.model.label,
+        [
+            Facts({name: value for name, value in setting.items() if value is not None}),
+            *_coefficients(fit),
+            Facts({**{name: value for name, value in quality.items() if np.isfinite(value)}, **more}),
+            Facts(likelihood_facts(fit)),
+            *(test_sentence(name, test) for name, test in tests.items()),
+            *map(Note, [*fit.notes, *(findings(fit) if fit.design.in_memory else [_UNCHECKED])]),
+            *([Detail(lambda: [tests_of_terms(fit, None).summary()])] if fit.terms else []),
+        ],
+    )
+
+
+def details(fit: ParametricFit) -> list[Block]:
+    """The sections that only a report shows. Each is computed apart, so that one's refusal spares the rest."""
+
+    def section(title: str, table: Callable[[], Any], plot: Plot) -> Block:
+        return Detail(lambda: [Summary(title, [*table().summary().blocks, plot])])
+
+    curves = Plot(fit.plot_effects, "Each variable's effect on the average prediction, with its 95% band.")
+    effects = [section("Effects", fit.effects, curves)] if fit.terms else []
+    return (
+        [*effects, section("Checks", fit.checks, Plot(fit.plot, "Diagnostic panels."))]
+        if fit.design.in_memory
+        else []
+    )
+
+
+def _coefficients(fit: TestedFit) -> list[Block]:
+    """A spline's basis columns mean nothing one by one, so each gets a single joint test instead."""
+    encoding, table = fit.design.encoding, fit.coefficients
+    splines = [
+        term.name
+        for term in fit.design.formula.terms
+        if any(isinstance(v.node, Call) and v.node.function in _SPLINES for v in term.variables)
+    ]
+    shown = np.ones(encoding.width, bool)
+    for term in splines:
+        shown[encoding.slices.get(term, slice(0))] = False
+    table = table[shown[fit.maximum.columns]]
+    parts = {"": table}
+    if table.index.nlevels > 1:
+        parts = {f"{k} against {fit.target.classes[0]}": table.loc[k] for k in table.index.unique(0)}
+    blocks: list[Block] = [
+        coefficient_table(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
+    ]
+    if splines:
+        # Wald's test needs no refit, but separation leaves only the likelihood ratio.
+        kind: TestKind | None = None if fit.solution.separation or fit.family.is_least_squares else "wald"
+        tester = Tester(fit, kind)
+        joint, left_out = type_two(tester, splines)
+        labels = {"statistic": tester.name, "p_value": "p"}
+        frame = joint[["statistic", "df", "p_value"]].rename_axis(None)
+        blocks.append(
+            Table(
+                frame,
+                "Splines, each tested as a whole",
+                {"p_value": "p", "statistic": "statistic"},
+                labels=labels,
+            )
+        )
+        blocks += map(Note, left_out)
+    return blocks

@@ -1,0 +1,119 @@
+"""A regression's held-out predictions for all folds, from its fit to all rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.design import Design
+from understanding.distributions.likelihood import Likelihood
+from understanding.formula.transforms import Transform
+from understanding.linalg.blocks import Block, Blocks, LocalBlocks, gathered
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.root import Root
+from understanding.solvers.folds import FoldFits, Folds, fit_folds
+from understanding.solvers.solver import Solution, Solver
+from understanding.tolerances import LEAST_FOLD_SHARE
+
+
+def method_of(family: Likelihood) -> str:
+    return "deletion" if family.is_least_squares else "joint IRLS"
+
+
+@dataclass(frozen=True, eq=False)
+class FoldModels:
+    """Every fold's parameters, and what takes its predictions back to the response's own units."""
+
+    fits: FoldFits
+    first: Ints
+    transform: Transform | None
+    smears: Floats
+
+    @classmethod
+    def of(cls, fits: FoldFits, blocks: Blocks, folds: Folds, transform: Transform | None) -> FoldModels:
+        """The blocks are those of the training rows, in the coordinates of the fits."""
+        smears = np.empty((0, len(fits.betas)))
+        if transform is not None and transform.back == "mean":
+            sums, total = blocks.reduce(partial(_smear_sums, transform, fits, folds))
+            smears = sums / total
+        return cls(fits, folds.first, transform, smears)
+
+    def predict(self, block: Block) -> Floats:
+        """Repeats by rows (by classes): each row as the fold that holds it out predicts it."""
+        assert block.folds is not None
+        means = self.fits.own_means(self.first, block)
+        return (
+            means
+            if self.transform is None
+            else self.transform.restore(means, self.smears[:, self.first + block.folds])
+        )
+
+
+def held_out(design: Design, basis: Basis, full: Solution, folds: Ints) -> Floats | None:
+    """For rows in memory; NaN where a fold must be refitted. The basis's blocks carry the same `folds`."""
+    if full.separation:
+        return _beside_separation(design, basis, full, folds)
+    transform = design.target.transform
+    smears = transform is not None and transform.back == "mean"
+    if (
+        full.family.is_least_squares
+        and not smears
+        and folds.shape == (1, folds.max() + 1)
+        and folds.min() == 0
+    ):
+        means = gathered(basis.blocks, partial(_without_each_row, full.root, full.beta))[None]
+        return means if transform is None else transform.invert(means)
+    every = Folds.of(folds)
+    models = FoldModels.of(fit_folds(basis, full, every), basis.blocks, every, transform)
+    return np.concatenate(basis.blocks.reduce(lambda block: [models.predict(block)]), axis=1)
+
+
+def _beside_separation(design: Design, basis: Basis, full: Solution, folds: Ints) -> Floats | None:
+    """In the limit the separated rows, as of rare levels, tell the other coefficients nothing.
+
+    The rest are then an ordinary problem.
+    """
+    separation, family = full.separation, full.family
+    assert separation is not None
+    if family.outcome == "classes" or separation.space.aliased.all() or 2 * separation.rows > basis.n:
+        return None
+    is_separated, block = gathered(basis.blocks, partial(separation.moves, family)), design.batch.block(folds)
+    ordinary = LocalBlocks.of(replace(block, weights=block.unit_weights * ~is_separated))
+    rest = Solver.of(ordinary, design.target.family, basis.intercept)
+    # The kept columns' own coefficients, once the infinite directions are taken out, are the same fit.
+    start = (basis.to_design @ (full.beta - separation.space.along(full.beta)))[~rest.basis.aliased]
+    solution = rest.solve(start if rest.basis.is_plain else None)
+    if solution.separation or solution.boundary or not solution.converged:
+        return None
+    predicted, rows = held_out(design, rest.basis, solution, folds), np.flatnonzero(is_separated)
+    assert predicted is not None
+    # Any fixed mixture of the infinite directions tells apart the rows that they move differently.
+    moves = block.matrix.take(rows).times(basis.to_design @ separation.space.mixtures(1)[0])
+    order = np.argsort(moves)
+    rows, moves = rows[order], moves[order]
+    starts = np.flatnonzero(np.diff(moves, prepend=-np.inf) > 1e-9 * np.abs(moves).max())
+    # A held-out row goes to its boundary if a training row moves just as it does.
+    labels = folds[:, rows]
+    has_twin = np.minimum.reduceat(labels, starts, axis=1) < np.maximum.reduceat(labels, starts, axis=1)
+    has_twin = np.repeat(has_twin, np.diff(starts, append=len(rows)), axis=1)
+    predicted[:, rows] = np.where(has_twin & np.isfinite(predicted[:, rows]), design.y[rows], np.nan)
+    return predicted
+
+
+def _smear_sums(transform: Transform, fits: FoldFits, folds: Folds, block: Block) -> tuple[Floats, Floats]:
+    sums, totals = [], []
+    for inputs, training in folds.training(fits.family, fits.betas, block):
+        weights = training * block.unit_weights
+        residuals = np.where(training, block.y - fits.family.mean(inputs), 0)
+        sums.append(np.vecdot(transform.smear_terms(residuals), weights))
+        totals.append(weights.sum(axis=1))
+    return np.concatenate(sums, axis=1), np.concatenate(totals)
+
+
+def _without_each_row(root: Root, beta: Floats, block: Block) -> Floats:
+    """The leave-one-out identity: the residual grows by 1 / (1 - leverage)."""
+    remaining = 1 - block.weigh(block.matrix.variances(root))
+    return block.y - (block.y - block.eta(beta)) / np.where(remaining > LEAST_FOLD_SHARE, remaining, np.nan)
