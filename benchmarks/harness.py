@@ -96,6 +96,12 @@ def in_r(data: pd.DataFrame, library: str, call: str, answer: str) -> Timed:
     return Timed(words, float(seconds))
 
 
+def splits_of(risk: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Our folds, as scikit-learn takes them."""
+    splits = risk.table.splits
+    return [(splits.train(fold), splits.test(fold)) for fold in splits.every]
+
+
 def wide_frame(n: int, seed: int = 0) -> pd.DataFrame:
     """12 numbers, text columns of 20 and 5 levels, a numeric response `y` and a binary one `b`."""
     rng = np.random.default_rng(seed)

@@ -35,7 +35,7 @@ def _agree(ours, peers):
     assert_allclose(ours.std(axis=(0, 1)), spread, rtol=0.12)
 
 
-def race(response, family):
+def race(response, family, *, idata=False):
     import bambi
 
     logging.getLogger("pymc").setLevel(logging.ERROR)
@@ -54,6 +54,7 @@ def race(response, family):
     def ours():
         fit = model.fit(frame)
         assert fit.coefficients.notna().all(axis=None)
+        assert not idata or "posterior" in fit.idata.children
         return fit.posterior.draws.coefficients[:, 1:].reshape(4, 1000, -1)
 
     def peer():
@@ -73,6 +74,13 @@ def race(response, family):
 WORKLOADS = [
     Workload(
         "Bayesian ridge, gaussian, 2,000 rows", "Bambi with nutpie", 50, 500, partial(race, "y", "gaussian")
+    ),
+    Workload(
+        "Bayesian ridge, gaussian, with its idata",
+        "Bambi with nutpie",
+        50,
+        500,
+        partial(race, "y", "gaussian", idata=True),
     ),
     Workload(
         "Bayesian ridge, logistic, 2,000 rows", "Bambi with nutpie", 2, 10, partial(race, "b", "bernoulli")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import prediction as pred
 import twocultures as tc
 import understanding as und
-from benchmarks.harness import Race, Workload, wide_frame
+from benchmarks.harness import Race, Workload, splits_of, wide_frame
 
 NUMBERS = " + ".join(f"x{k}" for k in range(12))
 WIDE = f"{NUMBERS} + g + h"
@@ -20,11 +20,6 @@ def _categorical(frame):
     return frame.astype({"g": "category", "h": "category"})
 
 
-def _splits(risk):
-    splits = risk.table.splits
-    return [(splits.train(fold), splits.test(fold)) for fold in splits.every]
-
-
 def five_formulas(response, n, repeats):
     from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.model_selection import cross_val_score
@@ -32,7 +27,7 @@ def five_formulas(response, n, repeats):
     frame, plan = wide_frame(n), pred.KFold(10, repeats)
     formulas = [f"{response} ~ {terms}" for terms in FIVE]
     designs = [np.asarray(patsy.dmatrix(terms, _categorical(frame)))[:, 1:].copy() for terms in FIVE]
-    splits, y = _splits(pred.cross_validate(formulas[0], frame, plan)), frame[response].to_numpy()
+    splits, y = splits_of(pred.cross_validate(formulas[0], frame, plan)), frame[response].to_numpy()
     if response == "y":
         estimator, scoring, metric = Ridge(alpha=0, solver="cholesky"), "neg_mean_squared_error", "mse"
     else:
@@ -97,7 +92,7 @@ def spline_formula(n):
     columns = make_column_transformer((splines, [0]), remainder="passthrough")
     pipeline = make_pipeline(columns, Ridge(alpha=0, solver="cholesky"))
     x, y = frame[["x0", "x1", "x2"]].to_numpy(), frame["y"].to_numpy()
-    splits = _splits(pred.cross_validate(formula, frame, plan))
+    splits = splits_of(pred.cross_validate(formula, frame, plan))
     return Race(
         lambda: pred.cross_validate(formula, frame, plan, metric="mse").interval.estimate,
         lambda: -cross_val_score(pipeline, x, y, cv=splits, scoring="neg_mean_squared_error").mean(),
