@@ -182,3 +182,11 @@ def test_the_first_row_of_a_file_is_row_one(command, tmp_path):
 
 def test_an_argument_that_the_locale_cannot_decode_is_bad_input(command, rows):
     assert command("fit", rows, "y ~ \udcc3\udca9").status == 2
+
+
+def test_a_number_in_the_names_of_folders_is_a_number(command):
+    rows = pd.DataFrame({"year": [2020, 2021, 2022] * 4, "site": list("ab") * 6, "noise": [1, -1, -1, 1] * 3})
+    rows.assign(y=3 * rows["year"] + rows["noise"]).to_parquet("rows", partition_cols=["year", "site"])
+    table = json.loads(command("fit", "rows", "y ~ year + site", "--json").out)["table"]
+    assert [row["term"] for row in table] == ["Intercept", "year", "site[T.b]"]
+    assert table[1]["estimate"] == pytest.approx(3)

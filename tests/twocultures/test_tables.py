@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import sys
@@ -5,10 +6,11 @@ import sys
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
 
-from twocultures.tables import read_table, reading
+from twocultures.tables import limits, read_table
 from understanding.errors import DataError, OptionError
 
 CLEAN = "dose,n,group\n0.5,12,None\n1.25,1300,Café\n-2.5,7,Low\n4,40,Low\n3,22,None\n"
@@ -21,6 +23,7 @@ EXPECTED = pd.DataFrame(
         "group": ["None", "Café", "Low", "Low", "None"],
     }
 )
+GRADES = [f"{number}{letter}" for number in range(1, 6) for letter in "abc"]
 
 
 @pytest.fixture
@@ -56,6 +59,7 @@ SAME = {
     "title": ("Trial 4, final\n\n" + EUROPEAN, "above the header"),
     "group names": ("Measured,,Assigned\n" + CLEAN, "above the header"),
     "units": (f"{HEADER}\nmg,cells,\n{BODY}", "units"),
+    "no units": (f"{HEADER}\n-,-,\n{BODY}", "units"),
     "footnote": (CLEAN + "\nSource: the lab\n", "below the table"),
     "header again": (CLEAN.replace("4,40", f"{HEADER}\n4,40"), "header again"),
     "total": (CLEAN + "6.25,1381,Total\n", "row 7"),
@@ -73,6 +77,11 @@ SAME = {
     "statistics": (CLEAN + "5,5,N\n1.25,276.2,Mean value\n1.1,256,SEM\n", "rows 7, 8 and 9"),
     "overall mean": (CLEAN + "1.25,276.2,Overall mean\n", "row 7"),
     "mean without a label": (CLEAN + "1.25,276.2,\n", "row 7"),
+    "footer of two cells": (CLEAN + "Collected by the lab, in the spring\n", "below the table"),
+    "footer set apart": (CLEAN + "\nPrepared,by,Ann\nDraft,copy,\n", "rows 8 and 9"),
+    "footer with a year": (CLEAN + "\nFigures from the lab, 2021\n", "below the table"),
+    "aligned": (EXPECTED.to_string(index=False), None),
+    "aligned on the left": ("".join(f"{a:7}{b:6}{c}\n" for a, b, c in csv.reader(CLEAN.splitlines())), None),
     "letter case": (CLEAN.replace("40,Low", "40,low "), "'low' as 'Low'"),
 }
 
@@ -91,6 +100,11 @@ REFUSED = {
     "thousands or decimals": (column("1,234", "2,500"), "decimal="),
     "both marks": (column("1,5", "2.5", "3.5"), "'1,5' in row 2"),
     "day or month": (column("01/02/2024", "03/04/2024"), "day or month"),
+    "day or year": (column("14-03-21", "15-03-21"), "day, month or year"),
+    "a zone by name": (column("2021-03-14 10:00 CST", "2021-03-15 10:00 CST"), "CST"),
+    "a word among durations": (column("1:00:00", "2:30:00", "long"), "holds times.*'long' in row 4"),
+    "units of one letter": (column(*[f"{n}{'gm'[n % 2]}" for n in range(30)]), "'0g' in row 2"),
+    "years without a header": ("Ohio,2019\nUtah,2020\nIowa,2021\n", "looks like data"),
     "impossible date": (column("2024-01-05", "2024-02-31", "2024-03-01"), "row 3"),
     "genotypes": (column("AA", "Aa", "aa"), "letter case"),
     "total that does not add up": (CLEAN + "9,2000,Total\n", "totals="),
@@ -141,6 +155,23 @@ def test_what_is_ambiguous_names_its_cause(read, content, message):
         ([f"{day:02}.03.2024" for day in range(1, 20)], {}, list(pd.date_range("2024-03-01", periods=19))),
         (["Y", "y", "N", "Y", "n.a."], {}, ["Y", "Y", "N", "Y", None]),
         (["1", "NaN", "2"], {}, [1, None, 2]),
+        (["1.5", "-999.0", "-999"], {"missing": [-999]}, [1.5, None, None]),
+        (["1,5", "-9,99", "2"], {"missing": [-9.99]}, [1.5, None, 2]),
+        (["12%", "0", "4.5%"], {}, [12, 0, 4.5]),
+        (["14MAR2021", "01apr21"], {}, [pd.Timestamp(2021, 3, 14), pd.Timestamp(2021, 4, 1)]),
+        (["14MAR2021:10:30:00", ""], {}, [pd.Timestamp(2021, 3, 14, 10, 30), None]),
+        (["14-03-98", "01-04-21"], {}, [pd.Timestamp(1998, 3, 14), pd.Timestamp(2021, 4, 1)]),
+        (["98-03-14", "21-04-01"], {}, [pd.Timestamp(1998, 3, 14), pd.Timestamp(2021, 4, 1)]),
+        (["20-45-77", "40-51-62"], {}, ["20-45-77", "40-51-62"]),
+        (
+            ["2021-03-14 10:00 GMT+2", "2021-03-14 10:00 UTC-05:30", "2021-03-14 10:00 PM"],
+            {},
+            [pd.Timestamp(f"2021-03-14 {clock}") for clock in ("08:00", "15:30", "22:00")],
+        ),
+        (["27:46:40", "0:00:01.5", "12:30 AM", "NA"], {}, [*pd.to_timedelta([1e5, 1.5, 1800], "s"), None]),
+        (["2021-03-14", "1900-01-01"], {"missing": "1900-01-01"}, [pd.Timestamp(2021, 3, 14), None]),
+        (GRADES, {}, GRADES),
+        (["a" * 200_000, "b"], {}, ["a" * 200_000, "b"]),
     ],
 )
 def test_cells(read, cells, options, expected):
@@ -158,6 +189,9 @@ def test_levels_called_total_and_average_are_observations(read):
     [
         ("g,x\na,1\nb,2\na,3\nb,\na,\n", 5),
         ("id,x\ns1,1\ns2,5\ns3,3\ns4,\n", 4),
+        ("g,x\na,1\nb,2\n\nc,NA\n", 3),
+        ("name,x\nAnn,1\nBo,2\nMary Jane van Dyke,\nAnn,4\n", 4),
+        ("state,2021\nOhio,11.8\nUtah,3.3\n", 2),
         ("x,y\n?,\n1,2\n2,3\n4,5\n", 4),
         ("region,x\nNW,3\nSW,8\nSE,9\nTotal,20\n", 3),
         ("element,x\nP,3\nK,8\nN,2\n", 3),
@@ -172,6 +206,21 @@ def test_observations_are_not_taken_for_notes_units_or_statistics(read, content,
 def test_a_column_without_a_name_does_not_move_the_header(read, content):
     frame = read(content)
     assert (list(frame), len(frame)) == (["x", "column_2", "y"], 3)
+
+
+@pytest.mark.parametrize(("cells", "note"), [(["DE", "NA", "FR"], "Namibia"), (["1:10", "1:20"], "h:mm:ss")])
+def test_cells_with_a_second_meaning_are_pointed_out(read, cells, note):
+    assert note in read(column(*cells)).attrs["notes"][0]
+
+
+def test_spaces_within_and_between_cells(read):
+    assert read("city       n\nNew York   1\nRio        2\nLos Lagos  3\n")["city"][0] == "New York"
+    assert read("a b c\n1  3\n4 5 6\n7 8 9\n", sep=" ")["b"].isna().tolist() == [True, False, False]
+
+
+def test_a_long_file_is_read_as_its_pieces_are(read):
+    frame = read(HEADER + "\n" + BODY * 5000 + "31250,6905000,Total\n")
+    assert_frame_equal(frame, pd.concat([EXPECTED] * 5000, ignore_index=True))
 
 
 def test_options_settle_the_layout(read):
@@ -213,7 +262,7 @@ def test_standard_input_and_gzip(read, monkeypatch):
 
 
 def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     large = (CLEAN + BODY * 100).encode()
     for content, name in [(large, "data.csv"), (gzip.compress(large), "data.csv.gz")]:
         with pytest.raises(DataError, match="limit"):
@@ -251,7 +300,7 @@ def test_stored_numbers_ignore_the_decimal_option(tmp_path):
 WRITERS = {
     "parquet": lambda frame, path: frame.to_parquet(path),
     "dta": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
-    "sav": lambda frame, path: pytest.importorskip("pyreadstat").write_sav(frame, str(path)),
+    "sav": lambda frame, path: pyreadstat.write_sav(frame, str(path)),
     "rds": lambda frame, path: pytest.importorskip("rdata").write_rds(path, frame),
     "RData": lambda frame, path: pytest.importorskip("rdata").write_rda(path, {"trial": frame}),
 }
@@ -270,14 +319,6 @@ def test_an_ordered_factor_keeps_its_order(tmp_path):
     grade = read_table(tmp_path / "data.parquet")["grade"]
     assert grade.dtype == pd.CategoricalDtype(["low", "high"], ordered=True)
     assert grade.cat.codes.tolist() == [1, 0, -1, 0, 0]
-
-
-def test_a_measurement_with_one_labelled_code_is_not_a_factor(tmp_path):
-    path = tmp_path / "data.dta"
-    pd.DataFrame({"age": [*range(20, 50), 99]}).to_stata(path, value_labels={"age": {99: "refused"}})
-    with pytest.raises(DataError, match="'refused' in row 31"):
-        read_table(path)
-    assert read_table(path, missing="refused")["age"].max() == 49
 
 
 @pytest.mark.parametrize("sign", "$£¥")

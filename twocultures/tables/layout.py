@@ -1,7 +1,7 @@
 """Which rows of a grid are the header, and which are observations."""
 
 import re
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from understanding.errors import DataError, OptionError, counted, listing
 
 from .grid import SAMPLE_ROWS, Grid
-from .numbers import MISSING, among, read_numbers
+from .numbers import MISSING, among, holds_number, matches, read_numbers
 
+MOST_FOOTER_ROWS = 10
 UNIT_CELL = re.compile(r"[(\[].*[)\]]|-?")
 
 
@@ -33,7 +34,7 @@ def split_header(grid: Grid, header: int | None, notes: list[str]) -> tuple[list
         grid, filled = grid.take(used), filled[used]
     if len(grid.rows) < 2:
         raise DataError("It has no rows of data.")
-    number = np.array([read_numbers(cells[:SAMPLE_ROWS]).found for cells in grid.columns]).T
+    number = holds_number(grid.sample).reshape(len(grid.columns), -1).T
     numeric = 2 * number[1:].sum(axis=0) >= filled[1:SAMPLE_ROWS].sum(axis=0).clip(1)
     if header is None:
         top = _header_position(filled[:SAMPLE_ROWS], number, numeric)
@@ -62,11 +63,11 @@ def split_header(grid: Grid, header: int | None, notes: list[str]) -> tuple[list
     leave_out(np.arange(top), "above the header")
     if top + 2 < len(keep) and _holds_units(grid, top + 1, numeric):
         leave_out(np.array([top + 1]), "units, not data")
-    leave_out(_footnotes(grid, filled, top), "text below the table")
+    leave_out(_footnotes(grid, filled, top, numeric), "text below the table")
     repeated = keep.copy()
     for cells, name in zip(grid.columns, grid.row(top), strict=True):
-        if repeated.any():
-            repeated &= np.asarray(pc.equal(cells, name))
+        if not (repeated := repeated & np.asarray(pc.equal(cells, name))).any():
+            break
     leave_out(np.flatnonzero(repeated), "the header again")
     body = grid.take(keep)
     if not len(body.rows):
@@ -105,7 +106,7 @@ def _past_preamble(grid: Grid, top: int, filled: np.ndarray, number: np.ndarray,
 
 def _recurs(grid: Grid, row: int) -> np.ndarray:
     """For each cell of a row, whether it stands again in the rows that follow."""
-    below = (cells[row + 1 : row + SAMPLE_ROWS].to_pylist() for cells in grid.columns)
+    below = (cells.slice(row + 1, SAMPLE_ROWS).to_pylist() for cells in grid.columns)
     return np.array([bool(cell) and cell in later for cell, later in zip(grid.row(row), below, strict=True)])
 
 
@@ -132,7 +133,16 @@ def _require_names(grid: Grid, top: int, numbers: np.ndarray, filled: np.ndarray
         a < b for a, b in pairwise(names)
     )
     words = ~read_numbers(pa.array(cells)).missing & filled & ~numbers
-    if names and not words.any() and not (years and len(names) > 1):
+    if years and len(names) == 1 and len(cells) > 1:
+        # One year is a name, if the values below it are not years and the words beside it are not levels.
+        below = read_numbers(grid.columns[int(numbers.argmax())].slice(top + 1, SAMPLE_ROWS)).point
+        beside = [cell for cell, is_number in zip(cells, numbers, strict=True) if cell and not is_number]
+        years = (
+            bool(np.mean((below > 1000) & (below < 3000)) < 0.2)
+            and bool(beside)
+            and not _recurs(grid, top).any()
+        )
+    if names and not words.any() and not (years and len(cells) > 1):
         raise DataError(
             f"Row {grid.rows[top]} ({shown(cells)}) looks like data, not column names. Add a row of names "
             f"above it or, if these are the names, set header={grid.rows[top]}."
@@ -181,24 +191,46 @@ def _holds_units(grid: Grid, row: int, numeric: np.ndarray) -> bool:
         len(over_numbers) > 0
         and not any(re.match(r"\W*\d|(?i:\W*inf|na$|nan$)", cell) for cell in over_numbers)
         and all(map(UNIT_CELL.fullmatch, over_text))
-        and not read_numbers(pa.array(over_numbers)).missing.all()
+        and (set(over_numbers) == {"-"} or not read_numbers(pa.array(over_numbers)).missing.all())
         and not (_recurs(grid, row) & numeric).any()
     )
 
 
-def _footnotes(grid: Grid, filled: np.ndarray, top: int) -> np.ndarray:
+def _footnotes(grid: Grid, filled: np.ndarray, top: int, numeric: np.ndarray) -> np.ndarray:
     """The last rows, as long as they hold only words in the first cell, or are lines of prose."""
     first = int(np.argmax(filled[top:].any(axis=0)))
     end = len(grid.rows)
+    gaps = np.flatnonzero(np.diff(grid.rows[top + 2 :]) > 1) + top + 3
+    # Blank rows set a footer apart only if they do not also divide the table itself.
+    apart = gaps[0] if len(gaps) and end - gaps[0] <= MOST_FOOTER_ROWS else end
     while end > top + 2 and filled[top].sum() > 1:
         cells = grid.row(end - 1)
         alone = filled[end - 1].sum() == 1 and not read_numbers(pa.array([cells[first]])).found[0]
         if alone and _is_label(cells[first], grid.columns[first][top + 1 :], filled[top + 1 :]):
             break
-        if not (cells[first] and (alone or re.match(r"(?i)(source|notes?):", cells[first]))):
+        marked = cells[first] and (alone or re.match(r"(?i)(source|notes?):", cells[first]))
+        if not (marked or _is_prose(grid, end - 1, numeric, is_apart=end > apart)):
             break
         end -= 1
     return np.arange(end, len(grid.rows))
+
+
+def _is_prose(grid: Grid, row: int, numeric: np.ndarray, is_apart: bool) -> bool:
+    """Whether a last row of several cells is a remark. Without a blank row above it, it must read as one."""
+    written = grid.uneven.get(grid.rows[row])
+    cells = grid.row(row)
+    wordy = len(re.findall(r"[^\W\d]{2,}", " ".join(cells[:3]))) > 3
+    if not numeric.any() or not (is_apart or wordy):
+        return False
+    over_numbers = pa.array([cell for cell in compress(cells, numeric) if cell], pa.string())
+    measured = matches(over_numbers, r"[^\pL]*\d.{0,8}") | read_numbers(over_numbers).missing
+    if measured.any() and not (is_apart and wordy and written):
+        return False
+    levels = (
+        cell and among(column[:row], [cell]).any() for cell, column in zip(cells, grid.columns, strict=True)
+    )
+    has_phrase = bool(matches(over_numbers, r".*\pL.* .*").any())
+    return not any(levels) and (is_apart or has_phrase or (bool(written) and len(over_numbers) > 0))
 
 
 def _is_label(cell: str, column: pa.Array, filled: np.ndarray) -> bool:

@@ -1,22 +1,18 @@
 """`read_table`: from a path to a DataFrame, with a note for everything changed on the way."""
 
-import gzip
 import os
 import re
-import sys
 import unicodedata
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from twocultures.paths import expanded
 from understanding.errors import (
@@ -29,13 +25,19 @@ from understanding.errors import (
 )
 
 from .columns import Column
-from .grid import Grid, require_width, sheet_grid, text_grid
+from .delimited import text_grid
+from .grid import Grid, by_column
 from .layout import split_header
-from .numbers import among, holds, read_numbers
+from .limits import read_bytes, require_file, require_unpacked
+from .numbers import Numbers, codes_of, holds, is_filled, number_text, read_numbers
+from .stored import Stored, Unreadable
 from .totals import observations
 from .typed import READERS
+from .workbooks import sheet_grid
 
-MAX_BYTES = 2 * 10**9
+# A column's name, and what reads it, given a list for its notes.
+type Maker = tuple[str, Callable[[list[str]], Any]]
+
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
@@ -54,20 +56,41 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, Stata, SPSS or R file; ``"-"`` is text on standard input.
 
-    ``attrs["notes"]`` of the result lists, as sentences, what was changed or left out. What is ambiguous
-    raises a `DataError` that names the row, the cell and the option that settles it. Formulas may spell
-    the result's column names in any letter case.
+    Formulas may spell the result's column names in any letter case.
 
-    sheet: a worksheet's name or number (from 1), or the name of a data frame in an R file.
-    header: the number (from 1) of the row of column names.
-    sep, encoding: the separator and encoding of a text file.
-    decimal: ``"."`` or ``","``, for columns such as ``1,234`` that can be read both ways.
-    missing: further spellings of a missing value, such as ``-999``.
-    text: columns to keep as typed, in which only empty cells and `missing` are missing.
-    totals: ``"auto"`` leaves out rows that summarise others, ``"drop"`` also any labelled as totals, and
+    Parameters
+    ----------
+    path : str or path
+        The file. Its extension decides the format.
+    sheet : str or int, optional
+        A worksheet's name or number (from 1), or the name of a data frame in an R file.
+    header : int, optional
+        The number (from 1) of the row of column names.
+    sep, encoding : str, optional
+        The separator and encoding of a text file.
+    decimal : {".", ","}, optional
+        The decimal mark of columns such as ``1,234`` that can be read both ways.
+    missing : list, optional
+        Further spellings, codes or value labels that mean a missing value, such as ``-999``.
+    text : list of str, optional
+        Columns to keep as typed, in which only empty cells and `missing` are missing.
+    totals : {"auto", "drop", "keep"}
+        ``"auto"`` leaves out rows that summarise others, ``"drop"`` also any labelled as totals, and
         ``"keep"`` none.
-    used: the formulas and column names that will be used. A faulty column that none of them mentions is
+    used : list of str, optional
+        The formulas and column names that will be used. A faulty column that none of them mentions is
         left out with a note, instead of raising.
+
+    Returns
+    -------
+    DataFrame
+        ``attrs["notes"]`` lists, as sentences, what was changed or left out. ``attrs["labels"]`` maps
+        columns to their variable labels, where the file has any.
+
+    Raises
+    ------
+    DataError
+        If the file is ambiguous. The message names the row, the cell and the option that settles it.
     """
     require_choice("decimal", decimal, [None, ".", ","])
     require_choice("totals", totals, ["auto", "drop", "keep"])
@@ -79,20 +102,28 @@ def read_table(
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"read_table takes a file's path, not a {type(path).__name__}.")
     source, notes = expanded(path), list[str]()
-    reader = _Reader(_words(missing), _words(text), None if used is None else _words(used), notes)
-    suffix = source.suffix.lower()
+    spellings = _words(missing)
+    spellings += tuple(map(number_text, codes_of(spellings).tolist()))
+    reader = _Reader(spellings, _words(text), None if used is None else _words(used), notes)
+    suffix, labels = source.suffix.lower(), {}
     with _naming(source):
         if suffix in READERS:
-            _require_size(source)
-            frame = reader.from_typed(READERS[suffix](source, sheet))
+            require_file(source)
+            stored = READERS[suffix](source, sheet)
+            frame = reader.from_stored(stored)
+            labels = {
+                v.name.strip(): v.label for v in stored.variables if v.label and v.name.strip() in frame
+            }
         elif suffix in WORKBOOKS:
-            _require_size(source)
+            require_file(source)
+            require_unpacked(source)
             frame = reader.from_grid(sheet_grid(source, sheet, notes), header, decimal, totals)
         elif sheet is not None:
             raise OptionError("sheet applies to workbooks and R files, and this file is read as text.")
         else:
-            frame = reader.from_grid(text_grid(_bytes(source), sep, encoding, notes), header, decimal, totals)
-    frame.attrs = {"notes": notes, "ignore_case": True}
+            grid = text_grid(read_bytes(source), sep, encoding, notes)
+            frame = reader.from_grid(grid, header, decimal, totals)
+    frame.attrs = {"notes": notes, "labels": labels, "ignore_case": True}
     return frame
 
 
@@ -114,37 +145,6 @@ def _naming(source: Path) -> Iterator[None]:
         raise DataError(f"Cannot read {name} as a {source.suffix or 'text'} file: {error}") from error
 
 
-def _require_size(source: Path) -> None:
-    if source.is_dir():
-        raise DataError("It is a folder; name a file in it.")
-    size = source.stat().st_size
-    if source.is_file() and size == 0:
-        raise DataError("It is empty.")
-    if source.suffix.lower() in WORKBOOKS and zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    _require_within_limit(size)
-
-
-def _require_within_limit(size: int) -> None:
-    if size > MAX_BYTES:
-        raise DataError(
-            f"It holds more than the limit of {MAX_BYTES / 1e9:g} GB. Keep fewer rows or columns, or load it "
-            "with pandas and pass the DataFrame."
-        )
-
-
-def _bytes(source: Path) -> bytes:
-    if str(source) == "-":
-        raw = sys.stdin.buffer.read(MAX_BYTES + 1)
-    else:
-        _require_size(source)
-        with gzip.open(source) if source.suffix.lower() == ".gz" else source.open("rb") as stream:
-            raw = stream.read(MAX_BYTES + 1)
-    _require_within_limit(len(raw))
-    return raw
-
-
 def _settling_mark(marks: set[str | None], cells: pa.Array, unit: str, sep: str | None) -> str | None:
     """The decimal mark for a column that fits both, from the `marks` that the other columns show."""
     if len(marks) == 1 and (marks == {"."} or sep in (";", "\t")):
@@ -163,16 +163,23 @@ class _Reader:
 
     def from_grid(self, grid: Grid, header: int | None, decimal: str | None, totals: str) -> pd.DataFrame:
         names, body = split_header(grid, header, self.notes)
-        numbers = [read_numbers(cells, self.missing) for cells in body.columns]
+        numbers = by_column(partial(read_numbers, missing=self.missing), body.columns, len(body.rows))
         keep = observations(body, numbers, totals, self.notes)
         if not keep.any():
             raise DataError("It has no rows of data.")
         body, numbers = body.take(keep), numbers if keep.all() else [column.take(keep) for column in numbers]
         marks = {column.mark for column in numbers if column.mostly} - {None}
-        present = [
-            place for place, name in enumerate(names) if name or not among(body.columns[place], [""]).all()
-        ]
-        index, makers = None, []
+        present = [place for place, name in enumerate(names) if name or is_filled(body.columns[place]).any()]
+
+        def read(name: str, cells: pa.Array, values: Numbers, notes: list[str]) -> Any:
+            column = Column(name, cells, body.rows, self.missing, notes, values.coded)
+            if self._is_text(name):
+                return column.as_text()
+            return column.interpret(
+                values, decimal or values.mark or _settling_mark(marks, cells, values.unit, grid.sep)
+            )
+
+        index, makers = None, list[Maker]()
         for place in present:
             cells, values = body.columns[place], numbers[place]
             if not names[place] and place == present[0] and len(cells.unique()) == len(cells):
@@ -184,63 +191,42 @@ class _Reader:
                 self.notes.append(f"Column {place + 1} has no name, and is called {name!r}.")
             if grid.sep and not values.mostly and not self._is_text(name):
                 _refuse_unsplit(name, cells, alone=len(names) == 1)
-            column = Column(name, cells, body.rows, self.missing, self.notes)
-            mark = decimal or _settling_mark(marks, cells, values.unit, grid.sep)
-            read = partial(column.interpret, values, mark)
-            makers.append((name, column.as_text if self._is_text(name) else read))
-        frame = self._assemble(makers)
+            makers.append((name, partial(read, name, cells, values)))
+        frame = self._assemble(makers, len(body.rows))
         return frame if index is None else frame.set_axis(index)
 
-    def from_typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        require_width(frame.shape[1])
-        if frame.empty:
+    def from_stored(self, stored: Stored) -> pd.DataFrame:
+        if not stored.rows or not stored.variables:
             raise DataError("It has no rows of data.")
-        if any(frame.index.names):
-            frame = frame.reset_index()
-        named = [(str(name).strip(), values.reset_index(drop=True)) for name, values in frame.items()]
-        tidy = self._assemble([(name, partial(self._tidy, name, values)) for name, values in named])
-        return tidy if frame.index.dtype.kind in "iu" else tidy.set_axis(frame.index)
+        makers: list[Maker] = [
+            (name := variable.name.strip(), partial(variable.read, self.missing, self._is_text(name)))
+            for variable in stored.variables
+        ]
+        frame = self._assemble(makers, stored.rows)
+        return (
+            frame if stored.index is None or stored.index.dtype.kind in "iu" else frame.set_axis(stored.index)
+        )
 
-    def _tidy(self, name: str, values: pd.Series) -> pd.Series:
-        """Keep a stored type, but check its text as a CSV file's is checked."""
-        categorical = values.dtype == "category"
-        kind = pd.api.types.infer_dtype(values.cat.categories if categorical else values)
-        if kind in ("integer", "floating") and not self._is_text(name):
-            return values.mask(values.isin(pd.to_numeric(list(self.missing), errors="coerce")))
-        # Value labels on a few codes of a measurement leave numbers and words mixed.
-        partly_labelled = categorical and kind.startswith("mixed")
-        if kind != "string" and not partly_labelled and not self._is_text(name):
-            return values
-        cells = pc.utf8_trim_whitespace(pa.array(values.astype("str").fillna("").tolist(), pa.large_string()))
-        column = Column(name, cells, np.arange(1, len(cells) + 1), self.missing, self.notes)
-        if self._is_text(name):
-            return column.as_text()
-        if categorical and not partly_labelled:
-            levels = column.levels()
-            order = levels.groupby(values, observed=True).first().dropna().unique()
-            return levels.astype(pd.CategoricalDtype(order, values.cat.ordered))
-        numbers = read_numbers(cells, self.missing)
-        if not partly_labelled and (numbers.found | numbers.missing).all():
-            self.notes.append(f"{name!r} holds numbers stored as text, and was kept as text.")
-            return column.levels()
-        return column.interpret(numbers, ".")
-
-    def _assemble(self, makers: list[tuple[str, Callable[[], pd.Series]]]) -> pd.DataFrame:
+    def _assemble(self, makers: list[Maker], rows: int) -> pd.DataFrame:
         counts = Counter(name for name, _ in makers)
         for name in self.text:
             if name.casefold() not in map(str.casefold, counts):
                 raise OptionError(f"text names {name!r}, which is not a column. {nearest(name, counts)}")
-        columns = {}
-        for name, make in dict(makers).items():
+
+        def attempt(maker: Maker) -> tuple[str, Any, list[str]]:
+            (name, make), notes = maker, list[str]()
             try:
                 if counts[name] > 1:
                     raise DataError(f"{counts[name]} columns are named {name!r}. Give each its own name.")
-                columns[name] = make()
+                return name, make(notes), notes
             except DataError as fault:
-                if self._is_used(name):
+                if self._is_used(name) if self.used is not None else not isinstance(fault, Unreadable):
                     raise
-                self.notes.append(f"Left out {name!r}, which no formula names. {fault}")
-        return pd.DataFrame(columns, copy=False)
+                return name, None, [f"Left out {name!r}, which no formula names. {fault}"]
+
+        made = by_column(attempt, list(dict(makers).items()), rows)
+        self.notes.extend(note for _, _, notes in made for note in notes)
+        return pd.DataFrame({name: values for name, values, _ in made if values is not None}, copy=False)
 
     def _is_text(self, name: str) -> bool:
         return name.casefold() in map(str.casefold, self.text)
@@ -248,7 +234,7 @@ class _Reader:
     def _is_used(self, name: str) -> bool:
         """Whether a formula has the name as a whole word, or has the dot that stands for every column."""
         mention = re.compile(rf"(?<![\w.])({re.escape(name)}|\.)(?![\w.])", re.IGNORECASE)
-        return self.used is None or any(map(mention.search, self.used))
+        return any(map(mention.search, self.used or ()))
 
 
 def _refuse_unsplit(name: str, cells: pa.Array, alone: bool) -> None:

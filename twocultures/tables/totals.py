@@ -39,16 +39,15 @@ def observations(body: Grid, numbers: list[Numbers], totals: str, notes: list[st
         return ~drop
     measures = [column.comma if column.mark == "," else column.point for column in numbers if column.mostly]
     labels = [
-        cells
+        cells.dictionary_encode() if column.coded is None else column.coded
         for cells, column in zip(body.columns, numbers, strict=True)
         if not (column.found | column.missing).all()
     ]
     for cells in labels:
-        coded = cells.dictionary_encode()
-        codes = np.asarray(coded.indices)
-        if not (summary := matches(coded.dictionary, SUMMARY)).any():
+        codes = np.asarray(cells.indices)
+        if not (summary := matches(cells.dictionary, SUMMARY)).any():
             continue
-        total = matches(coded.dictionary, TOTAL)[codes]
+        total = matches(cells.dictionary, TOTAL)[codes]
         # Only a label that occurs once, at the foot of the table, is taken for a statistic.
         foot = np.logical_and.accumulate((summary & (np.bincount(codes) == 1))[codes][::-1])[::-1]
         rest = ~(foot | total | drop)
@@ -65,9 +64,9 @@ def observations(body: Grid, numbers: list[Numbers], totals: str, notes: list[st
             drop |= foot
         if _add_up(total & ~drop, rest, measures):
             drop |= total
-        doubtful = matches(coded.dictionary, PLAIN_TOTAL)[codes] & ~drop
+        doubtful = matches(cells.dictionary, PLAIN_TOTAL)[codes] & ~drop
         # A mean, unlike a rating called "Average", leaves the other labels of its row empty.
-        for row in np.flatnonzero(matches(coded.dictionary, PLAIN_MEAN)[codes] & foot & ~drop).tolist():
+        for row in np.flatnonzero(matches(cells.dictionary, PLAIN_MEAN)[codes] & foot & ~drop).tolist():
             doubtful[row] = sum(bool(other[row].as_py()) for other in labels) == 1
         if totals == "drop":
             drop |= doubtful
