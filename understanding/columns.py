@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +14,10 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from understanding.arrays import Bools, Floats, Ints
-from understanding.errors import DataError
+from understanding.errors import DataError, listing
 
+_FIGURES = re.compile(r"[-+]?(\d{1,300}\.?\d*|\.\d+)")
+_TRUTHS = {"true": 1, "false": 0}
 _DAY = pd.Timedelta(days=1)
 _DATES = {"datetime64", "datetime", "date", "period"}
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty", "integer-na"}
@@ -44,10 +48,15 @@ class Factor:
         return self if used.all() else self.recoded(tuple(self.levels[k] for k in np.flatnonzero(used)))
 
     def recoded(self, levels: tuple[Hashable, ...]) -> Factor:
-        """The same values on other levels. A value that is not among them gets the code ``len(levels)``."""
+        """The same values on other levels. A value that is not among them gets the code ``len(levels)``.
+
+        A number is the same level as its text, and as itself in single precision: each file has its own types.
+        """
         if levels == self.levels:
             return self
         position = {level: k for k, level in enumerate(levels)}
+        if absent := [level for level in self.levels if level not in position]:
+            position |= _equivalents(absent, levels)
         lookup = np.array([*(position.get(level, len(levels)) for level in self.levels), -1])
         return replace(self, codes=lookup[self.codes], levels=levels)
 
@@ -57,6 +66,60 @@ class Factor:
 
 # Numbers are float64 with NaN for missing, or int64 when whole and complete, so that C(x) names levels 1, 2.
 type Column = NDArray[Any] | Factor
+
+
+def number_in(level: Hashable) -> float | None:
+    """The number that a level is, or spells."""
+    if isinstance(level, int | float):
+        return level
+    if not isinstance(level, str) or not _FIGURES.fullmatch(level):
+        return _TRUTHS.get(str(level).lower())
+    return float(level) if "." in level else int(level)
+
+
+def in_single_precision(number: float) -> float:
+    """Whole numbers stay as they are, because they may be identifiers."""
+    return float(np.float32(number)) if number % 1 and abs(number) > 1e-37 else number
+
+
+def _equivalents(absent: Sequence[Hashable], levels: Sequence[Hashable]) -> dict[Hashable, int]:
+    """The positions of the levels that are these values in another type or precision."""
+    if all(isinstance(level, str) for level in (*absent, *levels)):
+        return {}  # as text, 01 and 1 are two codes
+    alike = defaultdict(list)
+    for k, level in enumerate(levels):
+        if (number := number_in(level)) is not None:
+            alike[in_single_precision(number)].append((k, number))
+    found = {}
+    for level in absent:
+        if (number := number_in(level)) is None:
+            continue
+        single = in_single_precision(number)
+        same = [
+            k
+            for k, other in alike.get(single, ())
+            if (other == number or single in (other, number))
+            and not (isinstance(level, str) and isinstance(levels[k], str))
+        ]
+        if len(same) > 1:
+            raise DataError(
+                f"The value {level!r} could be any of the levels {listing(repr(levels[k]) for k in same)}. "
+                "Give the column the same type in both tables."
+            )
+        if same:
+            found[level] = same[0]
+    return found
+
+
+def require_comparable(name: str, given: Factor, known: Sequence[Hashable]) -> None:
+    """Codes in one table and their labels in another would make every row's level a new one."""
+    for numbers, words in ((given.levels, known), (known, given.levels)):
+        are_numbers = len(numbers) > 0 and all(isinstance(level, int | float) for level in numbers)
+        if are_numbers and words and all(number_in(level) is None for level in words):
+            raise DataError(
+                f"{name} had levels such as {known[0]!r} when the model was fitted, but the new rows have "
+                f"{given.levels[0]!r}. Code it in the same way in both tables."
+            )
 
 
 def missing(column: Column) -> Bools:
@@ -75,7 +138,8 @@ def as_numbers(column: Column, name: str) -> Floats:
     if not isinstance(column, Factor):
         return np.asarray(column, dtype=float)
     if not all(isinstance(level, int | float) for level in column.levels):
-        example = next(level for level in column.levels if not isinstance(level, int | float))
+        words = [level for level in column.levels if not isinstance(level, int | float)]
+        example = next((word for word in words if number_in(word) is None), words[0])
         raise DataError(f"{name} must be numbers here, but it holds text such as {example!r}.")
     return np.array([*column.levels, np.nan], dtype=float)[column.codes]
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from understanding.arrays import Floats, require_memory
-from understanding.columns import Column, Factor, as_factor, as_numbers
+from understanding.columns import Column, Factor, as_factor, as_numbers, require_comparable
 from understanding.cores import in_threads, runs
 from understanding.dataset import Dataset
 from understanding.errors import DataError, FormulaError, listing, require_choice
@@ -74,6 +74,7 @@ class Encoding:
                 values[name] = as_numbers(value, name)
                 continue
             given, known = as_factor(value), self.factors[name].levels
+            require_comparable(name, given, known)
             values[name] = recoded = given.recoded(known)
             is_new = recoded.codes == len(known)
             if unseen == "error" and is_new.any():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from patsy import contrasts
 
-from understanding.columns import Factor, as_factor, as_numbers
+from understanding.columns import Factor, as_factor, as_numbers, in_single_precision, number_in
 from understanding.errors import FormulaError, nearest
 from understanding.formula import bases
 from understanding.formula.expressions import CONTRASTS
@@ -65,9 +65,14 @@ def _elementwise(function: np.ufunc, *operands: Any) -> Any:
 def _isin(values: Any, choices: Any) -> Any:
     if not isinstance(choices, tuple):
         raise TypeError("'in' needs a list on its right")
-    if isinstance(values, Factor):
-        return np.array([level in choices for level in values.levels])[values.codes]
-    return np.isin(values, [numeric(choice) for choice in choices])
+    if not isinstance(values, Factor):
+        numbers = [float(numeric(choice)) for choice in choices]
+        return np.isin(values, [*numbers, *map(in_single_precision, numbers)])
+    has_words_only = values.declared and all(number_in(level) is None for level in values.levels)
+    if has_words_only and values.levels and not all(isinstance(choice, str) for choice in choices):
+        raise ValueError(f"the column's levels are words, such as {values.levels[0]!r}, not numbers")
+    wanted = tuple(dict.fromkeys(choices))
+    return np.isin(values.recoded(wanted).codes, range(len(wanted)))
 
 
 def _equal(first: Any, second: Any) -> Any:
@@ -77,7 +82,10 @@ def _equal(first: Any, second: Any) -> Any:
         first, second = second, first
     if isinstance(first, Factor) and np.ndim(second) == 0:
         return _isin(first, (second,))
-    return _elementwise(np.equal, first, second)
+    if np.ndim(first) == 0:
+        first, second = second, first
+    same = _elementwise(np.equal, first, second)
+    return same | _isin(first, (second,)) if np.ndim(second) == 0 else same
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
