@@ -18,9 +18,9 @@ def require_memory(size: float, what: str, remedy: str, copies: float = 1) -> No
     """Refuse an array of `size` bytes, of which the work needs `copies`, before it is allocated."""
     if size * copies < 0.2 * _GIGABYTE:
         return
-    import psutil
+    from understanding.memory import free_memory
 
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size * copies > free:
         raise DataError(
             f"{what} would take {size / _GIGABYTE:,.1f} GB, and {size * copies / _GIGABYTE:,.1f} GB to work "

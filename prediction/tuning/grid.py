@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import product
+from itertools import islice, product
 from math import prod
 from numbers import Real
 from typing import Any
@@ -39,9 +39,10 @@ def read_grid(model: Model, grid: object) -> dict[str, tuple[Any, ...]]:
         if name not in known:
             raise OptionError(f"{model.label} has no setting {name!r} to tune. {nearest(name, known)}")
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping | set | frozenset)
-        checked[name] = tuple(
-            v.item() if isinstance(v, np.generic) else v for v in (values if is_list else ())
-        )
+        listed = islice(values if is_list else (), MOST_CANDIDATES + 1)
+        checked[name] = tuple(v.item() if isinstance(v, np.generic) else v for v in listed)
+        if len(checked[name]) > MOST_CANDIDATES:
+            raise OptionError(f"The grid has more values of {name!r} than the limit of {MOST_CANDIDATES:,}.")
         if not checked[name]:
             raise OptionError(f"The grid needs a list of values for {name!r}, not {values!r}.")
     if (count := prod(map(len, checked.values()))) > MOST_CANDIDATES:

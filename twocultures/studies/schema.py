@@ -15,6 +15,8 @@ from understanding.errors import OptionError, TwoCulturesError, nearest
 
 FORMAT_VERSION = 1
 MOST_BYTES = 10**6
+# tomllib takes time and memory in the square of a key's parts.
+_DEEP_KEY = re.compile(rb"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 _WORDING = {"dictionary": "table", "valid ": "", "Input should": "Must", r" or instance of \w+": ""}
 
 
@@ -86,6 +88,8 @@ def read_study_file(path: Path) -> StudyFile:
             raw = stream.read(MOST_BYTES + 1)
         if len(raw) > MOST_BYTES:
             raise OptionError(f"{path} is over 1 MB, the limit for a study file. Is it the data?")
+        if _DEEP_KEY.search(raw):
+            raise OptionError(f"{path} has a key of over 32 parts, which no study needs.")
         content = tomllib.loads(raw.decode("utf-8-sig"))
     except OSError as error:
         raise OptionError(f"Cannot read the study file {str(path)!r}: {error.strerror}.") from error

@@ -52,6 +52,11 @@ def pieces_of(formula: Formula, factors: frozenset[str]) -> tuple[Piece, ...]:
     pieces = []
     for name, variables in [("Intercept", ())] * formula.intercept + terms:
         numbers = frozenset(variables) - factors
+        # patsy's work grows as the square of the margins that no earlier term has covered.
+        if 2 ** (len(variables) - len(numbers)) > len(used[numbers]) + 512:
+            raise FormulaError(
+                f"{name} crosses over 9 factors, which is the limit. Join them into one column."
+            )
         for coding in pick_contrasts_for_term(_PatsyTerm(variables), numbers, used[numbers]):
             present = tuple(variable for variable in variables if variable in numbers or variable in coding)
             pieces.append(Piece(name, present, frozenset(factor for factor, full in coding.items() if full)))

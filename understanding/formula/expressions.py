@@ -39,6 +39,7 @@ _CONSTANTS = {
     "FALSE": False,
     "T": True,
     "F": False,
+    "Inf": math.inf,
     "pi": math.pi,
     "np.pi": math.pi,
     "np.e": math.e,

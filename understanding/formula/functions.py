@@ -96,6 +96,8 @@ def _where(condition: Any, yes: Any, no: Any) -> Any:
 
 
 def _categorical(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    if not isinstance(data, Factor) and not (isinstance(data, np.ndarray) and data.ndim == 1):
+        raise TypeError("a factor is made from one column")
     factor = as_factor(data)
     if levels is not None:
         recoded = factor.recoded(tuple(levels))
@@ -170,6 +172,19 @@ _WHOLE_COLUMN = {
     "shift",
 }
 
+_FROM_R = {
+    "rcs": "For a restricted cubic spline with k knots, write ns(x, df=k - 1).",
+    "pol": "Write poly(x, 2).",
+    "lsp": "For a linear spline with a knot at 5, write x + hinge(x - 5).",
+    "relevel": "To choose the reference level, write C(g, Treatment('b')).",
+    "ordered": "Give the column an order first, with pd.Categorical(..., ordered=True).",
+    "interaction": "Write a:b.",
+    "cut": "Make the bands a column first, with pd.cut; or keep the number and let it bend, with ns(x, df=4).",
+    "absorb": "For a fixed effect of each level, write C(g).",
+    "cluster": "For clustered errors, pass groups=.",
+    "Error": "For repeated measures, add C(subject) as a term, or pass groups= for clustered errors.",
+}
+
 
 def find_function(name: str, extra: Functions) -> Callable[..., Any] | Learned:
     if found := extra.get(name) or _BUILT_IN.get(name):
@@ -181,6 +196,8 @@ def find_function(name: str, extra: Functions) -> Callable[..., Any] | Learned:
         )
     elif name.startswith("as_"):
         name, advice = name.replace("_", ".", 1), "Convert the column in pandas first."
+    elif name in _FROM_R:
+        advice = _FROM_R[name]
     elif name == "s":
         advice = "Smooth terms need understanding.Additive(formula); ns(x, df=4) works in any model."
     else:

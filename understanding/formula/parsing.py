@@ -9,13 +9,12 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from patsy import PatsyError, desc
-from patsy.parse_formula import parse_formula
-from patsy.tokens import normalize_token_spacing
 
 from understanding.dataset import Dataset, resolve_name
 from understanding.errors import FormulaError
 from understanding.formula.expressions import Call, Constant, Name, Node, columns_of, read_expression
 from understanding.formula.spelling import DOT, quote, respell
+from understanding.formula.tokens import operator_tree, spaced
 
 MAX_TERMS = 20_000
 
@@ -103,10 +102,7 @@ def _parse(text: str, columns: tuple[str, ...], reserved: frozenset[str], ignore
     left, right = respell(text, columns)
     try:
         algebra = _Algebra(left, columns, reserved, ignore_case)
-        tree = parse_formula(right)
-        if len(tree.args) > 1 or right.startswith("~"):
-            raise FormulaError(f"A formula has one '~', but {text!r} has more.")
-        return algebra.formula(algebra.eval(tree.args[0]))
+        return algebra.formula(algebra.eval(operator_tree(right)))
     except PatsyError as error:
         hint = " For arithmetic, write I(...)." if "numbers besides" in error.message else ""
         raise FormulaError(f"Cannot read the formula {text!r}: {error.message}.{hint}") from None
@@ -126,8 +122,8 @@ class _Algebra(desc.Evaluator):
         self.columns, self.known, self.ignore_case = columns, set(columns), ignore_case
         self.variables: dict[Node, Variable] = {}
         self.results: dict[int, Any] = {}
-        node = self.read(left)
-        self.response = Variable(normalize_token_spacing(left), node)
+        self.expanded = 0
+        self.response = Variable(spaced(left), node := self.read(left))
         match node:
             case Call("np.add", (Call("np.add") as first, last)) if len(columns_of(first)) > 1 and columns_of(
                 last
@@ -160,7 +156,9 @@ class _Algebra(desc.Evaluator):
             return super().eval(tree)
         # patsy recurses once for each '+', which a thousand terms would overflow.
         added = []
-        while tree.type == "+" and len(tree.args) == 2 and tree.args[1].type in {"PYTHON_EXPR", ":", "*"}:
+        while (
+            tree.type == "+" and len(tree.args) == 2 and tree.args[1].type in {"PYTHON_EXPR", ":", "*", "**"}
+        ):
             added.append(self.eval(tree.args[1]).terms)
             tree = tree.args[0]
         if added:
@@ -181,12 +179,13 @@ class _Algebra(desc.Evaluator):
                     f"vanish. For a power, write I({left[0].factors[0].name}**{power})."
                 )
             degree = min(int(power), len(left)) if str(power).isdigit() else 1
-            _require_few(sum(math.comb(len(left), k + 1) for k in range(min(degree, 20))))
+            self.spend(sum(math.comb(len(left), k + 1) for k in range(min(degree, 20))))
             return
         right = self.eval(tree.args[1]).terms
         if tree.type in {"*", ":"}:
-            _require_few(len(left) * len(right))
-        absent = [Term(term.factors) for term in right if term not in left] if tree.type == "-" else []
+            self.spend(len(left) * len(right))
+        present = set(left) if tree.type == "-" else set(right)
+        absent = [Term(term.factors) for term in right if term not in present]
         # Beside '.', a plain column may be absent because it is the weights, the groups or the response.
         absent = [t for t in absent if not (self.uses_dot and [type(v.node) for v in t.variables] == [Name])]
         if absent and (self.uses_dot or len(absent) == len(right)):
@@ -195,20 +194,23 @@ class _Algebra(desc.Evaluator):
                 f"name it plainly; for a difference, write I(... - {absent[0].name})."
             )
 
+    def spend(self, terms: int) -> None:
+        """Count terms before they are made: many products, each within the limit, would still take minutes."""
+        self.expanded += terms
+        _require_few(terms if self.expanded <= 5 * MAX_TERMS else self.expanded)
+
     def leaves(self, code: str) -> list[Variable]:
         if code == DOT:
+            self.spend(len(self.others) if self.uses_dot else 0)
             self.uses_dot = True
             return [self.variables.setdefault(Name(n), Variable(quote(n), Name(n))) for n in self.others]
         node = self.read(code)
-        if (
-            isinstance(node, Call)
-            and node.function == "np.logical_or"
-            and not isinstance(node.arguments[0], Call)
-        ):
-            raise FormulaError(
-                f"Random effects such as ({code}) are not supported. For clustered rows, pass groups=; "
-                "for 'or', write I(a | b)."
-            )
+        match node:
+            case Call("np.isin", (Name(inner), Name(outer))):
+                inner, outer = quote(inner), quote(outer)
+                raise FormulaError(
+                    f"For {inner} nested in {outer}, write {outer} / {inner}, or {outer}:{inner} alone."
+                )
         if isinstance(node, Constant) or not columns_of(node):
             raise FormulaError(
                 f"The term {code} names no column. Put `backticks`, not quotes, around a name."

@@ -6,21 +6,38 @@ from functools import lru_cache
 
 import numpy as np
 
-from understanding.columns import Column, Factor
+from understanding.columns import Column, Factor, as_factor
 from understanding.dataset import Dataset
 from understanding.errors import DataError
+from understanding.formula.expressions import Call, Name
 from understanding.formula.parsing import Formula
 from understanding.formula.spelling import quote
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|rownames|row|rowid|key)|unnamed: \d+|)|.*[a-z]I[dD]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _MANY_LEVELS = 20
+# A small saturated model may be meant. A large one costs the cube of its rows, and can say nothing.
+_MOST_SATURATED = 1000
 
 
 def refuse_identifiers(formula: Formula, data: Dataset) -> None:
     for name in formula.dotted:
         if is_identifier(name, data[name]):
             raise identifier_error(formula, name)
+    for variable in formula.variables if len(data) > _MOST_SATURATED else ():
+        match variable.node:
+            case Name(name) if isinstance(data[name], Factor):
+                pass
+            case Call("C" | "factor", (Name(name), *_)):
+                pass
+            case _:
+                continue
+        factor = as_factor(data[name])
+        if (levels := np.count_nonzero(factor.counts())) > _MOST_SATURATED and is_identifier(name, factor):
+            raise DataError(
+                f"{variable.name} has {levels:,} levels in {len(data):,} rows, so it is an identifier, and would "
+                "fit each row by itself. Leave it out of the formula."
+            )
 
 
 def identifier_error(formula: Formula, name: str) -> DataError:

@@ -11,9 +11,9 @@ DOT = "__every_other_column__"
 MAX_LENGTH = 200_000
 MAX_NESTING = 40
 
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _TOKEN = re.compile(
-    rf"(?P<quoted>{_QUOTED})"
+    rf"(?P<quoted>{QUOTED})"
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)"
     r"|(?P<name>\.?[^\W\d][\w.]*)(?P<called>\s*(?:\(|=(?!=)))?"
     r"|(?P<sign>[.^]|%in%|%/?%|!(?!=))"
@@ -39,7 +39,7 @@ def respell(text: str, columns: tuple[str, ...]) -> tuple[str, str]:
         raise FormulaError(
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Try 'y ~ .'."
         )
-    bare = re.sub(_QUOTED, lambda match: "\0" * len(match[0]), text)
+    bare = re.sub(QUOTED, lambda match: "\0" * len(match[0]), text)
     _check_brackets(bare)
     _check_unquoted_names(bare, columns)
     tilde = bare.find("~")

@@ -240,3 +240,23 @@ def test_huge_labels_never_merge():
     labels = (2**60 + D.x).astype("Int64").where(D.index != 2)
     with pytest.raises(und.DataError, match="too large to tell apart"):
         und.fit("y ~ x", D.assign(site=labels), groups="site")
+
+
+@pytest.mark.parametrize(
+    ("terms", "advice"),
+    [
+        ("h %in% g", "g / h"),
+        ("rcs(x, 4)", r"ns\(x, df=k - 1\)"),
+        ("relevel(g, ref='b')", "Treatment"),
+        ("cut(x, breaks=c(-Inf, 2, Inf))", r"pd\.cut"),
+        ("x + absorb(g)", r"C\(g\)"),
+        ("x + Error(g / h)", "repeated measures"),
+        ("x | z", "parts separated by"),
+        ("x + (1 + log(x) | k)", "Random effects"),
+        ("x + (x || g)", "Random effects"),
+        ("(1 | g / h)", "Random effects"),
+    ],
+)
+def test_a_habit_from_r_is_told_the_spelling_here(terms, advice):
+    with pytest.raises(und.FormulaError, match=advice):
+        und.fit(f"y ~ {terms}", mixed())
