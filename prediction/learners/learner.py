@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Learner(FormulaModel):
 
     The matrix has no intercept column and is not scaled: put a scaler in a pipeline if the estimator needs one.
     The estimator is copied, never changed, and any `random_state` that it leaves open comes from the seed.
+    Weights reach every part that predicts or scores, and groups any splitter of its own that takes them.
 
     >>> Learner("y ~ x + g", make_pipeline(StandardScaler(), KNeighborsRegressor())).fit(data)
     """
@@ -32,7 +33,7 @@ class Learner(FormulaModel):
     estimator: Any
 
     def __post_init__(self) -> None:
-        from sklearn.base import clone
+        from prediction.learners.routing import completed
 
         super().__post_init__()
         estimator = self.estimator
@@ -40,22 +41,24 @@ class Learner(FormulaModel):
             raise OptionError(f"Learner takes an estimator, not its class: write {estimator.__name__}().")
         if isinstance(estimator, Model):
             raise OptionError(f"{estimator.label} is already a model. Use it without Learner.")
+        estimator = completed(estimator)
         if not hasattr(estimator, "fit") or not any(
             hasattr(estimator, m) for m in ("predict", "predict_proba")
         ):
             raise OptionError(f"Learner needs an estimator with fit and predict methods, not {estimator!r}.")
-        object.__setattr__(self, "estimator", clone(estimator, safe=False))
+        object.__setattr__(self, "estimator", estimator)
 
     @property
     def label(self) -> str:
-        return f"{type(_last_step(self.estimator)[1]).__name__}({self.formula})"
+        return f"{_name(self.estimator)}({self.formula})"
 
     def response(self, data: Dataset) -> Response:
         """The response, once it is known that the estimator can learn it."""
         from sklearn.base import ClassifierMixin
-        from sklearn.utils.validation import has_fit_parameter
 
-        response, last = super().response(data), _last_step(self.estimator)[1]
+        from prediction.learners.routing import deaf_to_weights, last_step
+
+        response, last = super().response(data), last_step(self.estimator)[1]
         target, name = response.target, type(last).__name__
         gives_probabilities = hasattr(self.estimator, "predict_proba")
         if target.outcome == "number" and (gives_probabilities or isinstance(last, ClassifierMixin)):
@@ -73,37 +76,26 @@ class Learner(FormulaModel):
             )
         has_exposure = bool(target.formula.offsets) and target.family.discrete
         is_weighted = self.weights is not None or has_exposure or (gives_probabilities and not target.classes)
-        if is_weighted and not any(has_fit_parameter(last, word) for word in ("sample_weight", "params")):
+        if is_weighted and (deaf := deaf_to_weights(self.estimator)) is not None:
             raise OptionError(
-                f"{name} takes no sample_weight, which weights, trials and exposures need. Use another estimator."
+                f"{_name(deaf)} takes no sample_weight, which weights, trials and exposures need. "
+                "Use another estimator."
             )
         return response
 
     def fit(self, data: Data, *, seed: int = 0) -> LearnerFit:
+        from prediction.learners.routing import seeded
+
         require_whole("seed", seed, 0)
         design = self.design(data)
         y, weights = without_offset(design)
         task = Task(design, _matrix(design.predictors), y.copy(), weights, seed)
-        estimator = self._fresh(seed % 2**32)
+        estimator = seeded(self.estimator, seed % 2**32)
         with _blaming(estimator, "be fitted", _offset_advice(design.target)):
-            task.teach(estimator, _last_step(estimator)[0] + "sample_weight")
+            _teach(estimator, task)
         return LearnerFit(
             self, design, seed, Trained(estimator, {"estimator": " ".join(repr(estimator).split())})
         )
-
-    def _fresh(self, seed: int) -> Any:
-        from sklearn.base import clone
-        from sklearn.linear_model import LinearRegression
-
-        estimator = clone(self.estimator, safe=False)
-        settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
-        if unseeded := [n for n, value in settings.items() if n.endswith("random_state") and value is None]:
-            estimator.set_params(**dict.fromkeys(unseeded, seed))
-        last = _last_step(estimator)[1]
-        if type(last) is LinearRegression and last.tol == LinearRegression().tol:
-            # Its default cutoff silently drops a column whose units are a millionth of another's.
-            last.set_params(tol=1e-13)
-        return estimator
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,13 +113,30 @@ def _matrix(predictors: Predictors) -> Floats:
     return np.ascontiguousarray(matrix[:, predictors.encoding.formula.intercept and matrix.shape[1] > 1 :])
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The estimator at the end of any pipelines, and the prefix that routes a keyword to it."""
-    prefix = ""
-    while steps := getattr(estimator, "steps", None):
-        name, estimator = steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+def _teach(estimator: Any, task: Task) -> None:
+    from sklearn import config_context
+
+    from prediction.learners.routing import last_step, request_weights, takes_weights_itself, wants_groups
+
+    units, groups = task.design.data.units, dict[str, Any]()
+    if units is not None and wants_groups(estimator):
+        # A row of several trials becomes two, and both keep its group.
+        groups["groups"] = replace(task, x=units[:, None].astype(float)).labelled().x[:, 0]
+    is_weighted = task.labelled().weights is not None
+    if not groups and (not is_weighted or takes_weights_itself(estimator)):
+        with config_context(enable_metadata_routing=False):
+            task.teach(estimator, last_step(estimator)[0] + "sample_weight")
+        return
+    with config_context(enable_metadata_routing=True):
+        if is_weighted:
+            request_weights(estimator)
+        task.teach(estimator, **groups)
+
+
+def _name(estimator: Any) -> str:
+    from prediction.learners.routing import last_step
+
+    return type(last_step(estimator)[1]).__name__
 
 
 def _offset_advice(target: Target) -> str:
@@ -141,5 +150,6 @@ def _blaming(estimator: Any, action: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        name = type(_last_step(estimator)[1]).__name__
-        raise FitError(f"{name} could not {action}: {type(error).__name__}: {error}{advice}") from error
+        raise FitError(
+            f"{_name(estimator)} could not {action}: {type(error).__name__}: {error}{advice}"
+        ) from error

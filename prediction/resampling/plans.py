@@ -146,7 +146,7 @@ class Splitter(Plan):
 
     @property
     def in_time_order(self) -> bool:  # type: ignore[override]
-        return type(self.splitter).__name__ == "TimeSeriesSplit"
+        return any(kind.__name__ == "TimeSeriesSplit" for kind in type(self.splitter).__mro__)
 
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         splitter, n, name = deepcopy(self.splitter), len(data), type(self.splitter).__name__
