@@ -1,12 +1,15 @@
 """Threads for array work that comes in independent pieces, and the thread pools of the libraries below."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
+
+from understanding.settings import shared
 
 # Rows are worked on in runs that stay in the processor's cache.
 RUN = 8192
@@ -28,7 +31,7 @@ def in_threads[Piece, Result](work: Callable[[Piece], Result], pieces: Sequence[
     threads = min((library.num_threads for library in blas.lib_controllers), default=1)
     if threads == 1:
         return [work(piece) for piece in pieces]
-    with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with _one_thread(blas), ThreadPoolExecutor(threads) as pool:
         # The copied context carries numpy's error state into the threads. An interrupt cancels the map.
         contexts = [copy_context() for _ in pieces]
         return list(pool.map(lambda context, piece: context.run(work, piece), contexts, pieces))
@@ -41,7 +44,15 @@ def openmp() -> Any:
 
 def serial_algebra() -> Any:
     """A context for long runs of small products: threads would slow them, and a search magnifies their rounding."""
-    return _pools("blas", "scipy.linalg").limit(limits=1)
+    return _one_thread(_pools("blas", "scipy.linalg"))
+
+
+@contextmanager
+def _one_thread(pools: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        for path in (library.filepath for library in pools.lib_controllers):
+            stack.enter_context(shared(path, partial(pools.select(filepath=path).limit, limits=1)))
+        yield
 
 
 @cache

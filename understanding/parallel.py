@@ -1,7 +1,9 @@
 """Run independent tasks here, on worker processes where that pays, or on a Dask cluster, with the same results."""
 
+import os
 import pickle
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -59,7 +61,20 @@ def _on_this_machine[Task, Result](
     if done < len(tasks):
         from joblib import Parallel, delayed
 
-        yield from Parallel(jobs or -1, return_as="generator")(delayed(work)(task) for task in tasks[done:])
+        workers = Parallel(jobs or -1, return_as="generator", initializer=_end_with, initargs=(os.getpid(),))
+        yield from workers(delayed(work)(task) for task in tasks[done:])
+
+
+def _end_with(owner: int) -> None:
+    """In a worker: a process that is killed cannot stop its workers, so they watch for its end."""
+    import psutil
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent and psutil.pid_exists(owner):
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def _processes_pay(seconds: float, processor_seconds: float, left: int) -> bool:

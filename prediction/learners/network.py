@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,18 @@ import numpy as np
 
 from prediction.learners.black_box import BuiltIn, Trained, require_amounts
 from prediction.learners.task import Task, output
-from understanding.arrays import Floats
+from understanding.arrays import Floats, require_memory
 from understanding.cores import serial_algebra
 from understanding.dataset import Dataset
-from understanding.errors import require_whole
+from understanding.errors import counted, require_whole
 from understanding.response import Target
+from understanding.settings import quiet_libraries
 
 _PILOT_DECAY = 2.0
 _DECAY_FOR_CLASSES = 3.0
+# L-BFGS keeps ten pairs of steps and gradients, and about as many vectors to work with.
+_SOLVER_COPIES = 35
+_ESTIMATOR_BYTES = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,17 @@ class NeuralNet(BuiltIn):
         return {"hidden": [3, 10], "decay": [10.0, 3.0, 1.0, 0.3, 0.05]}
 
     def train(self, task: Task) -> Trained:
-        from sklearn.exceptions import ConvergenceWarning
-
+        rows, inputs = task.x.shape
+        size = 8.0 * self.hidden * (inputs + 1 + task.classes)
+        require_memory(
+            size * (self.networks + _SOLVER_COPIES)
+            + 24.0 * rows * self.hidden
+            + _ESTIMATOR_BYTES * self.networks,
+            f"{counted(self.networks, 'network')} of {counted(self.hidden, 'hidden unit')}",
+            "Lower hidden or networks.",
+        )
         seeds = np.random.SeedSequence(task.seed).generate_state(self.networks).tolist()
-        with serial_algebra(), warnings.catch_warnings():
-            # The number of steps is a budget, not a failure: stopping early is one more kind of decay.
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with serial_algebra(), quiet_libraries():
             decay = self._suitable_decay(task) if self.decay is None else self.decay
             networks = [self._network(task, decay, seed) for seed in seeds]
         return _Averaged(networks, {"networks": self.networks, "hidden units": self.hidden, "decay": decay})
@@ -80,4 +88,5 @@ class NeuralNet(BuiltIn):
 
 class _Averaged(Trained):
     def __call__(self, x: Floats, target: Target) -> Floats:
-        return np.mean([output(network, x, target) for network in self.estimator], axis=0)
+        with quiet_libraries():  # scikit-learn changes the warning filters while it checks its input
+            return np.mean([output(network, x, target) for network in self.estimator], axis=0)

@@ -1,8 +1,11 @@
 """The ``twocultures`` command. Only `twocultures.cli.actions` loads the numerical stack."""
 
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import TextIOWrapper
 
 from twocultures.cli.commands import app
@@ -18,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _ending_in_order():
             warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
             app(arguments, prog_name="twocultures", obj=arguments)
     except (TwoCulturesError, OSError) as error:
@@ -30,6 +33,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "Error", "An argument is not text in the locale's encoding. Use UTF-8, and set PYTHONUTF8=1."
         )
         sys.exit(2)
+
+
+@contextmanager
+def _ending_in_order() -> Iterator[None]:
+    """SIGTERM unwinds as an interrupt does, so that no draft of a report and no cluster task is left behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _complain(kind: str, message: object) -> None:

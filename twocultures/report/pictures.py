@@ -1,35 +1,40 @@
 """A figure inside a page: vector text and lines, dense marks as a small image, and a layout for phones."""
 
 import re
-import warnings
+import threading
 from base64 import b64decode, b64encode
 from html import escape
 from io import BytesIO, StringIO
 from urllib.parse import quote
 
-import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
 from understanding.display import Plot
 from understanding.display.rounding import visible
+from understanding.settings import quiet_libraries, shared
 
 _MOST_VECTOR_MARKS = 250
 _PHONE_INCHES = 4.2
 _PHONE_PANEL_INCHES = 2.5
 # Text stays text, so the reader's fonts supply every script. The salt makes a page the same on every run.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "twocultures", "svg.image_inline": True}
+_drawing = threading.Lock()  # matplotlib's fonts and parsers serve one thread at a time
 _FONTS = "font-family:-apple-system,'Segoe UI',Inter,Roboto,system-ui,sans-serif"
 _REPEATED_STROKES = re.compile(r'<path d="[^"]*"([^>]*fill:none[^>]*/>)(?:<path d="[^"]*"\1)+')
 
 
 def picture(plot: Plot) -> str:
-    figure = plot.draw()
-    _rasterize_dense_marks(figure)
-    wide = _address(figure)
-    _fit_to_phone(figure)
-    narrow = _address(figure)
+    # A page looks the same whatever style its author's own figures have.
+    with shared("matplotlib", lambda: matplotlib.style.context(["default", _SVG])), quiet_libraries():
+        figure = plot.draw()
+        with _drawing:
+            _rasterize_dense_marks(figure)
+            wide = _address(figure)
+            _fit_to_phone(figure)
+            narrow = _address(figure)
     caption = escape(visible(plot.caption))
     # Styles choose between the two: a <picture> would keep the narrow one when a phone prints the page.
     return (
@@ -77,16 +82,13 @@ def _fit_to_phone(figure: Figure) -> None:
 def _address(figure: Figure) -> str:
     """The figure as a data address. As an image it can run nothing and fetch nothing, whatever its labels."""
     drawing, layout = StringIO(), figure.get_layout_engine()
-    with mpl.rc_context(_SVG), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        warnings.filterwarnings("ignore", "constrained_layout not applied")
-        # Laid out here, because savefig would draw the whole figure once more to do it.
-        if layout:
-            layout.execute(figure)
-        figure.set_layout_engine(None)
-        frame = figure.get_tightbbox().padded(0.05)
-        figure.savefig(drawing, format="svg", dpi=150, bbox_inches=frame, metadata={"Date": None})
-        figure.set_layout_engine(layout)
+    # Laid out here, because savefig would draw the whole figure once more to do it.
+    if layout:
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    frame = figure.get_tightbbox().padded(0.05)
+    figure.savefig(drawing, format="svg", dpi=150, bbox_inches=frame, metadata={"Date": None})
+    figure.set_layout_engine(layout)
     svg = drawing.getvalue()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
     svg = re.sub(r'(?<=href="data:image/png;base64,)[^"]+', _smaller_image, svg)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator
 from numpy.typing import ArrayLike
 
@@ -63,6 +64,14 @@ class ThemedAxes(Axes):
 
 class ThemedFigure(Figure):
     """A figure that shows in a notebook although pyplot was never imported."""
+
+    def draw(self, renderer: Any) -> None:
+        *colour, opacity = to_rgba(self.get_facecolor())
+        if opacity and max(colour) < 0.5:  # the user's style is a dark one
+            for text in self.findobj(Text):
+                if text.get_color() == INK:
+                    text.set_color("#E5E7EB")
+        super().draw(renderer)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         image = BytesIO()

@@ -1,9 +1,9 @@
 """The subset tree for least squares, compiled. Each node updates its parent's inverse cross-products."""
 
 import numpy as np
-from numba import njit
 
 from understanding.arrays import Floats, Ints
+from understanding.compiling import kernel
 from understanding.errors import OptionError
 from understanding.selection.least_squares import LinearScope
 from understanding.selection.scope import Measure, Subset
@@ -40,7 +40,7 @@ def search_linear(
     return subsets, scope.measure_of(*found[:count].T)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _walk(
     state: Floats,
     floor: float,
@@ -111,7 +111,7 @@ def _walk(
     return -1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _respects(mask: int, margins: Ints) -> bool:
     lacking = 0
     for term in range(len(margins)):
@@ -119,7 +119,7 @@ def _respects(mask: int, margins: Ints) -> bool:
     return lacking == 0
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _remove(states: Floats, depth: int, active: Ints, columns: int, first: int, width: int) -> float:
     """Sweep a term's columns out, into the next depth, for the first `columns` of `active`; return the cost."""
     last, price = states.shape[1] - 1, 0.0

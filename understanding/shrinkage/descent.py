@@ -4,16 +4,16 @@ Descent alone crawls on collinear columns, so it alternates with Newton steps on
 """
 
 import numpy as np
-from numba import njit
 
 from understanding.arrays import Floats
+from understanding.compiling import kernel
 
 _TOLERANCE = 1e-12
 _MOST_SWEEPS = 20_000
 _NUDGE = 1e-13
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def descend(gram: Floats, target: Floats, b: Floats, l1: float, l2: float, free: int, unit: float) -> bool:
     """Move `b` to the minimum and say whether it got there. Its first `free` entries are not penalised.
 
@@ -46,7 +46,7 @@ def descend(gram: Floats, target: Floats, b: Floats, l1: float, l2: float, free:
     return False
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def descend_path(gram: Floats, target: Floats, l1: Floats, l2: Floats, unit: float) -> tuple[Floats, bool]:
     """The minimum at each of the falling penalties."""
     path, converged = np.zeros((len(l1), len(target))), True
@@ -56,7 +56,7 @@ def descend_path(gram: Floats, target: Floats, l1: Floats, l2: Floats, unit: flo
     return path, converged
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def carry_on(path: Floats, penalties: Floats, k: int) -> None:
     """Start row `k` on the line through the two before it, which a lasso follows until a column enters or leaves."""
     if k == 0:
@@ -69,14 +69,14 @@ def carry_on(path: Floats, penalties: Floats, k: int) -> None:
         path[k, j] = guess if guess * last > 0 else 0.0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _subtract(vector: Floats, multiple: float, other: Floats) -> None:
     if multiple != 0:
         for i in range(len(vector)):
             vector[i] -= multiple * other[i]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _newton(gram: Floats, slope: Floats, b: Floats, l1: float, l2: float, free: int) -> bool:
     """Step towards the minimum with the present signs; say whether a coefficient reached 0 on the way."""
     used, count = np.empty(len(b), np.int64), 0
@@ -107,7 +107,7 @@ def _newton(gram: Floats, slope: Floats, b: Floats, l1: float, l2: float, free: 
     return leaving >= 0
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _solve(lower: Floats, right: Floats) -> bool:
     """Cholesky's method, in place. numba takes seconds longer to compile a call to LAPACK."""
     for i in range(len(right)):

@@ -7,12 +7,12 @@ zero loses no digits.
 """
 
 import numpy as np
-from numba import njit
 
 from understanding.arrays import Floats, Ints
+from understanding.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def hinge_products(
     cell: Ints, excess: Floats, gaps: Floats, rows: Ints, parent: Floats, vectors: Floats, out: Floats
 ) -> None:
@@ -37,7 +37,7 @@ def hinge_products(
                 mass[k, m] += mass[k + 1, m]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def hinge_moments(cell: Ints, excess: Floats, gaps: Floats, rows: Ints, parent: Floats, out: Floats) -> None:
     """Set ``out[k]`` to five sums over the rows at or above knot k, with h = hinge(x - knot k).
 
