@@ -27,8 +27,8 @@ class Dataset:
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        # With copy-on-write, a shallow copy is enough to shield a fit from later edits of the frame.
-        frame = frame.copy(deep=False)
+        # A fit is shielded from later edits of the frame. With pandas 3's copy-on-write, that costs nothing.
+        frame = frame.copy(deep=pd.__version__.startswith("2."))
         self.names = tuple(map(str, frame.columns))
         self.ignore_case = bool(frame.attrs.get("ignore_case"))
         self.units: Ints | None = None

@@ -65,7 +65,9 @@ def _multinomial(design: Design, matrix: Floats) -> Floats:
         values = np.log(np.bincount(classes, design.unit_weights))[None]
     else:
         centre, scale = matrix[:, 1:].mean(axis=0), matrix[:, 1:].std(axis=0)
-        logit = LogisticRegression(alpha=_RIDGE, solver="newton-cholesky", tol=1e-10, max_iter=200)
+        logit = LogisticRegression(solver="newton-cholesky", tol=1e-10, max_iter=200)
+        # scikit-learn 1.10 replaced C by its inverse.
+        logit.set_params(**{"alpha": _RIDGE} if "alpha" in logit.get_params() else {"C": 1 / _RIDGE})
         logit.fit((matrix[:, 1:] - centre) / scale, classes, design.weights)
         slopes, intercepts = logit.coef_.T / scale[:, None], logit.intercept_
         if len(intercepts) == 1:
