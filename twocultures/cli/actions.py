@@ -1,10 +1,11 @@
 """What each command does. Results go to standard output, and everything else to standard error."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 from typer import Context, Exit
@@ -36,7 +37,15 @@ _DEMO_FORMULAS = {
 def tell(message: str) -> None:
     """Wrapped on a terminal; in a log, a message stays on its line."""
     for line in map(visible, message.split("\n")):
-        print(*(wrap(line, WIDTH) if sys.stderr.isatty() else [line]), sep="\n", file=sys.stderr)
+        _send("\n".join(wrap(line, WIDTH) if sys.stderr.isatty() else [line]) + "\n", sys.stderr)
+
+
+def _send(text: str, stream: TextIO) -> None:
+    """A reader that stops early, as ``head`` does, is no failure."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def demo(context: Context) -> None:
@@ -84,14 +93,21 @@ def run(context: Context) -> None:
     stored = study.stored_results() if context.params["check"] else None
     # To a check, what the study wrote before is an input too.
     _require_outputs(context, [*study.inputs, *(study.outputs if stored else ())])
+    outputs, labels = study.outputs if stored is None else [], context.params["row_labels"]
+    for path in () if context.params["force"] else outputs:
+        study.require_replaceable(path)
     _join_cluster(context)
     outcome = study.run(jobs=context.params["jobs"])
+    paths = [*outputs, *(context.params["report"] or ())]
+    written = [outcome.write(path, force=context.params["force"], row_labels=labels) for path in paths]
     for note in outcome.provenance.notes:
         tell(f"Note: {note}")
-    if stored is None or context.params["json"]:
-        print(outcome.json() if context.params["json"] else f"{outcome.comparison}\n", end="", flush=True)
-    for path in [*(study.outputs if stored is None else ()), *(context.params["report"] or ())]:
-        tell(f"Wrote {outcome.write(path)}")
+    if context.params["json"]:
+        _send(outcome.json(row_labels=labels), sys.stdout)
+    elif stored is None:
+        _send(f"{outcome.comparison}\n", sys.stdout)
+    for path in written:
+        tell(f"Wrote {path}")
     if stored is not None:
         differences = outcome.drift_from(stored)
         tell("\n".join(differences) if differences else "The results agree with the stored ones.")
@@ -143,6 +159,11 @@ def _deliver(
     # A folder's rows are not hashed: that would read them all once more.
     held = data if isinstance(data, pd.DataFrame) else None
     provenance = Provenance(data=held, command=shlex.join(["twocultures", *context.obj]), about=about)
-    print(to_json(result) if context.params["json"] else f"{result}\n", end="", flush=True)
-    for path in context.params["report"] or ():
-        tell(f"Wrote {write_report(result, path, title, provenance=provenance)}")
+    labels = context.params.get("row_labels", False)
+    written = [
+        write_report(result, path, title, provenance=provenance, row_labels=labels)
+        for path in context.params["report"] or ()
+    ]
+    _send(to_json(result, row_labels=labels) if context.params["json"] else f"{result}\n", sys.stdout)
+    for path in written:
+        tell(f"Wrote {path}")

@@ -145,10 +145,14 @@ def run(
         bool,
         Option("--check", help="Compare with the stored results, write nothing, and exit with 1 on drift."),
     ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Let the study's outputs replace files that twocultures did not write.")
+    ] = False,
     jobs: opt.Jobs = None,
     scheduler: opt.Scheduler = None,
     report: opt.Report = None,
     json: opt.Json = False,
+    row_labels: opt.RowLabels = False,
 ) -> None:
     """Run a study file: data, models, plan, seed and outputs.
 

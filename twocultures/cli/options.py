@@ -71,6 +71,9 @@ Report = Annotated[
     _option("PATH", "Write a report: .html with figures, or .md, .tex or .json. May be repeated."),
 ]
 Json = Annotated[bool, _option(None, "Print unrounded JSON instead of text.", "--json")]
+RowLabels = Annotated[
+    bool, _option(None, "Name rows by their labels in reports and JSON, not by position.", "--row-labels")
+]
 
 # The options of `read_table`, under its own names.
 READING = {
@@ -110,11 +113,15 @@ def as_flags(message: str) -> str:
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's ``**_`` by the options for its output and for reading its file."""
-    shared = {"scheduler": Scheduler, "report": Report, "json": Json, **READING}
+    shared = {"scheduler": Scheduler, "report": Report, "json": Json, "row_labels": RowLabels, **READING}
     *own, _ = signature(command).parameters.values()
+    flags = {"json": False, "row_labels": False}
     added = [
         Parameter(
-            name, Parameter.KEYWORD_ONLY, default=False if name == "json" else None, annotation=annotation
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=flags.get(name),
+            annotation=annotation,
         )
         for name, annotation in shared.items()
     ]

@@ -15,6 +15,7 @@ from twocultures.comparison.findings import Finding, called
 from twocultures.comparison.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.display import Criterion, Percent, PValue, Text
+from understanding.display.row_names import name_rows
 from understanding.errors import TwoCulturesError, counted, listing
 from understanding.fits import Fit, FormulaFit
 from understanding.likelihood.families import GlmFamily
@@ -108,8 +109,8 @@ class _Dispute:
             return self.fits
 
     def name_rows(self, rows: Ints) -> str:
-        labels = self.study.experiment.data.index[np.sort(rows)].tolist()
-        return f"{'row' if len(rows) == 1 else 'rows'} {listing(map(repr, labels))}"
+        data, rows = self.study.experiment.data, np.sort(rows)
+        return name_rows(data.index[rows], data.positions[rows])
 
     def finding(self, kind: str, parts: Sequence[object], **numbers: float) -> Finding:
         return Finding(kind, Text(parts), {"aic_lead": self.aic_lead, **numbers}, self.names)

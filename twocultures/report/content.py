@@ -1,5 +1,6 @@
 """Whatever can be reported, as one `Summary`."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import methodcaller
@@ -8,6 +9,7 @@ import pandas as pd
 
 from understanding.display import Block, Described, Detail, Note, Plot, Summary, Table, Text
 from understanding.display.grid import shown_blocks
+from understanding.display.row_names import LABEL
 from understanding.errors import OptionError, TwoCulturesError
 from understanding.fits import ParametricFit
 
@@ -100,4 +102,7 @@ def _computed(blocks: Sequence[Block], said: frozenset[Note]) -> list[Block]:
 
 def left_out(refusal: TwoCulturesError) -> Note:
     """A part that cannot be computed says why, and does not cost the reader the rest of the report."""
-    return Note(f"Left out: {refusal}")
+    # An error names its row by label alone, which a report must not repeat.
+    return Note(
+        "Left out: " + re.sub(rf"\bat row (?:{LABEL}|[\w.]*\([^)]*\)|\S*\w)", "at one row", str(refusal))
+    )

@@ -4,19 +4,29 @@ import re
 import unicodedata
 
 from twocultures.report.content import Reportable, as_summary
+from twocultures.report.privacy import without_row_labels
 from understanding.display import Block, Code, Facts, Note, Summary, Table, Text
 from understanding.display.grid import Grid, lay_out, spans_of
 from understanding.display.rounding import show
 
 _HEADINGS = ("section*", "subsection*", "subsubsection*", "paragraph*")
 _LONG_TEXT = 45
+# From U+03B1 and U+0391, in order. TeX has no command for a letter that looks like a Latin one.
+_SMALL = r"""\alpha \beta \gamma \delta \varepsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu \xi o \pi \rho
+\varsigma \sigma \tau \upsilon \phi \chi \psi \omega"""
+_CAPITAL = (
+    r"A B \Gamma \Delta E Z H \Theta I K \Lambda M N \Xi O \Pi P \Sigma \Sigma T \Upsilon \Phi X \Psi \Omega"
+)
+_LETTERS = {
+    chr(first + place): name
+    for first, names in ((0x3B1, _SMALL), (0x391, _CAPITAL))
+    for place, name in enumerate(names.split())
+}
+# Variant and accented letters decompose into a plain one.
 _GREEK = {
-    unicodedata.lookup(
-        f"GREEK {'CAPITAL' if name.istitle() else 'SMALL'} LETTER {name.upper().replace('MB', 'M')}"
-    ): name
-    for name in re.findall(
-        r"\w+", "alpha beta gamma delta theta lambda mu nu pi rho sigma tau phi chi Delta Sigma"
-    )
+    letter: f"\\acute{{{name}}}" if "\N{COMBINING ACUTE ACCENT}" in parts else name
+    for letter in map(chr, [*range(0x386, 0x400), *range(0x1F00, 0x2000)])
+    if (name := _LETTERS.get((parts := unicodedata.normalize("NFKD", letter))[0]))
 }
 _SYMBOLS = {
     "\N{MULTIPLICATION SIGN}": "times",
@@ -31,7 +41,8 @@ _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # After a line's end, a bracket or a star would be read as that command's argument.
     | {character: f"{{{character}}}" for character in "[]*"}
-    | {character: f"$\\{name}$" for character, name in (_GREEK | _SYMBOLS).items()}
+    | {character: f"$\\{name}$" for character, name in _SYMBOLS.items()}
+    | {letter: f"${name}$" for letter, name in _GREEK.items()}
     | {
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
@@ -47,9 +58,13 @@ _ESCAPES = str.maketrans(
 )
 
 
-def to_latex(results: Reportable) -> str:
-    """A result, a DataFrame, or a list or dict of these, as LaTeX without figures."""
-    return _block(as_summary(results), level=0) + "\n"
+def to_latex(results: Reportable, *, row_labels: bool = False) -> str:
+    """A result, a DataFrame, or a list or dict of these, as LaTeX without figures.
+
+    Findings refer to rows by position, unless `row_labels` is true.
+    """
+    summary = as_summary(results)
+    return _block(summary if row_labels else without_row_labels(summary), level=0) + "\n"
 
 
 def _escape(value: object) -> str:

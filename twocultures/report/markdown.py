@@ -5,6 +5,7 @@ import re
 from rich.cells import cell_len
 
 from twocultures.report.content import Reportable, as_summary
+from twocultures.report.privacy import without_row_labels
 from understanding.display import Block, Code, Facts, Note, Summary, Table, Text
 from understanding.display.grid import Grid, lay_out
 from understanding.display.rounding import show, visible
@@ -16,13 +17,18 @@ _MARKUP = re.compile(
 )
 
 
-def to_markdown(results: Reportable) -> str:
-    """A result, a DataFrame, or a list or dict of these, as Markdown without figures."""
-    return _block(as_summary(results), level=1) + "\n"
+def to_markdown(results: Reportable, *, row_labels: bool = False) -> str:
+    """A result, a DataFrame, or a list or dict of these, as Markdown without figures.
+
+    Findings refer to rows by position, unless `row_labels` is true.
+    """
+    summary = as_summary(results)
+    return _block(summary if row_labels else without_row_labels(summary), level=1) + "\n"
 
 
 def _escape(value: object) -> str:
     escaped = _MARKUP.sub(r"\\\g<0>", show(value).strip())
+    escaped = re.sub(r"(?<=:)((?:[\w+-]|\\_)+):", r"\1\\:", escaped)  # :b: is an emoji
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 

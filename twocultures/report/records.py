@@ -10,6 +10,7 @@ import pandas as pd
 
 from twocultures.comparison import Comparison
 from twocultures.report.content import Reportable, as_summary
+from twocultures.report.privacy import unlabelled
 from understanding.display import (
     Block,
     Code,
@@ -35,12 +36,16 @@ _VALUES = (
 _TABLES = {"table": "name", "coefficients": "term", "steps": "step", "eigenvalues": "component"}
 
 
-def to_json(results: Reportable) -> str:
-    """A result as strict JSON, unrounded: its main ``table``, its values by name, and what it prints."""
-    return as_json(record(results))
+def to_json(results: Reportable, *, row_labels: bool = False) -> str:
+    """A result as strict JSON, unrounded: its main ``table``, its values by name, and what it prints.
+
+    Findings refer to rows by position, unless `row_labels` is true.
+    """
+    return as_json(record(results), row_labels)
 
 
-def as_json(content: Mapping[str, Any]) -> str:
+def as_json(content: dict[str, Any], row_labels: bool) -> str:
+    content = content if row_labels else unlabelled(content)
     return json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2, allow_nan=False) + "\n"
 
 
@@ -81,16 +86,21 @@ def _values(result: object) -> dict[str, Any]:
 
 
 def _rows(frame: pd.DataFrame, row_name: str = "name") -> list[dict[str, Any]]:
-    keys = [str(name) for name in frame.columns]
+    keys: list[str] = []
+    for name in frame.columns:
+        keys.append(_unused(str(name), keys))
     rows = [list(row) for row in frame.itertuples(index=False, name=None)]
     for level in reversed(range(frame.index.nlevels) if has_row_names(frame.index) else ()):
-        key = str(frame.index.names[level] or row_name)
-        while key in keys:
-            key += "_"
-        keys.insert(0, key)
+        keys.insert(0, _unused(str(frame.index.names[level] or row_name), keys))
         for row, label in zip(rows, frame.index.get_level_values(level), strict=True):
             row.insert(0, label)
     return [dict(zip(keys, map(plain, row), strict=True)) for row in rows]
+
+
+def _unused(key: str, keys: list[str]) -> str:
+    while key in keys:
+        key += "_"
+    return key
 
 
 def plain(value: Any) -> Any:

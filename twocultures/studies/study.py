@@ -25,7 +25,7 @@ from twocultures.paths import expanded, real
 from twocultures.report import records, write_report
 from twocultures.report.files import write_atomically
 from twocultures.report.provenance import Provenance, fingerprint, versions
-from twocultures.report.writing import require_report_path
+from twocultures.report.writing import is_own_output, require_report_path
 from twocultures.studies.drift import drift
 from twocultures.studies.schema import (
     Model,
@@ -57,6 +57,15 @@ class Study:
     def outputs(self) -> list[Path]:
         names = filter(None, [*self.file.outputs.report, self.file.outputs.results])
         return [self.path.parent / name for name in names]
+
+    def require_replaceable(self, path: str | os.PathLike[str]) -> None:
+        """The study chose its outputs' names, and whoever runs it may have files of their own by them."""
+        target = real(path)
+        if target in map(real, self.outputs) and target.is_file() and not is_own_output(target):
+            raise OptionError(
+                f"The study would replace {os.fspath(path)!r}, which twocultures did not write. Move that file, "
+                "or replace it with --force (in Python, force=True)."
+            )
 
     def run(self, jobs: int | None = None) -> "Outcome":
         """Compare the models. Nothing is written."""
@@ -90,7 +99,9 @@ class Study:
             except (OSError, ValueError) as error:
                 raise OptionError(f"Cannot read {path}: {error}.") from error
             if not isinstance(stored, dict) or not {"format_version", "table", "fits", "data"} <= set(stored):
-                raise OptionError(f"{path} does not hold a study's results. Run the study to replace it.")
+                raise OptionError(
+                    f"{path} does not hold a study's results. Run the study with --force to replace it."
+                )
             require_version(stored["format_version"], records.FORMAT_VERSION)
         return stored
 
@@ -108,7 +119,7 @@ class Outcome:
     comparison: Any
     provenance: Provenance
 
-    def json(self) -> str:
+    def json(self, *, row_labels: bool = False) -> str:
         """The results, with no time or path in them: the same study gives the same text again."""
         frames = {"data": self.provenance.data, "test": self.provenance.test}
         inputs = {
@@ -117,14 +128,23 @@ class Outcome:
             if frame is not None
         }
         results = records.record(self.comparison)
-        return records.as_json({**inputs, "seed": self.study.file.seed, **results, "versions": versions()})
+        content = {**inputs, "seed": self.study.file.seed, **results, "versions": versions()}
+        return records.as_json(content, row_labels)
 
-    def write(self, path: str | os.PathLike[str]) -> Path:
-        """Write the results to a ``.json`` file, or a report to any other."""
+    def write(self, path: str | os.PathLike[str], *, force: bool = False, row_labels: bool = False) -> Path:
+        """Write the results to a ``.json`` file, or a report to any other.
+
+        One of the study's outputs replaces only a file that twocultures wrote, unless `force` is true.
+        """
         require_report_path(path, self.study.inputs)
+        if not force:
+            self.study.require_replaceable(path)
         if Path(path).suffix.lower() != ".json":
-            return write_report(self.comparison, path, self.study.file.title, provenance=self.provenance)
-        write_atomically(path, self.json())
+            title = self.study.file.title
+            return write_report(
+                self.comparison, path, title, provenance=self.provenance, row_labels=row_labels
+            )
+        write_atomically(path, self.json(row_labels=row_labels))
         return Path(path)
 
     def drift_from(self, stored: Mapping[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from understanding.arrays import Floats
 from understanding.bayes.draws import in_pieces, offset_of
 from understanding.bayes.laws import Observed
 from understanding.display import Interval
+from understanding.display.row_names import name_rows
 from understanding.errors import counted
 from understanding.fits import ApproximateLoo
 from understanding.likelihood.inference import critical_value
@@ -59,9 +60,10 @@ def approximate_loo(fit: BayesianFit) -> ApproximateLoo:
     margin = critical_value() * float(np.sqrt(max(squares, 0)))
     limit, warning = min(1 - 1 / np.log10(len(draws)), 0.7), ""
     if unsafe := int((shape > limit).sum()):
+        worst = rows[[shape.argmax()]]
         warning = (
             f"PSIS-LOO is unreliable: Pareto k exceeds {limit:.2g} for {counted(unsafe, 'row')}, and is largest at "
-            f"row {design.data.index[[rows[shape.argmax()]]].tolist()[0]!r}. Go by the cross-validated risk."
+            f"{name_rows(design.data.index[worst], design.data.positions[worst])}. Go by the cross-validated risk."
         )
     return ApproximateLoo(Interval(total, total - margin, total + margin), warning)
 

@@ -139,7 +139,8 @@ def _influence(ax: Axes, residuals: Residuals) -> None:
         if all(np.abs(places[row] - places[other]).max() > 0.12 for other in named):
             named.append(row)
             name, place = literal(residuals.fit.design.data.index[row])[:20], (leverage[row], values[row])
-            ax.annotate(name, place, (-4, 2), textcoords="offset points", ha="right", fontsize=8, color=INK)
+            text = ax.annotate(name, place, (-4, 2), textcoords="offset points", ha="right", fontsize=8)
+            text.set(color=INK, label=residuals.row_name(row))
     ax.margins(0.08)
     ax.autoscale_view()
     ax.set(xlim=(0, ax.get_xlim()[1]), ylim=ax.get_ylim())

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from understanding.arrays import Floats, Ints
 from understanding.columns import Column, Factor
 from understanding.diagnostics.results import NotApplicable
+from understanding.display.row_names import name_rows
 from understanding.fits import ParametricFit
 from understanding.formula import Predictors
 from understanding.likelihood.conditioning import Basis, condition
@@ -61,7 +62,7 @@ class Residuals:
 
     def row_name(self, position: int) -> str:
         position = position if self.rows is None else self.rows[position]
-        return f"row {self.fit.design.data.index[[position]].tolist()[0]!r}"
+        return name_rows(self.fit.design.data.index[[position]], self.fit.design.data.positions[[position]])
 
     @property
     def has_variance(self) -> bool:
