@@ -29,36 +29,29 @@ FORMULAS = [
     "b ~ . - y + I(g %in% c('a', 'b')) / `x`",
     "y ~ ns(x, df=2):factor(b) + ifelse(x > 2, w, 1e-3) + I(k == 1)",
 ]
-FORMULA_PIECES = (
-    r"""~ + - * / : ^ ** | || ( ) [ ] { } , . = == ! %in% ` ' " \ # 0 1 2 -1 1e999 99999999999 x y g I C c Q
-log poly bs cr scale np.exp offset levels df None TRUE Inf if lambda in é Sum () ''""".split()
-    + [" ", "\n", "\0"]
-)  # noqa: SIM905, RUF005
+FORMULA_PIECES = r"""~ + - * / : ^ ** | || ( ) [ ] { } , . = == ! %in% ` ' " \ # 0 1 2 -1 1e999 99999999999
+x y g I C c Q log poly bs cr scale np.exp offset levels df None TRUE Inf if lambda in é Sum () ''"""
 TABLES = [
     "Trial\n\ndose,n,group,day\nmg,,,\n0.5,12,None,2021-03-14\n1.25,1300,Low,2021-03-15\n4,7,low,\n5.75,1319,Total,\n",
     'id;price;at\n"a";1.234,5;10:00:00\n"b";-2;1:30 PM\n"c";NA;\n\nSource: the shop, 2021\n',
     "state   2021   seen\nOhio    12%    14MAR2021\nUtah    0      14-03-98\nIowa    4.5%   13/01/2024\n",
 ]
-TABLE_PIECES = (
-    r""", ; | " "" ' . - : % $ NA Total Mean N 0 1 007 1,234 1e999 inf 2021 9999-99-99 0001-01-01 99:59:59 GMT+99
-99999999999999999999 TRUE é ٣ #DIV/0! x""".split()
-    + [" ", "  ", "\t", "\n", "\n\n", "\r", "\0"]
-)  # noqa: SIM905, RUF005
+TABLE_PIECES = r""", ; | " "" ' . - : % $ NA Total Mean N 0 1 007 1,234 1e999 inf 2021 9999-99-99 0001-01-01
+99:59:59 GMT+99 99999999999999999999 TRUE é ٣ #DIV/0! x"""
 STUDIES = [
     'format_version = 1\nseed = 1\ndata.file = "rows.csv"\nmodels.line = "y ~ x"\nplan.folds = 4\n',
     'format_version = 1\ndata = { file = "rows.csv", missing = [9], sep = "," }\nweights = "w"\nplan = "holdout"\n'
     '[models.a]\nkind = "ridge"\nformula = "y ~ x + g"\ntune = { penalty = [1.0, 2.0] }\n'
     '[outputs]\nreport = ["a.md"]\nresults = "a.json"\ntolerance = 0.1\n',
 ]
-STUDY_PIECES = (
-    r"""= . , [ ] { } " ' # 0 -1 1 2.5 nan inf 99999999999999 true [] {} "" 2021-03-14 "\u0000" ".." "~" "g" "tree"
-"bootstrap" "poisson" "auc" kind formula tune impute repeats family event groups metric test header / x""".split()
-    + ["\n"]
-)  # noqa: SIM905, RUF005
+STUDY_PIECES = r"""= . , [ ] { } " ' # 0 -1 1 2.5 nan inf 99999999999999 true [] {} "" 2021-03-14 "\u0000"
+".." "~" "g" "tree" "bootstrap" "poisson" "auc" kind formula tune impute repeats family event groups
+metric test header / x"""
 
 
 def mutated(rng, samples, pieces):
     """A sample with a few of its tokens removed, replaced, repeated or joined by others."""
+    pieces = [*pieces.split(), " ", "  ", "\t", "\n", "\n\n", "\r", "\0"]
     tokens = re.findall(r'"[^"\n]*"|\w+|\W', rng.choice(samples))
     for _ in range(rng.choice([1, 1, 2, 3, 8])):
         place, span = rng.randrange(len(tokens) + 1), rng.choice([0, 1, 1, 1, 5])

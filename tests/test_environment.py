@@ -20,7 +20,7 @@ from understanding.compiling import kernel
 from understanding.cores import serial_algebra
 from understanding.display import Plot
 from understanding.display.theme import new_figure
-from understanding.settings import quiet_libraries
+from understanding.settings import give_pytensor_a_folder, quiet_libraries
 
 
 def drawing():
@@ -80,6 +80,16 @@ def test_a_function_that_cannot_be_cached_is_still_compiled():
     compiled = kernel()(namespace["total"])
     assert compiled(np.arange(4.0)) == 6
     assert len(compiled.signatures) == 1
+
+
+def test_pytensor_gets_a_folder_only_without_a_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTENSOR_FLAGS", "floatX=float64")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    give_pytensor_a_folder()
+    assert os.environ["PYTENSOR_FLAGS"] == "floatX=float64"
+    monkeypatch.setenv("HOME", str(tmp_path / "absent"))
+    give_pytensor_a_folder()
+    assert os.access(os.environ["PYTENSOR_FLAGS"].removeprefix("floatX=float64,base_compiledir="), os.W_OK)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
-"""Temporary changes to settings that belong to the whole process, made safely from several threads."""
+"""Changes to settings that belong to the whole process, made safely from several threads."""
 
+import atexit
+import os
+import shutil
+import tempfile
 import threading
 import warnings
 from collections import Counter
@@ -46,3 +50,14 @@ def _filtered() -> Iterator[None]:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         warnings.filterwarnings("ignore", "constrained_layout not applied")
         yield
+
+
+def give_pytensor_a_folder() -> None:
+    """PyTensor cannot be imported unless it can write, and it looks only in the home folder."""
+    flags, usual = os.environ.get("PYTENSOR_FLAGS", ""), os.path.expanduser("~/.pytensor")
+    if "compiledir" not in flags and not os.access(
+        usual if os.path.exists(usual) else os.path.dirname(usual), os.W_OK
+    ):
+        folder = tempfile.mkdtemp(prefix="pytensor-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir={folder}".lstrip(",")

@@ -30,6 +30,19 @@ def test_the_manual_credits_every_set():
         assert f"`{entry['source']}` | {entry['credit']} | {entry['licence']}" in page
 
 
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_text_of_each_licence_comes_with_the_data(name):
+    titles = {
+        "GPL-2 or GPL-3": {"GPL-2": "Version 2, June 1991", "GPL-3": "Version 3, 29 June 2007"},
+        "CC BY 4.0": {"CC-BY-4.0": "Attribution 4.0 International"},
+        "CC0": {"CC0-1.0": "CC0 1.0 Universal"},
+        "MIT": {"MIT": f'the data set "{name}"'},
+        "Public domain, with the permission note": {},
+    }
+    for file, title in titles[datasets.CATALOGUE[name]["licence"]].items():
+        assert title in (datasets.FOLDER / "licences" / f"{file}.txt").read_text(encoding="utf-8")
+
+
 def test_labels_order_and_permission_travel_with_the_data():
     assert datasets.load("us_arrests").loc["Alaska", "Assault"] == 263
     assert datasets.load("housing")["Sat"].max() == "High"
