@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 import prediction as pred
 import twocultures as tc
 
+TOLERANCE = 5e-3  # boosting differs a little between releases of scikit-learn
 PLAIN = "compressive_strength ~ ."
 PLAN = pred.KFold(5, repeats=1)
 

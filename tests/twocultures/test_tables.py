@@ -100,6 +100,7 @@ REFUSED = {
     "thousands or decimals": (column("1,234", "2,500"), "decimal="),
     "both marks": (column("1,5", "2.5", "3.5"), "'1,5' in row 2"),
     "day or month": (column("01/02/2024", "03/04/2024"), "day or month"),
+    "a stray cell in the last row": ("name,x\nAnn,1\nBo,2\nCy,3\nMary Jane Dyke,about 5\n", "about 5"),
     "day or year": (column("14-03-21", "15-03-21"), "day, month or year"),
     "a zone by name": (column("2021-03-14 10:00 CST", "2021-03-15 10:00 CST"), "CST"),
     "a word among durations": (column("1:00:00", "2:30:00", "long"), "holds times.*'long' in row 4"),

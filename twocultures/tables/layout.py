@@ -223,7 +223,7 @@ def _is_prose(grid: Grid, row: int, numeric: np.ndarray, is_apart: bool) -> bool
     if not numeric.any() or not (is_apart or wordy):
         return False
     over_numbers = pa.array([cell for cell in compress(cells, numeric) if cell], pa.string())
-    measured = matches(over_numbers, r"[^\pL]*\d.{0,8}") | read_numbers(over_numbers).missing
+    measured = matches(over_numbers, r".{0,8}\d.{0,8}") | read_numbers(over_numbers).missing
     if measured.any() and not (is_apart and wordy and written):
         return False
     levels = (

@@ -104,7 +104,7 @@ def test_a_part_that_refuses_says_why_and_the_rest_is_written(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_report(tmp_path, monkeypatch):
-    path = write_report("old", tmp_path / "a.md")
+    (path := tmp_path / "a.md").write_text("old\n")
 
     def fill_disk(self, text, **options):
         self.write_bytes(b"half")

@@ -42,7 +42,8 @@ def test_nuts_agrees_with_the_exact_posterior(options):
     )
     assert_allclose(tails.mean(axis=0), 0.025, atol=4 * np.sqrt(0.025 / run.ess_tail))
     assert (draws.scalars["sigma"] < exact.sigma).mean() == pytest.approx(0.5, abs=2 / run.ess_bulk**0.5)
-    assert_allclose(sampled.intervals(kind="observation"), exact.intervals(kind="observation"), atol=0.7)
+    # About four Monte Carlo errors of a tail quantile: the draws differ between library versions.
+    assert_allclose(sampled.intervals(kind="observation"), exact.intervals(kind="observation"), atol=1.2)
     assert sampled.df == pytest.approx(exact.df, abs=0.3)
 
 
