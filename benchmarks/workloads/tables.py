@@ -36,5 +36,5 @@ def wide() -> Race:
 
 WORKLOADS = [
     Workload("read_table, flights as CSV", "pandas", 1 / 3, 1 / 1.5, flights),
-    Workload("read_table, 20 rows of 20,000 columns", "pandas", 0.1, 0.5, wide),
+    Workload("read_table, 20 rows of 20,000 columns", "pandas", 0.1, 0.3, wide),
 ]

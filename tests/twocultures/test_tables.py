@@ -224,6 +224,11 @@ def test_a_long_file_is_read_as_its_pieces_are(read):
     assert_frame_equal(frame, pd.concat([EXPECTED] * 5000, ignore_index=True))
 
 
+def test_a_wide_file_keeps_its_order_and_types(read):
+    frame = pd.concat([EXPECTED.add_suffix(f"_{copy}") for copy in range(120)], axis=1)
+    assert_frame_equal(read(frame.to_csv(index=False)), frame)
+
+
 def test_options_settle_the_layout(read):
     assert len(read(CLEAN + "9,2000,Total\n", totals="drop")) == 5
     assert len(read(CLEAN + "6.25,1381,Total\n", totals="keep")) == 6

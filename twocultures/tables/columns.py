@@ -41,11 +41,12 @@ class Column:
 
     def interpret(self, numbers: Numbers, decimal: str | None) -> pd.Series | np.ndarray:
         """The typed column; `decimal` settles cells like 1,234 when the column itself does not."""
-        if (numbers.found | numbers.missing).all():
+        if numbers.complete:
             # Identifiers this long would lose digits as floats, and distinct ones would merge.
-            long = np.abs(numbers.point) >= 2**53
-            if long.any() and matches(self.cells.filter(long), r"\d+").all():
-                return self.as_text()
+            if np.fmax.reduce(numbers.point) >= 2**53:
+                long = self.cells.filter(numbers.point >= 2**53)
+                if matches(long, r"\d+").all():
+                    return self.as_text()
             return self._numbers(numbers, decimal)
         codes, present = np.asarray(self._coded.indices), np.count_nonzero(~numbers.missing)
         for pattern, read in ((DATE, self._dates), (DURATION, self._durations)):
@@ -137,7 +138,7 @@ class Column:
                 "thousands or decimals. Set decimal='.' or decimal=',' to say which is the decimal mark."
             )
         values = numbers.comma if mark == "," else numbers.point
-        if (other := np.isnan(values) & ~numbers.missing).any():
+        if numbers.point is not numbers.comma and (other := np.isnan(values) & ~numbers.missing).any():
             raise DataError(
                 f"Column {self.name!r} mixes decimal points and decimal commas: see {self._example(other)}. "
                 "Use one of them throughout."
@@ -160,8 +161,10 @@ class Column:
         self._note_missing(numbers.missing)
         if self.missing:  # -999 is also written -999.0
             values = np.where(np.isin(values, codes_of(self.missing)), np.nan, values)
-        whole = np.abs(values).max() < 2**53 and (values == np.rint(values)).all()
-        return values.astype(np.int64) if whole else values
+        if values[0].is_integer() and values.min() > -(2**53) and values.max() < 2**53:
+            whole = values.astype(np.int64)
+            return whole if np.array_equal(whole, values) else values
+        return values
 
     def _refuse_strays(self, numbers: Numbers) -> None:
         """Words among numbers are a fault, unless the column is plainly a few levels such as 1, 2 and 3+."""

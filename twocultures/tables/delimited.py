@@ -53,10 +53,14 @@ def text_grid(raw: bytes, sep: str | None, encoding: str | None, notes: list[str
         table = pa.concat_tables([table, extra]).take(
             np.argsort(np.isin(rows, list(uneven)), stable=True).argsort()
         )
-    columns = by_column(lambda cells: pa.concat_arrays(cells.chunks), table.columns, len(rows))
+    columns = by_column(_joined, table.columns, len(rows))
     if has_quotes:
         _refuse_swallowed_rows(columns, sep, unpaired=content.count(b'"') % 2 == 1)
     return Grid(by_column(trimmed, columns, len(rows)), rows, sep, uneven)
+
+
+def _joined(cells: pa.ChunkedArray) -> pa.Array:
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
@@ -138,7 +142,11 @@ def _parse(content: bytes, sep: str, width: int, has_quotes: bool) -> tuple[pa.T
     def read(block_size: int, handler: Any) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=handler is None, block_size=block_size),
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                use_threads=handler is None and len(content) > block_size,
+                block_size=block_size,
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=sep,
                 newlines_in_values=has_quotes,

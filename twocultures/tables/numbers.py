@@ -47,14 +47,29 @@ class Numbers:
         return ~(np.isnan(self.point) & np.isnan(self.comma))
 
     @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.found))
+
+    @cached_property
+    def present(self) -> int:
+        return len(self.missing) - int(np.count_nonzero(self.missing))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every cell is a number or missing."""
+        return self.count >= self.present
+
+    @cached_property
     def mark(self) -> str | None:
         """The decimal mark under which more cells are numbers; None when they do not tell."""
+        if self.point is self.comma:
+            return None
         lead = np.count_nonzero(np.isnan(self.comma)) - np.count_nonzero(np.isnan(self.point))
         return None if lead == 0 else "." if lead > 0 else ","
 
-    @cached_property
+    @property
     def mostly(self) -> bool:
-        return bool(2 * np.count_nonzero(self.found) >= np.count_nonzero(~self.missing) > 0)
+        return 2 * self.count >= self.present > 0
 
     def take(self, keep: np.ndarray) -> "Numbers":
         return Numbers(self.point[keep], self.comma[keep], self.missing[keep], self.unit)
@@ -110,7 +125,7 @@ def read_numbers(cells: pa.Array, missing: Collection[str] = ()) -> Numbers:
     distinct, unit = _without_unit(_normalised(pc.if_else(absent, "", coded.dictionary)))
     point, comma = _grouped(distinct, "."), _grouped(distinct, ",")
     if np.isnan(point).all() and np.isnan(comma).all():
-        none = np.broadcast_to(np.nan, len(cells))
+        none = _no_numbers(len(cells))
         return Numbers(none, none, absent.take(codes), "", coded)
     return Numbers(point[codes], comma[codes], absent.take(codes), unit, coded)
 
@@ -121,8 +136,13 @@ def _with_rival(cells: pa.Array, values: np.ndarray, absent: np.ndarray, mark: s
     fits = all(map(_WRITTEN[other].fullmatch, compress(cells[:_PROBE].to_pylist(), ~absent[:_PROBE])))
     if fits and not holds(cells, mark):
         return Numbers(values, values, absent)
-    rival = _grouped(_masked(cells, absent), other) if fits else np.broadcast_to(np.nan, len(cells))
+    rival = _grouped(_masked(cells, absent), other) if fits else _no_numbers(len(cells))
     return Numbers(values, rival, absent) if mark == "." else Numbers(rival, values, absent)
+
+
+@lru_cache(maxsize=1)
+def _no_numbers(count: int) -> np.ndarray:
+    return np.broadcast_to(np.nan, count)
 
 
 def is_filled(cells: pa.Array) -> np.ndarray:

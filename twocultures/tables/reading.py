@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -226,7 +227,7 @@ class _Reader:
 
         made = by_column(attempt, list(dict(makers).items()), rows)
         self.notes.extend(note for _, _, notes in made for note in notes)
-        return pd.DataFrame({name: values for name, values, _ in made if values is not None}, copy=False)
+        return _as_frame({name: values for name, values, _ in made if values is not None}, rows)
 
     def _is_text(self, name: str) -> bool:
         return name.casefold() in map(str.casefold, self.text)
@@ -235,6 +236,20 @@ class _Reader:
         """Whether a formula has the name as a whole word, or has the dot that stands for every column."""
         mention = re.compile(rf"(?<![\w.])({re.escape(name)}|\.)(?![\w.])", re.IGNORECASE)
         return any(map(mention.search, self.used or ()))
+
+
+def _as_frame(columns: dict[str, Any], rows: int) -> pd.DataFrame:
+    """pandas is slow to take columns one by one, so a wide table's floats go in as one block."""
+    floats = {
+        name: values
+        for name, values in columns.items()
+        if type(values) is np.ndarray and values.dtype == float
+    }
+    if len(floats) < max(rows, 100):
+        return pd.DataFrame(columns, copy=False)
+    block = pd.DataFrame(np.array(list(floats.values())).T, columns=list(floats), copy=False)
+    rest = pd.DataFrame({name: values for name, values in columns.items() if name not in floats}, block.index)
+    return pd.concat([block, rest], axis=1)[list(columns)]
 
 
 def _refuse_unsplit(name: str, cells: pa.Array, alone: bool) -> None:

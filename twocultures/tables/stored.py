@@ -55,7 +55,7 @@ class Variable:
             order = levels.groupby(values, observed=True).first().dropna().unique()
             return levels.astype(pd.CategoricalDtype(order, values.cat.ordered))
         numbers = read_numbers(cells, missing)
-        if (numbers.found | numbers.missing).all():
+        if numbers.complete:
             notes.append(f"{self.name!r} holds numbers stored as text, and was kept as text.")
             return column.levels()
         return pd.Series(column.interpret(numbers, "."))

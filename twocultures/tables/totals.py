@@ -1,5 +1,6 @@
 """Rows that summarise other rows. A label suggests one, and arithmetic confirms it."""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -41,7 +42,7 @@ def observations(body: Grid, numbers: list[Numbers], totals: str, notes: list[st
     labels = [
         cells.dictionary_encode() if column.coded is None else column.coded
         for cells, column in zip(body.columns, numbers, strict=True)
-        if not (column.found | column.missing).all()
+        if not column.complete
     ]
     for cells in labels:
         codes = np.asarray(cells.indices)
@@ -133,7 +134,7 @@ def _add_up(total: np.ndarray, rest: np.ndarray, measures: list[np.ndarray]) -> 
 
 def _unlabelled_total(body: Grid, measures: list[np.ndarray]) -> bool:
     """A last row of sums, under no label or one in another language; or of means, under no label."""
-    written = [values for values in measures if np.isfinite(values[-1])]
+    written = [values for values in measures if math.isfinite(values[-1])]
     if len(body.rows) < 6 or not written:
         return False
     if len(written) > 1 and all(_equals(values[-1], np.mean, values[:-1]) for values in written):
