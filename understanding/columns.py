@@ -129,6 +129,8 @@ def missing(column: Column) -> Bools:
 def as_factor(column: Column) -> Factor:
     if isinstance(column, Factor):
         return column
+    if column.ndim != 1:
+        raise DataError("A factor or a condition needs one column, unlike a spline or a polynomial.")
     if column.dtype == bool:
         return Factor(column.astype(np.intp), (False, True))
     return _factorize(column)

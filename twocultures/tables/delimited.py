@@ -96,7 +96,9 @@ def _separator(sample: str) -> str | None:
         return next(iter(present), None)
     from clevercsv import Detector
 
-    dialect = Detector().detect(sample[:50_000].replace("\0", ""), delimiters=present)
+    # CleverCSV's time grows as the square of a cell's length.
+    brief = re.sub(r"""([^,;\t|\n"']{100})[^,;\t|\n"']+""", r"\1", sample)
+    dialect = Detector().detect(brief[:50_000].replace("\0", ""), delimiters=present)
     if dialect is None:
         raise DataError("Its separator is unclear. Name it, such as sep=';'.")
     return dialect.delimiter or None

@@ -197,7 +197,7 @@ class _Algebra(desc.Evaluator):
     def spend(self, terms: int) -> None:
         """Count terms before they are made: many products, each within the limit, would still take minutes."""
         self.expanded += terms
-        _require_few(terms if self.expanded <= 5 * MAX_TERMS else self.expanded)
+        _require_few(terms if self.expanded <= 2 * MAX_TERMS else self.expanded)
 
     def leaves(self, code: str) -> list[Variable]:
         if code == DOT:

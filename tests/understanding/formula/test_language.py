@@ -260,3 +260,9 @@ def test_huge_labels_never_merge():
 def test_a_habit_from_r_is_told_the_spelling_here(terms, advice):
     with pytest.raises(und.FormulaError, match=advice):
         und.fit(f"y ~ {terms}", mixed())
+
+
+@pytest.mark.parametrize("terms", ["I(poly(x, 2) > 0)", "C('b') + x", "I(x + C('b'))", "I(1e-x)", "x + {g"])
+def test_what_is_no_column_of_values_is_refused(terms):
+    with pytest.raises(und.TwoCulturesError):
+        und.fit(f"y ~ {terms}", mixed())
