@@ -151,7 +151,7 @@ class Splitter(Plan):
 
     @property
     def in_time_order(self) -> bool:  # type: ignore[override]
-        return type(self.splitter).__name__ == "TimeSeriesSplit"
+        return any(kind.__name__ == "TimeSeriesSplit" for kind in type(self.splitter).__mro__)
 
     @property
     def as_given(self) -> object:

@@ -15,6 +15,7 @@ from twocultures.evidence.findings import Finding, called
 from twocultures.evidence.standings import share
 from understanding.arrays import Floats, Ints
 from understanding.display import Criterion, Percent, PValue, Text
+from understanding.display.row_names import name_rows
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
@@ -106,8 +107,8 @@ class _Dispute:
             return self.fits
 
     def name_rows(self, rows: Ints) -> str:
-        labels = self.study.experiment.data.index[np.sort(rows)].tolist()
-        return f"{'row' if len(rows) == 1 else 'rows'} {listing(map(repr, labels))}"
+        data, rows = self.study.experiment.data, np.sort(rows)
+        return name_rows(data.index[rows], data.positions[rows])
 
     def finding(self, kind: str, parts: Sequence[object], **numbers: float) -> Finding:
         return Finding(kind, Text(parts), {"aic_lead": self.aic_lead, **numbers}, self.names)

@@ -1,5 +1,6 @@
 """Rows that summarise other rows. A label suggests one, and arithmetic confirms it."""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -39,16 +40,15 @@ def observations(body: Grid, numbers: list[Numbers], totals: str, notes: list[st
         return ~drop
     measures = [column.comma if column.mark == "," else column.point for column in numbers if column.mostly]
     labels = [
-        cells
+        cells.dictionary_encode() if column.coded is None else column.coded
         for cells, column in zip(body.columns, numbers, strict=True)
-        if not (column.found | column.missing).all()
+        if not column.complete
     ]
     for cells in labels:
-        coded = cells.dictionary_encode()
-        codes = np.asarray(coded.indices)
-        if not (summary := matches(coded.dictionary, SUMMARY)).any():
+        codes = np.asarray(cells.indices)
+        if not (summary := matches(cells.dictionary, SUMMARY)).any():
             continue
-        total = matches(coded.dictionary, TOTAL)[codes]
+        total = matches(cells.dictionary, TOTAL)[codes]
         # Only a label that occurs once, at the foot of the table, is taken for a statistic.
         foot = np.logical_and.accumulate((summary & (np.bincount(codes) == 1))[codes][::-1])[::-1]
         rest = ~(foot | total | drop)
@@ -65,9 +65,9 @@ def observations(body: Grid, numbers: list[Numbers], totals: str, notes: list[st
             drop |= foot
         if _add_up(total & ~drop, rest, measures):
             drop |= total
-        doubtful = matches(coded.dictionary, PLAIN_TOTAL)[codes] & ~drop
+        doubtful = matches(cells.dictionary, PLAIN_TOTAL)[codes] & ~drop
         # A mean, unlike a rating called "Average", leaves the other labels of its row empty.
-        for row in np.flatnonzero(matches(coded.dictionary, PLAIN_MEAN)[codes] & foot & ~drop).tolist():
+        for row in np.flatnonzero(matches(cells.dictionary, PLAIN_MEAN)[codes] & foot & ~drop).tolist():
             doubtful[row] = sum(bool(other[row].as_py()) for other in labels) == 1
         if totals == "drop":
             drop |= doubtful
@@ -134,7 +134,7 @@ def _add_up(total: np.ndarray, rest: np.ndarray, measures: list[np.ndarray]) -> 
 
 def _unlabelled_total(body: Grid, measures: list[np.ndarray]) -> bool:
     """A last row of sums, under no label or one in another language; or of means, under no label."""
-    written = [values for values in measures if np.isfinite(values[-1])]
+    written = [values for values in measures if math.isfinite(values[-1])]
     if len(body.rows) < 6 or not written:
         return False
     if len(written) > 1 and all(_equals(values[-1], np.mean, values[:-1]) for values in written):

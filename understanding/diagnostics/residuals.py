@@ -14,6 +14,7 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor
 from understanding.design.sampling import predictors_on, sample_rows
 from understanding.diagnostics.results import NotApplicable
+from understanding.display.row_names import name_rows
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.predictive import Predictive
 from understanding.formula import Predictors
@@ -63,7 +64,7 @@ class Residuals:
 
     def row_name(self, position: int) -> str:
         position = position if self.rows is None else self.rows[position]
-        return f"row {self.fit.design.data.index[[position]].tolist()[0]!r}"
+        return name_rows(self.fit.design.data.index[[position]], self.fit.design.data.positions[[position]])
 
     @property
     def has_variance(self) -> bool:

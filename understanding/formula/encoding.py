@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.data.columns import Column, Factor, as_factor, as_numbers
+from understanding.data.columns import Column, Factor, as_factor, as_numbers, require_comparable
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, listing, require_choice
 from understanding.formula.coding import Levels, Piece, combinations, pieces_of, shape_of
@@ -75,6 +75,7 @@ class Encoding:
                 values[name] = as_numbers(value, name)
                 continue
             given, known = as_factor(value), self.factors[name].levels
+            require_comparable(name, given, known)
             values[name] = recoded = given.recoded(known)
             is_new = recoded.codes == len(known)
             if unseen == "error" and is_new.any():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from patsy import contrasts
 
-from understanding.data.columns import Factor, as_factor, as_numbers
+from understanding.data.columns import Factor, as_factor, as_numbers, in_single_precision, number_in
 from understanding.errors import FormulaError, nearest
 from understanding.formula import bases
 from understanding.formula.expressions import CONTRASTS
@@ -65,9 +65,14 @@ def _elementwise(function: np.ufunc, *operands: Any) -> Any:
 def _isin(values: Any, choices: Any) -> Any:
     if not isinstance(choices, tuple):
         raise TypeError("'in' needs a list on its right")
-    if isinstance(values, Factor):
-        return np.array([level in choices for level in values.levels])[values.codes]
-    return np.isin(values, [numeric(choice) for choice in choices])
+    if not isinstance(values, Factor):
+        numbers = [float(numeric(choice)) for choice in choices]
+        return np.isin(values, [*numbers, *map(in_single_precision, numbers)])
+    has_words_only = values.declared and all(number_in(level) is None for level in values.levels)
+    if has_words_only and values.levels and not all(isinstance(choice, str) for choice in choices):
+        raise ValueError(f"the column's levels are words, such as {values.levels[0]!r}, not numbers")
+    wanted = tuple(dict.fromkeys(choices))
+    return np.isin(values.recoded(wanted).codes, range(len(wanted)))
 
 
 def _equal(first: Any, second: Any) -> Any:
@@ -77,7 +82,10 @@ def _equal(first: Any, second: Any) -> Any:
         first, second = second, first
     if isinstance(first, Factor) and np.ndim(second) == 0:
         return _isin(first, (second,))
-    return _elementwise(np.equal, first, second)
+    if np.ndim(first) == 0:
+        first, second = second, first
+    same = _elementwise(np.equal, first, second)
+    return same | _isin(first, (second,)) if np.ndim(second) == 0 else same
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
@@ -88,6 +96,8 @@ def _where(condition: Any, yes: Any, no: Any) -> Any:
 
 
 def _categorical(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    if not isinstance(data, Factor) and not (isinstance(data, np.ndarray) and data.ndim == 1):
+        raise TypeError("a factor is made from one column")
     factor = as_factor(data)
     if levels is not None:
         recoded = factor.recoded(tuple(levels))
@@ -162,6 +172,19 @@ _WHOLE_COLUMN = {
     "shift",
 }
 
+_FROM_R = {
+    "rcs": "For a restricted cubic spline with k knots, write ns(x, df=k - 1).",
+    "pol": "Write poly(x, 2).",
+    "lsp": "For a linear spline with a knot at 5, write x + hinge(x - 5).",
+    "relevel": "To choose the reference level, write C(g, Treatment('b')).",
+    "ordered": "Give the column an order first, with pd.Categorical(..., ordered=True).",
+    "interaction": "Write a:b.",
+    "cut": "Make the bands a column first, with pd.cut; or keep the number and let it bend, with ns(x, df=4).",
+    "absorb": "For a fixed effect of each level, write C(g).",
+    "cluster": "For clustered errors, pass groups=.",
+    "Error": "For repeated measures, add C(subject) as a term, or pass groups= for clustered errors.",
+}
+
 
 def find_function(name: str, extra: Functions) -> Callable[..., Any] | Learned:
     if found := extra.get(name) or _BUILT_IN.get(name):
@@ -173,6 +196,8 @@ def find_function(name: str, extra: Functions) -> Callable[..., Any] | Learned:
         )
     elif name.startswith("as_"):
         name, advice = name.replace("_", ".", 1), "Convert the column in pandas first."
+    elif name in _FROM_R:
+        advice = _FROM_R[name]
     elif name == "s":
         advice = "Smooth terms need understanding.Additive(formula); ns(x, df=4) works in any model."
     else:

@@ -5,12 +5,12 @@ if all entries are 1. A slot that is zero, as at a reference level, points to a 
 """
 
 import numpy as np
-from numba import njit
 
 from understanding.arrays import Floats, Ints
+from understanding.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def add_times(codes: Ints, values: Floats, coefficients: Floats, out: Floats) -> None:
     """Add X b to a row of `out` for each row b of `coefficients`."""
     for k in range(len(out)):
@@ -22,7 +22,7 @@ def add_times(codes: Ints, values: Floats, coefficients: Floats, out: Floats) ->
             total[i] = eta
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def add_transposed(codes: Ints, values: Floats, vectors: Floats, out: Floats) -> None:
     """Add X'v to a row of `out` for each row v of `vectors`."""
     for k in range(len(out)):
@@ -32,7 +32,7 @@ def add_transposed(codes: Ints, values: Floats, vectors: Floats, out: Floats) ->
                 total[codes[i, slot]] += own[i] * (values[i, slot] if len(values) else 1.0)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def add_pairs(
     codes: Ints, values: Floats, dense: Floats, weights: Floats, place: Ints, table: Floats, squares: Floats
 ) -> None:
