@@ -19,13 +19,14 @@ from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Fold, Splits
 from prediction.validation import preferred_metric
 from understanding.arrays import Bools, Floats, Ints
-from understanding.data.columns import as_factor
+from understanding.data.columns import as_factor, as_numbers
 from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import keep_usable
 from understanding.design import read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.response import Response, empty_trials
-from understanding.errors import FitError, OptionError, counted
+from understanding.design.weights import KINDS, as_cases, require_whole_counts
+from understanding.errors import FitError, OptionError, counted, require_choice
 from understanding.fits import Fit
 from understanding.formula import parse
 from understanding.model import model_of
@@ -66,11 +67,12 @@ def evaluate(
     *,
     metric: MetricChoice = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
 ) -> Risk:
     """How well a fit predicts a test set, in the response's own units. `.outside` lists extrapolated rows.
 
-    `weights` and `groups` default to the model's own columns, where the test set has them.
+    `weights`, their kind and `groups` default to the model's own, where the test set has them.
 
     >>> evaluate(understanding.fit("y ~ x", train), test, metric="mae")
     """
@@ -80,7 +82,9 @@ def evaluate(
             "understanding.fit(formula, train)."
         )
     name = fit.model.label
-    return evaluate_together({name: fit}, test, metric=metric, weights=weights, groups=groups)[name]
+    return evaluate_together(
+        {name: fit}, test, metric=metric, weights=weights, weights_are=weights_are, groups=groups
+    )[name]
 
 
 def evaluate_together(
@@ -89,11 +93,13 @@ def evaluate_together(
     *,
     metric: MetricChoice = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
 ) -> dict[str, Risk]:
     """Fits of one response, scored on the test rows that all of them can predict, so that their risks pair."""
     require_column_name("weights", weights)
     require_column_name("groups", groups)
+    require_choice("weights_are", weights_are, (*KINDS, None))
     data = Dataset.of(test)
     # As in cross-validation, a family other than the gaussian defines the deviance.
     leader = max(
@@ -117,6 +123,10 @@ def evaluate_together(
             predictions[name], lacking = _predict(fit, data)
         reasons |= lacking
     data, rows = keep_usable(data, reasons)
+    kind = weights_are or (leader.target.weights_are if weights == leader.model.weights else None)
+    if weights is not None and kind == "counts":
+        require_whole_counts(weights, as_numbers(data[weights], weights), data)
+        data, rows = as_cases(data, rows, weights)
     splits = Splits(np.zeros((1, len(data)), dtype=np.int8), f"a test set of {counted(len(data), 'row')}")
     given, units = read_weights(data, weights), None if groups is None else as_factor(data[groups]).codes
     scoring = _response(leader, data, given).weighted(given)

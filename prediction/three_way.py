@@ -76,6 +76,7 @@ def choose_and_test(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     metric: MetricChoice = None,
     groups: str | None = None,
     seed: int = 0,
@@ -95,7 +96,15 @@ def choose_and_test(
         )
     named, plan = name_models(models), Holdout(validation + test, repeats)
     experiment = prepare(
-        named, data, plan, family=family, event=event, weights=weights, groups=groups, seed=seed
+        named,
+        data,
+        plan,
+        family=family,
+        event=event,
+        weights=weights,
+        weights_are=weights_are,
+        groups=groups,
+        seed=seed,
     )
     scorer = choose_metric(experiment, metric)
     units, rng = Units.of(experiment.data, experiment.response), np.random.default_rng(seed)

@@ -33,6 +33,7 @@ def cross_validate(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     metric: MetricChoice = None,
     groups: str | None = None,
     seed: int = 0,
@@ -46,7 +47,13 @@ def cross_validate(
     >>> cross_validate("y ~ x", data, KFold(5), metric="mae", groups="site")
     """
     name = as_model(model).label
-    settings = {"family": family, "event": event, "weights": weights, "groups": groups}
+    settings = {
+        "family": family,
+        "event": event,
+        "weights": weights,
+        "weights_are": weights_are,
+        "groups": groups,
+    }
     return validate({name: model}, data, plan, settings, metric, seed, jobs, method, noted=True)[1][name]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -101,8 +102,17 @@ class Fit(Described):
         return self.design.data if new is None else Dataset.of(new)
 
     def without_rows(self) -> Self:
-        """A fit that predicts the same and holds no training row. What needs the rows, it refuses."""
+        """A fit that predicts the same and holds no training row, though knots are values of some.
+
+        What needs the rows, it refuses.
+        """
         return replace(self, design=self.design.without_rows())
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.design.has_rows else f"{self.model.label}, fitted, without its rows"
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() if self.design.has_rows else f"<pre>{escape(repr(self))}</pre>"
 
     if not TYPE_CHECKING:
 
@@ -141,11 +151,18 @@ class Fit(Described):
 
     @property
     def n(self) -> int:
-        return self.design.n
+        """The rows used; in a frequency table, the cases that they count."""
+        return self.design.cases
 
     @property
     def terms(self) -> list[str]:
         return [term.name for term in self.design.formula.terms]
+
+    @property
+    def weighting(self) -> str | None:
+        """The column of weights and their kind, in words."""
+        kind = self.target.weights_are
+        return kind and f"{self.model.weights} ({'sampling weights' if kind == 'sampling' else kind})"
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -155,6 +172,11 @@ class Fit(Described):
     def problems(self) -> tuple[str, ...]:
         """The notes that must stand wherever this fit's numbers appear, each a `Problem` or plain text."""
         return ()
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """The notes that go with its coefficients, tests and effects into every table."""
+        return (*self.design.rows.caveats, *self.problems)
 
     @property
     def converged(self) -> bool:
@@ -182,7 +204,7 @@ class Fit(Described):
         if (transform := self.target.transform) is None:
             return self.formula_loglik
         jacobian = float(
-            self.design.reduce(lambda rows: transform.log_jacobian(rows.response.observed).sum())
+            self.design.reduce(lambda rows: rows.total(transform.log_jacobian(rows.response.observed)))
         )
         return self.formula_loglik + jacobian if np.isfinite(jacobian) else np.nan
 
@@ -191,13 +213,8 @@ class Fit(Described):
         return -2 * self.loglik + 2 * self.df
 
     @property
-    def bic_rows(self) -> float:
-        """The sample size in BIC. As in R's multinom and polr, the weights of classes count cases."""
-        return self.design.extent.weight if self.target.outcome == "classes" else self.n
-
-    @property
     def bic(self) -> float:
-        return float(-2 * self.loglik + np.log(self.bic_rows) * self.df)
+        return float(-2 * self.loglik + np.log(self.n) * self.df)
 
     @property
     def aicc(self) -> float:
@@ -225,6 +242,10 @@ class Fit(Described):
     def _weight_scale(self) -> str:
         """Outside the gaussian family R's likelihood counts a weight as that many rows, so its units decide AIC."""
         family, design = self.target.family, self.design
+        if self.target.weights_are == "sampling":
+            return "sampling weights give no likelihood of the rows"
+        if self.target.weights_are == "counts":
+            return ""
         if family.discrete and design.reduce(lambda rows: np.count_nonzero(rows.unit_weights % 1)):
             return "its likelihood counts weights as rows, and they are not whole numbers"
         if (
@@ -331,6 +352,10 @@ class WrappedFit(Fit):
     @property
     def problems(self) -> tuple[str, ...]:
         return self.inner.problems
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.inner.caveats, *super().caveats)))
 
     @property
     def converged(self) -> bool:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.dataset import Data, Dataset
-from understanding.data.rows import keep_usable
+from understanding.data.rows import Rows, keep_usable
 from understanding.design import Batch, Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.census import learn_design
 from understanding.design.response import Response, empty_trials, learn_response
 from understanding.design.screen import PartitionedData, is_partitioned
+from understanding.design.weights import KINDS, as_cases, kind_of_weights
 from understanding.distributions.families import find_family
-from understanding.errors import FormulaError
+from understanding.errors import FormulaError, require_choice
 from understanding.fits import Fit
 from understanding.formula import Encoding, Formula, Functions, parse
 from understanding.formula.screening import refuse_identifiers
@@ -65,6 +66,10 @@ class Model(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     # The setting along which `path` runs.
     path_setting: ClassVar[str | None] = None
+    # Whether it fits a frequency table as it stands. Any other model is given the table's cases.
+    takes_counts: ClassVar[bool] = False
+    # Whether sampling weights keep their scale, because its errors do not depend on it.
+    keeps_weights: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 
@@ -76,6 +81,8 @@ class Model(ABC):
         def event(self) -> Hashable | None: ...
         @property
         def weights(self) -> str | None: ...
+        @property
+        def weights_are(self) -> str | None: ...
         @property
         def functions(self) -> Functions | None: ...
 
@@ -89,6 +96,7 @@ class Model(ABC):
             find_family(self.family)
         require_column_name("weights", self.weights)
         require_column_name("groups", self.grouping)
+        require_choice("weights_are", self.weights_are, (*KINDS, None))
 
     @property
     def label(self) -> str:
@@ -135,20 +143,33 @@ class Model(ABC):
     def response(self, data: Dataset) -> Response:
         """The response on rows that are all usable."""
         weights = read_weights(data, self.weights)
-        return learn_response(
+        response = learn_response(
             self.parse(data), data, self.family, self.event, weights, self.functions, self.link_name
         )
+        kind = kind_of_weights(self.weights, self.weights_are, data, response)
+        return (
+            response if kind is None else replace(response, target=replace(response.target, weights_are=kind))
+        )
+
+    def usable(self, data: Data) -> tuple[Dataset, Rows]:
+        """The rows that it trains on, and an account of them."""
+        data = Dataset.of(data)
+        data, rows = keep_usable(data, self.unusable(data))
+        if self.takes_counts or self.weights is None or self.response(data).target.weights_are != "counts":
+            return data, rows
+        return as_cases(data, rows, self.weights)
 
     def design(self, data: Data | PartitionedData) -> Design:
         """Drop the unusable rows, then learn the response's coding, the levels and the transforms."""
         if is_partitioned(data):
-            return learn_design(self, data)
-        data = Dataset.of(data)
-        data, rows = keep_usable(data, self.unusable(data))
-        response = self.response(data)
-        predictors = Encoding.learn(self.parse(data), data, self.functions)
-        weights = response.weighted(read_weights(data, self.weights))
-        return Design.of(Batch(data, predictors, response, weights), rows)
+            design = learn_design(self, data)
+        else:
+            data, rows = self.usable(data)
+            response, weights = self.response(data), read_weights(data, self.weights)
+            counts = weights if response.target.weights_are == "counts" else None
+            predictors = Encoding.learn(self.parse(data), data, self.functions, counts=counts)
+            design = Design.of(Batch(data, predictors, response, response.weighted(weights)), rows)
+        return design if self.keeps_weights else design.rescaled(self.weights)
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """What refitting would predict for each fold of usable rows, if algebra gives it faster.
@@ -179,6 +200,7 @@ class FormulaModel(Model):
     family: str | None = None
     event: Hashable | None = None
     weights: str | None = None
+    weights_are: str | None = None
     functions: Functions | None = None
 
 

@@ -6,10 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from understanding.arrays import Bools, Floats
+from understanding.display import Facts, Note, Summary, Table
+from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.tails import LEVEL
+from understanding.formula import Predictors
 from understanding.inference.estimates import EstimatedFit
+from understanding.linalg.null_space import NullSpace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,3 +70,58 @@ class ParametricFit(EstimatedFit):
         from understanding.effects import plot_effects
 
         return plot_effects(self, variables, by=by)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PointEstimates(ParametricFit):
+    """Another fit's estimates without their errors, and the `reason` why those do not hold."""
+
+    source: EstimatedFit
+    reason: str
+
+    @property
+    def family(self) -> Likelihood:
+        return self.source.family
+
+    @property
+    def parameters(self) -> Floats:
+        return self.source.parameters
+
+    @property
+    def covariance_root(self) -> Floats:
+        return np.zeros((len(self.parameters), 1))
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.source.coefficients[["estimate"]]
+
+    @property
+    def null(self) -> NullSpace:
+        return self.source.null
+
+    @property
+    def undetermined(self) -> Bools:
+        return self.source.undetermined
+
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        return self.source.mean_at(predictors, parameters)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.source.problems
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (self.reason, *self.problems)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.design.notes, *self.caveats)
+
+    def summary(self) -> Summary:
+        facts = {
+            "family": f"{self.family.name} ({self.link.name} link)",
+            "rows": self.n,
+            "response": self.target.description,
+        }
+        return Summary(self.model.label, [Facts(facts), Table(self.coefficients), *map(Note, self.notes)])

@@ -23,7 +23,7 @@ NO_INFORMATION = 1e-10
 # A combination of coefficients is undetermined when this share of it lies in the null space.
 UNDETERMINED = 1e-7
 # A row or a group with more leverage than this determines some coefficient alone.
-ALL_LEVERAGE = 1 - 1e-8
+ALL_LEVERAGE = 1 - 1e-5
 
 # A fold that keeps less than this share of the information in some direction is refitted from its rows.
 LEAST_FOLD_SHARE = 1e-4

@@ -41,6 +41,10 @@ class Wrapper(Model):
         return self.model.weights
 
     @property
+    def weights_are(self) -> str | None:
+        return self.model.weights_are
+
+    @property
     def functions(self) -> Functions | None:
         return self.model.functions
 

@@ -72,6 +72,7 @@ def bias_variance(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -90,7 +91,15 @@ def bias_variance(
     rows = _reserving(_test_rows(data, seed) if callable(data) else data, truth)
     plan = Holdout() if callable(data) else Bootstrap(repeats)
     experiment = prepare(
-        {name: model}, rows, plan, family=family, event=event, weights=weights, groups=groups, seed=seed
+        {name: model},
+        rows,
+        plan,
+        family=family,
+        event=event,
+        weights=weights,
+        weights_are=weights_are,
+        groups=groups,
+        seed=seed,
     )
     if experiment.response.target.outcome == "classes":
         raise OptionError("Bias and variance need a response that is a number, or has two classes.")

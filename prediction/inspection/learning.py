@@ -111,6 +111,7 @@ def learning_curve(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     metric: MetricChoice = None,
     groups: str | None = None,
     seed: int = 0,
@@ -129,7 +130,15 @@ def learning_curve(
         require_share("Each of sizes", 0.5 if size == 1 else size)
     name, plan = as_model(model).label, KFold(10, 2) if plan is None else plan
     experiment = prepare(
-        {name: model}, data, plan, family=family, event=event, weights=weights, groups=groups, seed=seed
+        {name: model},
+        data,
+        plan,
+        family=family,
+        event=event,
+        weights=weights,
+        weights_are=weights_are,
+        groups=groups,
+        seed=seed,
     )
     scorer = choose_metric(experiment, metric)
     experiment = with_pairs(experiment, scorer)

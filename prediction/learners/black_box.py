@@ -72,7 +72,7 @@ class BlackBoxFit(FormulaFit):
 
     def out_of_fold(self) -> Floats:
         """Each training row's prediction, on the formula's scale, by a fit that never saw it; else NaN."""
-        data, predicted = self.design.data, np.full(self.n, np.nan)
+        data, predicted = self.design.data, np.full(self.design.n, np.nan)
         model = model_of(self).with_defaults(family=self.target.family.name)
         splits = inner_splits(data, self.design.response, self.seed, folds=5)
         for fold in splits.every:
@@ -142,7 +142,7 @@ class Units:
             return cls()
         spread = float(np.sqrt(np.average((task.y - task.mean) ** 2, weights=task.weights)))
         if task.is_positive:
-            return cls(0.0, spread, min(task.mean / 100, task.y[task.y > 0].min()))
+            return cls(0.0, spread, task.floor)
         return cls(task.mean, spread)
 
     def restore(self, values: Floats) -> Floats:

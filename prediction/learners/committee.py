@@ -17,7 +17,6 @@ from prediction.splitting.plans import inner_splits
 from understanding.arrays import Bools, Floats
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset
-from understanding.data.rows import keep_usable
 from understanding.design import Design
 from understanding.design.response import Response
 from understanding.display import Facts, Note, Summary, Table
@@ -53,7 +52,12 @@ class Committee(Model):
         if not (is_named or isinstance(self.models, list | tuple)) or not self.models:
             raise OptionError(f"A committee needs a list or a dict of models, not {self.models!r}.")
         first, *others = map(as_model, self.models.values() if is_named else self.models)
-        shared = {"family": first.family, "event": first.event, "weights": first.weights}
+        shared = {
+            "family": first.family,
+            "event": first.event,
+            "weights": first.weights,
+            "weights_are": first.weights_are,
+        }
         models = (first, *(model.with_defaults(**shared) for model in others))
         names = list(map(str, self.models if is_named else self.names or (model.label for model in models)))
         if len(names) != len(models):
@@ -77,6 +81,10 @@ class Committee(Model):
     @property
     def weights(self) -> str | None:
         return self.models[0].weights
+
+    @property
+    def weights_are(self) -> str | None:
+        return self.models[0].weights_are
 
     @property
     def functions(self) -> Functions | None:
@@ -118,8 +126,7 @@ class Committee(Model):
         return first
 
     def fit(self, data: Data, *, seed: int = 0) -> CommitteeFit:
-        data = Dataset.of(data)
-        data, rows = keep_usable(data, self.unusable(data))
+        data, rows = self.usable(data)
         if data.units is None and self.grouping is not None:
             data = data.having(units=as_factor(data[self.grouping]).codes)
         self.response(data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,24 @@ from prediction.learners.filling import Typical, filled, outline
 from understanding.arrays import Bools
 from understanding.data.columns import missing
 from understanding.data.dataset import Data, Dataset
-from understanding.data.rows import keep_usable
 from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
-from understanding.errors import OptionError
-from understanding.fits import Predicted, WrappedFit
+from understanding.errors import NotOffered, OptionError
+from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen, quote
 from understanding.inference.estimates import EstimatedFit
 from understanding.model import Model
+from understanding.parametric import PointEstimates
 from understanding.wrappers import Wrapper
 
 # An indicator of fewer rows than both of these would only fit their noise, or separate them.
 _FEWEST_ROWS = 10
 _LEAST_SHARE = 0.01
+_ESTIMATES = ("coefficients", "effects", "effect_curve", "plot_effects")
+_FILLED = (
+    "Filling gaps with one value serves prediction. It biases coefficients, so there are no standard errors, tests or "
+    "intervals. For those, fit the complete rows without Imputed."
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,7 @@ class Imputed(Wrapper):
         return _with_indicators(self.model, data, filler).grid(filler(data))
 
     def fit(self, data: Data, *, seed: int = 0) -> ImputedFit:
-        data = Dataset.of(data)
-        data, rows = keep_usable(data, self.unusable(data))
+        data, rows = self.usable(data)
         filler = Filler.learn(self, data)
         inner = _with_indicators(self.model, data, filler).fit(filler(data), seed=seed)
         return ImputedFit(self, outline(inner.design, data, rows, filler.typical), inner, filler)
@@ -116,26 +121,30 @@ class ImputedFit(WrappedFit):
 
     filler: Filler
 
-    forwarded = frozenset(
-        (
-            "coefficients",
-            "anova",
-            "effects",
-            "effect_curve",
-            "plot_effects",
-            "checks",
-            "vif",
-            "influence",
-            "r2",
-            "adj_r2",
-        )
-    )
+    forwarded = frozenset(("checks", "vif", "influence", "r2", "adj_r2", *_ESTIMATES, "anova"))
+
+    @cached_property
+    def _shown(self) -> Fit:
+        """Filled values pass for observed ones, which biases the estimates and voids their errors."""
+        core = self.core
+        if not isinstance(core, EstimatedFit) or not len(self.filled):
+            return self.inner
+        return PointEstimates(self.model, core.design, core, _FILLED)
+
+    def _absent(self, name: str) -> Any:
+        if name in (*_ESTIMATES, "anova") and self._shown is not self.inner:
+            if name == "anova":
+                raise NotOffered(_FILLED)
+            return getattr(self._shown, name)
+        return super()._absent(name)
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         return self.inner.predict_rows(self.filler(data), unseen)
 
     def intervals(self, new: Data | None = None, *arguments: Any, **options: Any) -> pd.DataFrame:
-        """The inner fit's, for the rows once they are filled."""
+        """The inner fit's, for the rows once they are filled. There are none if a training row was."""
+        if self._shown is not self.inner:
+            raise NotOffered(_FILLED)
         return self.inner.intervals(self.filler(self.rows_to_predict(new)), *arguments, **options)  # type: ignore[attr-defined]
 
     @property
@@ -154,15 +163,15 @@ class ImputedFit(WrappedFit):
         return pd.DataFrame(rows, index=list(gaps), columns=["missing", "value", "indicator"])
 
     @property
-    def _own_notes(self) -> tuple[str, ...]:
-        has_errors = isinstance(core := self.core, EstimatedFit) and "std_error" in core.coefficients
-        caveat = "Standard errors and tests take the filled values as observed, so they are too sure."
-        return (*self.design.rows.notes, *([caveat] if has_errors and len(self.filled) else []))
+    def notes(self) -> tuple[str, ...]:
+        return (*self.design.rows.notes, *self._shown.notes)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self._own_notes, *self.inner.notes)
+    def caveats(self) -> tuple[str, ...]:
+        return (*self.design.rows.caveats, *self._shown.caveats)
 
     def summary(self) -> Summary:
         table = [Table(self.filled, "Filled", formats={"missing": "count"})] if len(self.filled) else []
-        return Summary(self.model.label, [*self.inner.summary().blocks, *table, *map(Note, self._own_notes)])
+        return Summary(
+            self.model.label, [*self._shown.summary().blocks, *table, *map(Note, self.design.rows.notes)]
+        )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from prediction.learners.black_box import BlackBoxFit, Trained
-from prediction.learners.task import Task, with_offset, without_offset
+from prediction.learners.task import Task, offset_link, with_offset, without_offset
 from understanding.arrays import Floats
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response, Target
@@ -94,16 +94,24 @@ class Learner(FormulaModel):
         with _blaming(estimator, "be fitted", _offset_advice(design.target)):
             _teach(estimator, task)
         return LearnerFit(
-            self, design, seed, Trained(estimator, {"estimator": " ".join(repr(estimator).split())})
+            self,
+            design,
+            seed,
+            Trained(estimator, {"estimator": " ".join(repr(estimator).split())}),
+            task.floor,
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnerFit(BlackBoxFit):
+    floor: float
+
     def mean(self, predictors: Predictors) -> Floats:
         matrix = _matrix(predictors)
         with _blaming(self.estimator, "predict"):
             values = self.trained(matrix, self.target)
+        if offset_link(self.target) == "log":  # an estimator need not know that a count or a rate is positive
+            values = np.maximum(values, self.floor)
         return with_offset(values, predictors.offset, self.target)
 
 

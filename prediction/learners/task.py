@@ -86,6 +86,13 @@ class Task:
             return np.average(self.y, weights=self.weights)
         return np.bincount(self.y.astype(int), self.unit_weights, self.classes) / self.unit_weights.sum()
 
+    @property
+    def floor(self) -> float:
+        """The least mean that is predicted."""
+        if not self.is_positive or not (self.y > 0).any():
+            return -np.inf
+        return float(min(self.mean / 100, self.y[self.y > 0].min()))
+
     def take(self, rows: Ints) -> Task:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, x=self.x[rows], y=self.y[rows], weights=weights)

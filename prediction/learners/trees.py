@@ -174,9 +174,13 @@ class _Grown(Trained):
         # Rows left out of a sample are as good as held out only if the rows are independent.
         if data.units is not None or data.in_time_order or len(self.estimator) < _TREES_FOR_OUT_OF_BAG:
             return None
-        x, totals, votes = fit.training_inputs.astype(np.float32), np.zeros(fit.n), np.zeros(fit.n)
+        x, totals, votes = (
+            fit.training_inputs.astype(np.float32),
+            np.zeros(fit.design.n),
+            np.zeros(fit.design.n),
+        )
         for tree in self.estimator:
-            left_out = _draws(tree.random_state, fit.n) == 0
+            left_out = _draws(tree.random_state, fit.design.n) == 0
             totals[left_out] += _leaf_values(tree, x[left_out], fit.target)
             votes += left_out
         return totals / np.where(votes, votes, np.nan)

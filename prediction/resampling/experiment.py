@@ -23,8 +23,9 @@ from understanding.design import Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.response import Response, Target
 from understanding.design.screen import PartitionedData, is_partitioned
+from understanding.design.weights import KINDS, MOST_CASES, as_cases
 from understanding.distributions.likelihood import Likelihood
-from understanding.errors import DataError, OptionError, listing, naming, require_whole
+from understanding.errors import DataError, OptionError, listing, naming, require_choice, require_whole
 from understanding.model import Model
 from understanding.wrappers import as_model
 
@@ -93,12 +94,15 @@ class Specification(NamedTuple):
         family: str | None,
         event: Hashable | None,
         weights: str | None,
+        weights_are: str | None,
         groups: str | None,
     ) -> Specification:
         require_column_name("weights", weights)
         require_column_name("groups", groups)
         options = {"family": family, "event": event, "weights": weights, "groups": groups}
+        require_choice("weights_are", weights_are, (*KINDS, None))
         specified = {name: as_model(model).with_defaults(**options) for name, model in models.items()}
+        specified = _of_one_kind(specified, weights_are)
         groups = _shared_groups(specified.values()) if groups is None else groups
         weights, notes = _shared_weights(specified.values()) if weights is None else (weights, ())
         return cls(specified, weights, groups, notes)
@@ -112,12 +116,13 @@ def prepare(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
     seed: int = 0,
 ) -> Experiment:
     """The options fill in what each model leaves open. Weights or groups that the models share need no repeating."""
     require_whole("seed", seed, 0)
-    specification = Specification.of(models, family, event, weights, groups)
+    specification = Specification.of(models, family, event, weights, weights_are, groups)
     if is_partitioned(data):
         return _on_partitions(specification, data, plan, seed)
     specified, weights, groups, weight_notes = specification
@@ -129,6 +134,9 @@ def prepare(
         with naming(name if len(specified) > 1 else None):
             reasons |= model.unusable(data)
     data, rows = keep_usable(data, reasons)
+    specified, counts = _counted(specified, data)
+    if counts is not None:
+        data, rows = as_cases(data, rows, counts)
     units = data.units if groups is None else as_factor(data[groups]).codes
     has_few_groups = units is not None and np.count_nonzero(np.bincount(units)) < KFold().folds
     plan = LeaveOneOut() if plan is None and has_few_groups else as_plan(plan, rows)
@@ -137,10 +145,11 @@ def prepare(
         grouped_by=data.grouped_by if groups is None else groups,
         in_time_order=data.in_time_order or plan.in_time_order,
     )
-    responses = {}
-    for name, model in specified.items():
-        with naming(name if len(specified) > 1 else None):
-            responses[name] = model.response(data)
+    if data.cells is not None and data.cells.max() >= 0 and units is None and not plan.deals_cells:
+        raise OptionError(
+            f"A frequency table of more than {MOST_CASES:,} cases can be split only by KFold or Holdout."
+        )
+    responses = _responses(specified, data)
     require_one_response(responses)
     targets = {name: response.target for name, response in responses.items()}
     splits, notes = plan.split(data, responses[leading(targets)], seed), (*rows.notes, *weight_notes)
@@ -149,6 +158,39 @@ def prepare(
     )
     vars(experiment)["responses"] = responses
     return experiment
+
+
+def _responses(models: Mapping[str, Model], data: Dataset) -> dict[str, Response]:
+    responses = {}
+    for name, model in models.items():
+        with naming(name if len(models) > 1 else None):
+            responses[name] = model.response(data)
+    return responses
+
+
+def _of_one_kind(models: dict[str, Model], kind: str | None) -> dict[str, Model]:
+    if kind is not None and all(model.weights is None for model in models.values()):
+        raise OptionError(f"weights_are={kind!r} describes a column of weights. Name it with weights=.")
+    return {
+        name: model if model.weights is None else model.with_defaults(weights_are=kind)
+        for name, model in models.items()
+    }
+
+
+def _counted(models: dict[str, Model], data: Dataset) -> tuple[dict[str, Model], str | None]:
+    """The column of counts, if the rows are a frequency table. They are one for all models or for none."""
+    weighted = {name: model for name, model in models.items() if model.weights is not None}
+    kinds = {name: response.target.weights_are for name, response in _responses(weighted, data).items()}
+    if not (counted := [name for name, kind in kinds.items() if kind == "counts"]):
+        return models, None
+    column, models = models[counted[0]].weights, _of_one_kind(models, "counts")
+    for name, model in models.items():
+        if (model.weights, model.weights_are) != (column, "counts"):
+            raise OptionError(
+                f"{counted[0]!r} takes {column!r} as counts of rows and {name!r} does not, so they describe "
+                f"different data. Pass weights={column!r} and weights_are= for all models."
+            )
+    return models, column
 
 
 def _on_partitions(specified: Specification, frame: Any, plan: Any, seed: int) -> Experiment:
@@ -171,6 +213,8 @@ def _on_partitions(specified: Specification, frame: Any, plan: Any, seed: int) -
 
     designs = dict(zip(specified.models, together(learn, list(specified.models)), strict=True))
     targets = {name: design.target for name, design in designs.items()}
+    if any(target.weights_are == "counts" for target in targets.values()):
+        raise needs_all_rows("Resampling a frequency table")
     models, leader = settle(specified.models, targets), leading(targets)
     rows = designs[leader].rows
     counted: Any = data.having(

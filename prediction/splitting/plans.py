@@ -14,7 +14,7 @@ from prediction.splitting.splits import Splits
 from understanding.arrays import Ints, require_memory
 from understanding.data.dataset import Dataset
 from understanding.data.rows import Rows
-from understanding.design.response import Response, Target
+from understanding.design.response import MAX_CLASSES, Response, Target
 from understanding.errors import DataError, OptionError, counted, require_whole
 
 
@@ -30,7 +30,7 @@ class Units:
     def of(cls, data: Dataset, response: Response) -> Units:
         strata = response.strata
         if data.units is None:
-            units = cls(len(data), None, strata)
+            units = cls(len(data), None, _by_cell(strata, data.cells))
         else:
             found, codes = np.unique(data.units, return_inverse=True)
             units = cls(
@@ -54,7 +54,9 @@ class Units:
         return (
             order
             if self.strata is None
-            else order[np.argsort(self.strata[order].astype(np.uint8), kind="stable")]
+            else order[
+                np.argsort(self.strata[order].astype(np.min_scalar_type(self.strata.max())), kind="stable")
+            ]
         )
 
     def _require_splittable(self, classes: Ints, response: Response) -> None:
@@ -63,6 +65,13 @@ class Units:
         for level, count in zip(response.target.classes, np.bincount(classes), strict=True):
             if count < 2:
                 raise too_rare(level, response.target, self.noun)
+
+
+def _by_cell(classes: Ints | None, cells: Ints | None) -> Ints | None:
+    """The pieces of a large count are already random, so every fold takes an equal number of them."""
+    if cells is None or cells.max() < 0:
+        return classes
+    return np.where(cells < 0, 0 if classes is None else classes, MAX_CLASSES + cells)
 
 
 def too_rare(level: object, target: Target, noun: str) -> DataError:
@@ -82,6 +91,8 @@ def _rarest_class(classes: Ints, groups: Ints, count: int) -> Ints:
 class Plan(ABC):
     # Whether the rows are a sequence in time, which resampling inside a fit must then respect.
     in_time_order: ClassVar[bool] = False
+    # Whether it shares out each of `Units.strata` evenly, as the pieces of a large frequency table need.
+    deals_cells: ClassVar[bool] = False
 
     @abstractmethod
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
@@ -99,6 +110,8 @@ class KFold(Plan):
 
     folds: int = 10
     repeats: int = 5
+
+    deals_cells = True
 
     def __post_init__(self) -> None:
         require_whole("folds", self.folds, 2)

@@ -54,6 +54,8 @@ class Holdout(Plan):
     test: float = 0.25
     repeats: int = 1
 
+    deals_cells = True
+
     def __post_init__(self) -> None:
         require_share("test", self.test)
         require_whole("repeats", self.repeats, 1)

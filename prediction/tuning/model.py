@@ -128,6 +128,8 @@ class Tuned(Wrapper):
 
 
 class _Inherited(Plan):
+    deals_cells = True
+
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         return inner_splits(data, response, seed)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -70,21 +70,22 @@ class Thresholded(Wrapper, WithOwnMetric):
         return response
 
     def fit(self, data: Data, *, seed: int = 0) -> ThresholdedFit:
-        given = Dataset.of(data)
-        data = keep_usable(given, self.unusable(given))[0]
+        data, rows = self.usable(data)
         if data.units is None and self.grouping is not None:
             data = data.having(units=as_factor(data[self.grouping]).codes)
         response = self.response(data)
-        inner, target = self.model.fit(given, seed=seed), response.target
+        inner, target = self.model.fit(data, seed=seed), response.target
         splits, weights = inner_splits(data, response, seed, self.folds), inner.design.weights
         predicted = resample(self.model, data, target, splits, seed=seed).predicted
-        positions = inner.design.rows.positions
         table = HeldOut(
-            target, target.family, response.observed, predicted, weights, data.units, positions, splits
+            target, target.family, response.observed, predicted, weights, data.units, rows.positions, splits
         )
         shares = np.average(by_class(response.observed), axis=0, weights=weights)
         return ThresholdedFit(
-            self, inner.design, inner, CostCurve.of(self.model.label, table, self.costs, self.prior, shares)
+            self,
+            replace(inner.design, rows=rows),
+            inner,
+            CostCurve.of(self.model.label, table, self.costs, self.prior, shares),
         )
 
 

@@ -98,7 +98,7 @@ def test_quasi_separation_hides_only_the_infinite_estimate():
     close(fit.coefficients.std_error, [np.sqrt(1.5), np.sqrt(3), np.nan])
     assert "Separation" in fit.notes[0]
     assert "g[T.c]" in fit.notes[0]
-    close(fit.predict(D)[-2:], [1, 1])
+    close(fit.predict(D)[-2:], [2.5 / 3, 2.5 / 3])
     assert fit.intervals(D).lower.isna().tolist() == [False] * 6 + [True] * 2
 
 
@@ -106,7 +106,7 @@ def test_separation_of_counts_and_complete_separation():
     counts = und.fit("k ~ g", D.assign(k=[1, 0, 3, 2, 6, 4, 0, 0]), family="poisson")
     close(counts.coefficients.estimate, [np.log(10 / 3), np.log(6 / 10), np.nan])
     complete = und.fit("I(x > 4) ~ x", D)
-    assert complete.coefficients.isna().all(axis=None)
+    assert complete.coefficients[["estimate", "std_error"]].isna().all(axis=None)
     assert "8 of 8 rows" in str(complete)
 
 
@@ -257,7 +257,9 @@ def test_an_unseen_level_is_an_error_or_the_average(dtype):
 def test_an_aliased_column_is_nan_and_named():
     fit = und.fit("y ~ x + z", D.assign(z=2 * D.x))
     close(fit.coefficients.estimate, [*LINE, np.nan])
-    assert fit.notes == ("Aliased with earlier columns, so not estimated: z.",)
+    assert fit.notes == (
+        "Aliased with earlier columns, so not estimated: z. Any effect of that is included in x.",
+    )
     close(fit.predict(D.assign(z=2 * D.x)), LINE[0] + LINE[1] * D.x)
     with pytest.warns(und.TwoCulturesWarning, match="do not determine"):
         fit.predict(D.assign(z=0))

@@ -103,8 +103,8 @@ def test_an_exact_fit_shows_no_tests():
 
 
 def test_aic_is_not_ranked_where_the_units_of_the_weights_would_decide_it():
-    def reason(formula, family, weights):
-        return und.fit(formula, D.assign(w=weights), family=family, weights="w").unrankable
+    def reason(formula, family, weights, kind="precision"):
+        return und.fit(formula, D.assign(w=weights), family=family, weights="w", weights_are=kind).unrankable
 
     assert (
         reason("y ~ x", "gaussian", D.w / 7)
@@ -112,5 +112,6 @@ def test_aic_is_not_ranked_where_the_units_of_the_weights_would_decide_it():
         == reason("b ~ x", None, D.w)
         == ""
     )
+    assert "sampling weights" in reason("b ~ x", None, D.w, None)
     assert "average 1" in reason("y ~ x", "gamma", D.w)
     assert "whole numbers" in reason("b ~ x", None, D.w / 7)

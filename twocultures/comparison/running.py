@@ -19,6 +19,7 @@ def compare(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     metric: MetricChoice = None,
     groups: str | None = None,
     test: Data | None = None,
@@ -33,7 +34,13 @@ def compare(
     >>> compare({"line": "y ~ x", "parabola": "y ~ poly(x, 2)"}, data)
     """
     named = name_models(models)
-    settings: dict[str, Any] = {"family": family, "event": event, "weights": weights, "groups": groups}
+    settings: dict[str, Any] = {
+        "family": family,
+        "event": event,
+        "weights": weights,
+        "weights_are": weights_are,
+        "groups": groups,
+    }
     experiment, risks = validate(named, data, plan, settings, metric, seed, jobs)
     options = {name: value for name, value in {**settings, "metric": metric}.items() if value is not None}
     comparison = Comparison(named, data, test, options, experiment, risks, jobs)

@@ -63,7 +63,7 @@ def _loglik(fit: Fit, new: Dataset, weights: Floats) -> float:
     with np.errstate(all="ignore"):
         if family.estimates_dispersion:
             training = float(design.unit_weights @ family.unit_deviance(design.y, fit.fitted))
-            dispersion = training / (design.n if family.weighs_precision else design.extent.weight)
+            dispersion = training / (design.cases if family.weighs_precision else design.extent.weight)
         jacobian = 0.0 if transform is None else transform.log_jacobian(response.observed).sum()
         return float(
             family.loglik_at(rows, family.link.forward(fit.mean(predictors)), dispersion).sum() + jacobian

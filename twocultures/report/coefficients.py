@@ -43,7 +43,7 @@ class CoefficientTable(Described):
         frame = pd.DataFrame(
             [cells for _, cells in rows], [label for label, _ in rows], list(frames), dtype=object
         )
-        notes = [f"{name}: {problem}" for name, fit in self.fits.items() for problem in fit.problems]
+        notes = [f"{name}: {problem}" for name, fit in self.fits.items() for problem in fit.caveats]
         notes += [f"{name} has no AIC or BIC here: {why}." for name, why in left_out.items()]
         return Summary(
             "",

@@ -54,7 +54,7 @@ class TermSearch(Wrapper):
             raise OptionError(f"level must be above 0 and at most 1, not {self.level!r}.")
 
     def fit(self, data: Data, *, seed: int = 0) -> SearchFit:
-        design = self.model.design(data)
+        design = self.model.design(self.usable(data)[0]).rescaled(self.weights)
         require_searchable(design)
         start = self.model.with_defaults(family=design.target.family.name, event=design.target.event)
         assert isinstance(start, Regression)

@@ -183,6 +183,7 @@ def price_of_interpretability(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
     metric: MetricChoice = None,
     seed: int = 0,
@@ -202,7 +203,13 @@ def price_of_interpretability(
             raise OptionError(
                 f"{name} must be either a formula (or Regression), or a black_box= set against one."
             )
-    options: dict[str, Any] = {"family": family, "event": event, "weights": weights, "groups": groups}
+    options: dict[str, Any] = {
+        "family": family,
+        "event": event,
+        "weights": weights,
+        "weights_are": weights_are,
+        "groups": groups,
+    }
     experiment = prepare(readable | boxes, data, DEFAULT_PLAN if plan is None else plan, **options, seed=seed)
     scorer = choose_metric(experiment, metric)
     variables = {name: _variables(experiment, name) for name in experiment.models}

@@ -22,7 +22,9 @@ def on_same_variables(learner: Any, model: Model, design: Design) -> Model:
     """A learner of the model's response and offsets on its variables, untransformed."""
     formula = design.formula
     right = " + ".join([*sources(design), *(offset.name for offset in formula.offsets)])
-    settings = {name: getattr(model, name) for name in ("family", "event", "weights", "functions")}
+    settings = {
+        name: getattr(model, name) for name in ("family", "event", "weights", "weights_are", "functions")
+    }
     return learner(f"{formula.response.name} ~ {right}", **settings)
 
 

@@ -38,6 +38,7 @@ def suggest(
     family: str | None = None,
     event: Hashable | None = None,
     weights: str | None = None,
+    weights_are: str | None = None,
     groups: str | None = None,
     metric: MetricChoice = None,
     seed: int = 0,
@@ -53,7 +54,13 @@ def suggest(
     require_whole("max_terms", max_terms, 1)
     given = as_model(formula)
     search = TermSearch(given, max_terms, rescale=family is None and given.family is None)
-    options: dict[str, Any] = {"family": family, "event": event, "weights": weights, "groups": groups}
+    options: dict[str, Any] = {
+        "family": family,
+        "event": event,
+        "weights": weights,
+        "weights_are": weights_are,
+        "groups": groups,
+    }
     experiment = prepare(
         {"formula": given}, data, DEFAULT_PLAN if plan is None else plan, **options, seed=seed
     )

@@ -132,7 +132,9 @@ class Smoother:
     @property
     def _df_residual(self) -> int:
         basis = self.solver.basis
-        return (basis.n - basis.rank + len(self.penalties.owners)) * self.solver.family.estimates_dispersion
+        return (
+            self.design.cases - basis.rank + len(self.penalties.owners)
+        ) * self.solver.family.estimates_dispersion
 
     def _expand(self, at: Smoothed) -> _Quadratic | None:
         solution, penalty = at.solution, self.penalties.matrix(at.logs)

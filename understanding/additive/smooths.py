@@ -8,9 +8,11 @@ from understanding.formula.bases import Basis, NaturalSplines
 
 _MOST_KNOTS = 200
 _LARGEST_K = 150
+# A basis whose size the formula leaves open starts at the first, and may grow to the second.
+FIRST_K, MOST_K = 10, 80
 
 
-def thin_plate(x: Floats, k: int = 10, **others: object) -> Basis:
+def thin_plate(x: Floats, k: int = FIRST_K, **others: object) -> Basis:
     """k - 1 columns with mean 0. The last is a line; the squared coefficients of the rest add up to the wiggliness."""
     from scipy.interpolate import make_interp_spline
 
@@ -36,5 +38,8 @@ def thin_plate(x: Floats, k: int = 10, **others: object) -> Basis:
     wiggles, turn = np.linalg.eigh(free.T @ kernel @ free)
     kept = wiggles > 1e-13 * wiggles.max(initial=0)
     heights = np.column_stack([kernel @ free @ turn[:, kept] / np.sqrt(wiggles[kept]), unit])
-    spline = make_interp_spline(knots, heights, bc_type="natural")
-    return NaturalSplines(spline.t, spline.c - spline(x).mean(axis=0))
+    spline, span = make_interp_spline(unit, heights, bc_type="natural"), knots[-1] - knots[0]
+    return NaturalSplines(
+        knots[0] + span * spline.t / unit[-1],
+        spline.c - spline((x - knots[0]) / span * unit[-1]).mean(axis=0),
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.display import Block, Criterion, Facts, Note, Plot, Summary, Text
 from understanding.inference.describe import coefficient_table, likelihood_facts
+from understanding.shrinkage.conflict import POSTERIOR
 from understanding.shrinkage.fit import shortened
 
 
@@ -19,7 +20,7 @@ def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
     if fit.target.outcome == "event":
         setting["response"] = fit.target.description
     if model.weights is not None:
-        setting["weights"] = model.weights
+        setting["weights"] = fit.weighting
     setting["posterior"] = f"NUTS, {len(fit.posterior.draws):,} draws" if run else "exact"
     setting["effective df"] = [fit.edf, f" for {fit.assumed.scaling.width:,} slopes"]
     quality: dict[str, object] = {name: intervals[name] for name in fit.law.parameters}
@@ -31,6 +32,7 @@ def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
     blocks: list[Block] = [
         Facts(setting),
         _coefficients(fit),
+        Text(POSTERIOR),
         *_reading(fit),
         Facts(quality),
         Facts(likelihood),

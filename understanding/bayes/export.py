@@ -45,7 +45,9 @@ def to_tree(fit: PosteriorFit) -> Any:
     def by_row(chains: int, source: Draws, value: Callable[[slice, Floats, Draws], Floats]) -> Any:
         matrix, offset = design.matrix(), offset_of(design.predictors)
         values = in_pieces(
-            fit.n, len(source), lambda part: value(part, source.eta(matrix[part], offset[part]), source)
+            fit.design.n,
+            len(source),
+            lambda part: value(part, source.eta(matrix[part], offset[part]), source),
         )
         return group(chains, {name: (("row",), values)}, rows)
 
@@ -71,7 +73,7 @@ def to_tree(fit: PosteriorFit) -> Any:
         groups["sample_stats"] = group(
             chains, {key: ((), values.flatten()) for key, values in record.items()}, {}
         )
-    if len(draws) * fit.n > _MOST_CELLS:
+    if len(draws) * fit.design.n > _MOST_CELLS:
         note = "Too many rows for the log-likelihood and predictive groups. Use approximate_loo(), or fewer draws."
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs={"note": note}), **groups})
     groups["log_likelihood"] = by_row(chains, draws, log_density)

@@ -18,6 +18,8 @@ from understanding.fits import ApproximateLoo
 from understanding.formula import Predictors
 from understanding.inference.intervals import RowIntervals
 from understanding.parametric import ParametricFit
+from understanding.shrinkage.conflict import POSTERIOR, prior_conflict
+from understanding.shrinkage.training import Training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,6 +40,21 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
         return self.posterior.predictive_quantiles(
             predictors.matrix(), offset_of(predictors), weights, tails_of(level)
         )
+
+    @cached_property
+    def _conflict(self) -> tuple[str, ...]:
+        if self.assumed.shape != "normal" or self.family.needs_sampler or self.family.shapes:
+            return ()
+        training, dispersion = Training.of(self.design), self.medians.get("sigma", 1.0) ** 2
+        return prior_conflict(training, dispersion, self.coefficients, self.prior, self.assumed.is_learnt)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*super().notes, *self._conflict)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (POSTERIOR, *self._conflict, *super().caveats)
 
     def approximate_loo(self) -> ApproximateLoo:
         return approximate_loo(self)

@@ -27,10 +27,10 @@ def approximate_loo(fit: PosteriorFit) -> ApproximateLoo:
     """
     design, draws, observed = fit.design, fit.posterior.draws, fit.design.batch.observed
     scores = fit.law.log_density(observed, fit.eta, fit.medians)
-    rows, stands_for = np.arange(fit.n), np.ones(fit.n)
-    if fit.n > _MOST_ROWS:
+    rows, stands_for = np.arange(fit.design.n), np.ones(fit.design.n)
+    if fit.design.n > _MOST_ROWS:
         matrix, some = design.matrix(), draws.thinned(32).coefficients
-        doubt = in_pieces(fit.n, 32, lambda part: (some @ matrix[part].T).var(axis=0))
+        doubt = in_pieces(fit.design.n, 32, lambda part: (some @ matrix[part].T).var(axis=0))
         doubt *= fit.law.working(observed, fit.eta, fit.medians)[1]
         suspects = np.union1d(
             *(np.argpartition(values, _SUSPECTS)[:_SUSPECTS] for values in (scores, -doubt))
@@ -50,7 +50,7 @@ def approximate_loo(fit: PosteriorFit) -> ApproximateLoo:
     scores = scores + fit.log_jacobians
     total = float(scores.sum() + stands_for @ corrections)
     with np.errstate(invalid="ignore"):
-        centred = scores - total / fit.n
+        centred = scores - total / fit.design.n
         squares = centred @ centred + stands_for @ (corrections * (2 * centred[rows] + corrections))
     margin = critical_value() * float(np.sqrt(max(squares, 0)))
     limit, warning = min(1 - 1 / np.log10(len(draws)), 0.7), ""

@@ -19,6 +19,7 @@ from understanding.bayes.prior import SHAPES, Prior
 from understanding.bayes.whitening import Standardised
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
+from understanding.design.weights import MOST_CASES
 from understanding.errors import (
     DataError,
     FormulaError,
@@ -119,6 +120,11 @@ class BayesianRidge(FormulaModel):
     def fit(self, data: Data, *, seed: int = 0) -> BayesianFit:
         require_whole("seed", seed, 0)
         design, training, prior = self._prepare(data)
+        if design.counts is not None:
+            raise DataError(
+                f"{self.label} takes a frequency table of up to {MOST_CASES:,} cases, and this has {design.cases:,}. "
+                "Use Ridge, whose posterior is then as good."
+            )
         posterior: Posterior
         if self._is_exact(design.target.family.name):
             posterior = Exact.of(training, prior, self.chains * self.draws, seed)

@@ -150,7 +150,9 @@ class PosteriorFit(LinearFit, EstimatedFit):
         """What takes each row's log density from the formula's scale to the response's own."""
         transform = self.target.transform
         return (
-            np.zeros(self.n) if transform is None else transform.log_jacobian(self.design.response.observed)
+            np.zeros(self.design.n)
+            if transform is None
+            else transform.log_jacobian(self.design.response.observed)
         )
 
     @property

@@ -57,7 +57,7 @@ def prior_draws(fit: PosteriorFit, draws: Draws, rng: np.random.Generator | None
 
 def predictive_checks(fit: PosteriorFit, seed: int) -> dict[str, Check]:
     """Each p-value is a share of replicated data sets. With many rows, a fixed sample of them is replicated."""
-    rng, law, chosen = np.random.default_rng(seed), fit.law, sample_rows(fit.n, _MOST_ROWS)
+    rng, law, chosen = np.random.default_rng(seed), fit.law, sample_rows(fit.design.n, _MOST_ROWS)
     predictors, draws = predictors_on(fit.design.predictors, chosen), fit.posterior.draws.thinned(_REPLICATES)
     rows = fit.design.batch.observed.take(slice(None) if chosen is None else chosen)
     matrix, offset = predictors.matrix(), offset_of(predictors)

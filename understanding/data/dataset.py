@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,9 @@ class Dataset:
     code stay together: a group, or a bootstrap's copies of a row), the column they are `grouped_by`, and
     `in_time_order`. `reserved` columns are left out of ``y ~ .``. `resampled` marks rows that resampling chose,
     not the user. `dates` names those of the columns read so far that held dates.
+
+    Once counted rows have been taken apart, `cells` gives the row of which each is a piece, or -1 for a single case.
+    `known` holds what was found out about the whole table, which its parts share.
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -32,11 +35,14 @@ class Dataset:
         self.names = tuple(map(str, frame.columns))
         self.ignore_case = bool(frame.attrs.get("ignore_case"))
         self.units: Ints | None = None
+        self.cells: Ints | None = None
+        self.known: dict[Hashable, Any] = {}
         self.grouped_by: str | None = None
         self.in_time_order = False
         self.reserved: frozenset[str] = frozenset()
         self.resampled = False
         frame.attrs = {}
+        self._frame: pd.DataFrame | None = frame
         self._labels = frame.index
         self._rows: Ints | None = None
         self._loaded: dict[str, Column] = {}
@@ -66,6 +72,17 @@ class Dataset:
             self._loaded[name] = self._load(name) if exact == name else self[exact]
         return self._loaded[name]
 
+    def peek(self, name: str, rows: Ints | None = None) -> Column | None:
+        """A column, or some rows of it, that is not kept and so stays out of pickles; None if it cannot be read."""
+        if name in self._loaded or self._frame is None or list(map(str, self._frame)).count(name) != 1:
+            column = self._loaded.get(name)
+            return column if column is None or rows is None else column[rows]
+        series = self._frame.iloc[:, list(map(str, self._frame)).index(name)]
+        try:
+            return read_column(series.iloc[self.positions if rows is None else self.positions[rows]], name)
+        except DataError:
+            return None
+
     def resolve(self, name: str) -> str:
         return resolve_name(str(name), self.names, self.ignore_case)
 
@@ -91,7 +108,8 @@ class Dataset:
 
     def take(self, rows: Ints, **changes: Any) -> Dataset:
         """The rows at these positions. `changes` are as for `having`."""
-        taken = self.having(**{"units": None if self.units is None else self.units[rows], **changes})
+        units, cells = (None if codes is None else codes[rows] for codes in (self.units, self.cells))
+        taken = self.having(**{"units": units, "cells": cells, **changes})
         taken._rows = rows if self._rows is None else self._rows[rows]
         taken._loaded, taken._load = {}, partial(_from_parent, self, rows)
         return taken
@@ -117,7 +135,7 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         # Columns that no model read stay behind: they may be large, or private.
-        return {**self.__dict__, "_labels": self.index, "_rows": None, "_load": _left_behind}
+        return {**self.__dict__, "_labels": self.index, "_rows": None, "_frame": None, "_load": _left_behind}
 
 
 def resolve_name(name: str, names: tuple[str, ...], ignore_case: bool) -> str:

@@ -10,6 +10,8 @@ from understanding.arrays import Bools, Ints
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, counted, listing
 
+_MANY_LOST = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -19,6 +21,8 @@ class Rows:
     dropped: Mapping[str, int]
     usable: int
     _kept: Ints | None = None
+    # The sum of the counts, where that must outlive the rows.
+    cases: int | None = None
 
     @classmethod
     def counted(cls, total: int, usable: int, dropped: Mapping[str, int], kept: Ints | None = None) -> Self:
@@ -41,6 +45,17 @@ class Rows:
         if not (lost := self.total - self.usable):
             return ()
         return (f"Dropped {lost:,} of {counted(self.total, 'row')}: {_account(self.dropped)}.",)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """A loss so large that the rows left may not stand for the table."""
+        gaps = {reason: count for reason, count in self.dropped.items() if reason.startswith("missing")}
+        if min(sum(gaps.values()), self.total - self.usable) <= _MANY_LOST * self.total:
+            return ()
+        return (
+            f"Only {self.usable:,} of {counted(self.total, 'row')} are complete, and they may not be typical: "
+            f"{_account(gaps)}. Leave the emptiest columns out, or keep the rows with prediction.Imputed.",
+        )
 
 
 def keep_usable(data: Dataset, unusable: Mapping[str, Bools]) -> tuple[Dataset, Rows]:

@@ -11,8 +11,9 @@ from understanding.arrays import Bools, Floats, Ints, add
 from understanding.data.columns import as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response
+from understanding.design.weights import read_weights, typical_weight
 from understanding.distributions.likelihood import Observed
-from understanding.errors import DataError, OptionError
+from understanding.errors import OptionError
 from understanding.formula import Predictors
 from understanding.linalg.blocks import Block, LocalBlocks
 
@@ -49,6 +50,17 @@ class Batch:
         return np.ones(self.n) if self.weights is None else self.weights
 
     @property
+    def counts(self) -> Floats | None:
+        """How many cases each row stands for, if the weights are counts."""
+        if self.weights is None or self.response.target.weights_are != "counts":
+            return None
+        return self.weights if self.response.trials is None else np.rint(self.weights / self.response.trials)
+
+    def total(self, values: Floats) -> float:
+        """The sum over cases of a value for each row."""
+        return float(values.sum() if self.counts is None else self.counts @ values)
+
+    @property
     def observed(self) -> Observed:
         """A proportion without trials of its own takes its weights as those."""
         target, trials = self.response.target, self.response.trials
@@ -56,7 +68,7 @@ class Batch:
             trials = (
                 self.unit_weights if target.outcome == "event" and not target.classes else np.ones(self.n)
             )
-        return Observed(self.y, self.unit_weights, trials)
+        return Observed(self.y, self.unit_weights, trials, self.counts is not None)
 
     def take(self, rows: Ints, data: Dataset | None = None) -> Batch:
         """Some rows under the same coding. `data` are those rows, if they have been taken already."""
@@ -86,23 +98,16 @@ class Batch:
     def folds_of(self, folds: Ints, batch: Batch) -> Ints:
         return folds
 
+    def rescaled(self, weights: str) -> Batch:
+        scaled = as_numbers(self.data[weights], weights) / typical_weight(self.data, weights)
+        return replace(self, weights=self.response.weighted(scaled))
+
 
 def require_column_name(setting: str, name: object) -> None:
     if name is not None and not isinstance(name, str | int):
         raise OptionError(
             f"{setting}= takes a column's name, not a {type(name).__name__}. Add it to the data first."
         )
-
-
-def read_weights(data: Dataset, name: str | None) -> Floats | None:
-    if name is None:
-        return None
-    weights = as_numbers(data[name], f"The weights column {name!r}")
-    if (faulty := (weights < 0) | np.isinf(weights)).any():
-        raise DataError(
-            f"Weights must be finite and not negative, but {name!r} is {weights[faulty][0]:g} at {data.locate(faulty)}."
-        )
-    return weights
 
 
 def unusable_rows(

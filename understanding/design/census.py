@@ -125,6 +125,7 @@ def learn_design(model: Specification, data: Any) -> Design:
     assert count is not None and count.exemplars is not None
     require_one_kind(count.group_kinds)
     exemplars, n = data.screen.read(count.exemplars).having(resampled=data.resampled), count.usable
+    exemplars = exemplars.having(known={"is_whole_table": False})
     for name, found in count.distinct.items() if data.kept is None else ():
         # Short runs of a factor may not repeat by chance, so it must have that many levels in all.
         if min(found, len(exemplars) if isinstance(exemplars[name], Factor) else n) >= 0.9 * n:

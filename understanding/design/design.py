@@ -41,6 +41,9 @@ class Source(Protocol):
     def folds_of(self, folds: Ints, batch: Batch) -> Ints:
         """Repeats by the rows of one run."""
 
+    def rescaled(self, weights: str) -> Source:
+        """With the weights of this column divided by their mean."""
+
 
 class NoRows:
     """The source of a fit that has let go of its training rows."""
@@ -50,7 +53,7 @@ class NoRows:
     def whole(self, *_: Any, **__: Any) -> NoReturn:
         raise DataError("This needs the training rows, and the fit no longer has them. Fit the model again.")
 
-    reduce = blocks = folds_of = whole
+    reduce = blocks = folds_of = rescaled = whole
 
 
 class Extent(NamedTuple):
@@ -91,11 +94,29 @@ class Design:
         return Design.of(replace(self.batch, **changes), self.rows)
 
     def without_rows(self) -> Design:
-        return Design(self.encoding, self.target, replace(self.rows, _kept=None), NoRows())
+        return Design(self.encoding, self.target, replace(self.rows, _kept=None, cases=self.cases), NoRows())
 
     @property
     def n(self) -> int:
         return self.source.n if isinstance(self.source, Batch) else self.rows.usable
+
+    @cached_property
+    def cases(self) -> int:
+        """The sample size: `n`, or the sum of the weights if they are counts."""
+        if not self.has_rows:
+            return self.rows.cases or self.n
+        is_counted = self.target.weights_are == "counts"
+        return round(self.reduce(lambda rows: rows.total(np.ones(rows.n)))) if is_counted else self.n
+
+    @property
+    def counts(self) -> Floats | None:
+        return self.batch.counts
+
+    def rescaled(self, weights: str | None) -> Design:
+        """With sampling weights that average 1, for whatever reads their total as the sample size."""
+        if self.target.weights_are != "sampling" or weights is None:
+            return self
+        return replace(self, source=self.source.rescaled(weights))
 
     @property
     def formula(self) -> Formula:
@@ -177,7 +198,7 @@ class Design:
     def tied_at_least(self) -> int:
         """How many rows have the least value of the response, in its own units."""
         least = self.reduce(lambda rows: rows.response.observed.min(), min)
-        return int(self.reduce(lambda rows: (rows.response.observed == least).sum()))
+        return int(self.reduce(lambda rows: rows.total(rows.response.observed == least)))
 
     def shares(self, other: Design, values: Callable[[Batch], Floats]) -> bool:
         """Whether two designs have the same `values` for their rows. Partitions are compared by a sum of hashes."""

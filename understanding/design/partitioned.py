@@ -11,11 +11,13 @@ import numpy as np
 
 from understanding.arrays import Ints, add
 from understanding.cores import RUN, runs
+from understanding.data.columns import as_numbers
 from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
-from understanding.design.batch import Batch, read_weights
+from understanding.design.batch import Batch
 from understanding.design.response import Target
 from understanding.design.screen import PartitionedData
+from understanding.design.weights import read_weights, require_whole_counts
 from understanding.formula import Encoding
 from understanding.linalg.blocks import SAMPLE_STEP, Block
 
@@ -30,6 +32,7 @@ class PartitionedSource:
     encoding: Encoding
     target: Target
     weights: str | None
+    weight_unit: float = 1.0
 
     in_memory = False
 
@@ -48,7 +51,14 @@ class PartitionedSource:
     def _on(self, data: Dataset) -> Batch:
         weights = read_weights(data, self.weights)
         response = self.target.read(data, weights)
+        if weights is not None and self.target.weights_are == "counts":
+            require_whole_counts(str(self.weights), weights, data)
+        weights = None if weights is None else weights / self.weight_unit
         return Batch(data, self.encoding.apply(data), response, response.weighted(weights))
+
+    def rescaled(self, weights: str) -> PartitionedSource:
+        total = self.reduce(lambda rows: as_numbers(rows.data[weights], weights).sum())
+        return replace(self, weight_unit=float(total) / self.data.n)
 
     def reduce[Part](
         self, part: Callable[[Batch], Part], combine: Callable[[Part, Part], Part] = add, step: int = 1

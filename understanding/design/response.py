@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,29 +15,35 @@ from understanding.data.dataset import Dataset
 from understanding.distributions.families import FAMILIES, find_family
 from understanding.distributions.likelihood import Likelihood, Outcome
 from understanding.errors import DataError, FormulaError, OptionError, listing, nearest
-from understanding.formula import Formula, Functions, Variable
+from understanding.formula import Formula, Functions, Variable, quote
 from understanding.formula.evaluation import Evaluator
-from understanding.formula.expressions import Name
+from understanding.formula.expressions import Call, Name, walk
 from understanding.formula.screening import refuse_numbers_as_text
 from understanding.formula.transforms import Transform, find_transform
 
 MAX_CLASSES = 200
+_LOGS = ("log", "np.log")
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """How a response is coded. For an event, `classes` is (the other class, the event); for trials it is empty."""
+    """How a response is coded. For an event, `classes` is (the other class, the event); for trials it is empty.
+
+    `weights_are` is the kind of the model's weights, if it has any.
+    """
 
     formula: Formula
     evaluate: Evaluator
     family: Likelihood
     transform: Transform | None = None
+    weights_are: str | None = None
 
     @property
     def name(self) -> str:
         """What predictions are predictions of: ``y`` for ``log(y)``."""
         response = self.formula.response
-        is_one_column = self.transform is not None or isinstance(response.node, Name)
+        is_factor = isinstance(response.node, Call) and response.node.function == "ordered"
+        is_one_column = self.transform is not None or is_factor or isinstance(response.node, Name)
         return response.columns[0] if is_one_column else response.name
 
     @property
@@ -133,6 +140,8 @@ class Response:
 
     def weighted(self, weights: Floats | None) -> Floats | None:
         """The weights times the trials."""
+        if weights is not None and self.target.weights_are == "counts" and (weights == 1).all():
+            weights = None
         if self.trials is None or weights is None:
             return weights if self.trials is None else self.trials
         return weights * self.trials
@@ -163,7 +172,9 @@ def learn_response(
         raise FormulaError(f"The response {name} has several columns; model one at a time.")
     if isinstance(value, Factor):
         refuse_numbers_as_text(name, value)
-    chosen = find_family(family or _natural_family(value, event))
+    chosen = find_family(family or _family_of_rates(formula, value) or _natural_family(value, event))
+    if chosen.name == "ordinal" and isinstance(value, Factor):
+        _require_order(formula, value)
     classes = _classes(name, value, chosen, event, data)
     target = Target(formula, evaluate, (replace(chosen, classes=classes) if classes else chosen).using(link))
     if not chosen.discrete and not isinstance(value, Factor):
@@ -187,6 +198,37 @@ def _trial_counts(formula: Formula, evaluate: Evaluator, data: Dataset) -> list[
 
 def _is_zero_one(y: Floats) -> bool:
     return all(((part == 0) | (part == 1)).all() for part in (y[:50], y))
+
+
+def _family_of_rates(formula: Formula, value: Column) -> str | None:
+    """The log of an exposure belongs on the log scale. Added to a count, it would give negative ones."""
+    logs = [
+        o for o in formula.offsets if any(isinstance(n, Call) and n.function in _LOGS for n in walk(o.node))
+    ]
+    if not logs or isinstance(value, Factor) or not isinstance(formula.response.node, Name):
+        return None
+    if _is_zero_one(value) or value.min() < 0:
+        return None
+    if (value % 1).any():
+        raise OptionError(
+            f"{logs[0].name} suggests a rate, but {formula.response.name} is not a count. Pass family='quasipoisson' "
+            "or 'gamma' to multiply by the exposure, or 'gaussian' to add its log."
+        )
+    return "poisson"
+
+
+def _require_order(formula: Formula, value: Factor) -> None:
+    words = [level for level in value.trimmed().levels if isinstance(level, str)]
+    if value.ordered or len(words) < 3 or words != sorted(words):
+        return
+    numbers = [float(found[0]) for word in words if (found := re.match(r"\d+(\.\d+)?", word))]
+    if len(numbers) < len(words) or numbers != sorted(set(numbers)):
+        name = quote(formula.response.columns[0])
+        raise DataError(
+            f"An ordinal response needs an order, but {name} is text, which has only the alphabet's: "
+            f"{listing(map(repr, words))}. Write ordered({name}, ['lowest', ..., 'highest']) in the formula, or "
+            "make it an ordered Categorical."
+        )
 
 
 def _natural_family(value: Column, event: Hashable | None) -> str:

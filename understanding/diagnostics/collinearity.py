@@ -24,7 +24,7 @@ def vif(fit: EstimatedFit) -> pd.DataFrame:
     They describe the design under the fit's working weights, with an intercept, and without aliased columns.
     """
     try:
-        table = _inflation(Residuals(fit), {term: [term] for term in fit.terms})
+        table = _inflation(Residuals.of_cases(fit), {term: [term] for term in fit.terms})
     except NotApplicable as reason:
         raise OptionError(f"Variance inflation cannot be measured: {reason}. Use fewer terms.") from None
     return with_notes(table, f"Variance inflation in {fit.model.label}", fit.problems)

@@ -145,7 +145,10 @@ def _dispersion_graded(
 ) -> Check:
     size = float(total / residuals.n * residuals.fit.n / residuals.df_residual)
     families = "'negative_binomial' or 'quasipoisson'" if residuals.trials is None else "'quasibinomial'"
-    advice = f"The standard errors are too small: try family={families}."
+    harm = "The standard errors are too small"
+    if residuals.fit.robust:
+        harm = "The standard errors allow for it, but AIC and intervals for new rows do not"
+    advice = f"{harm}: try family={families}."
     check = Check(statistic, df, p_value, size, "x the variance").graded(
         _DISPERSION_MATTERS,
         f"the variance is {size:.2f} times what the {residuals.family.name} family allows",

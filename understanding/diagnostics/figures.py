@@ -25,7 +25,7 @@ _QQ_POINTS = 400
 
 def panels(fit: EstimatedFit, seed: int) -> Figure:
     require_whole("seed", seed, 0)
-    residuals = Residuals(fit, seed=seed)
+    residuals = Residuals.of_cases(fit, seed=seed)
     drawers: list[Callable[[Axes, Residuals], None]] = [_calibration, _quantiles]
     if fit.target.outcome != "classes":
         third = _calibration if fit.target.outcome == "event" else _spread

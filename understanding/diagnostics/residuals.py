@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor
 from understanding.design.sampling import predictors_on, sample_rows
+from understanding.design.weights import MOST_CASES
 from understanding.diagnostics.results import NotApplicable
 from understanding.display.row_names import name_rows
 from understanding.distributions.glm import GlmFamily
@@ -30,11 +31,27 @@ _TAIL = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """`rows` are positions among the training rows; None means all of them."""
+    """`rows` are positions among the training rows; None means all of them.
+
+    A row of a frequency table stands for one of its cases each time that it is named.
+    """
 
     fit: EstimatedFit
     rows: Ints | None = None
     seed: int = 0
+
+    @classmethod
+    def of_cases(cls, fit: EstimatedFit, most: int | None = None, seed: int = 0) -> Residuals:
+        """Of all cases, or of a fixed sample of `most`."""
+        if (counts := fit.design.counts) is None:
+            return cls(fit, None if most is None else sample_rows(fit.n, most), seed)
+        if fit.n > (most := most or MOST_CASES):
+            counts = np.random.default_rng(0).multinomial(most, counts / counts.sum()).astype(float)
+        return cls(fit, np.repeat(np.arange(len(counts)), counts.astype(np.intp)), seed)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.n < self.fit.n
 
     def on_rows(self, values: Any) -> Any:
         return values if self.rows is None else values[self.rows]
@@ -53,7 +70,10 @@ class Residuals:
 
     @cached_property
     def weights(self) -> Floats:
-        return self.on_rows(self.fit.design.unit_weights)
+        design = self.fit.design
+        return self.on_rows(
+            design.unit_weights if design.counts is None else design.unit_weights / design.counts
+        )
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -128,7 +148,7 @@ class Residuals:
     @cached_property
     def pearson_dispersion(self) -> float:
         whole = self if self.rows is None else Residuals(self.fit)
-        return float(whole.pearson @ whole.pearson) / self.df_residual
+        return self.fit.design.batch.total(whole.pearson**2) / self.df_residual
 
     def _require_tall(self) -> None:
         if self.fit.design.encoding.width >= self.fit.n:
@@ -166,7 +186,7 @@ class Residuals:
             return np.minimum(self._precision_shares(root), 1)
         # A posterior's covariance gives them up to a factor, which their known sum settles.
         root = Root(self.fit.covariance_root[: self.fit.design.encoding.width])
-        average = Residuals(self.fit, sample_rows(self.fit.n, SAMPLE))._precision_shares(root).mean()
+        average = Residuals.of_cases(self.fit, SAMPLE)._precision_shares(root).mean()
         return np.minimum(self._precision_shares(root) * (self.rank / self.fit.n / average), 1)
 
     def _precision_shares(self, root: Root) -> Floats:
@@ -224,14 +244,19 @@ class Residuals:
 
     @cached_property
     def clusters(self) -> Ints | None:
-        """Each row's independent unit, if the fit's errors are robust: its group, or else the row itself."""
+        """Each row's independent unit, if the fit was set up for robust errors: its group, or else the row itself."""
         if (groups := self.fit.model.grouping) is not None:
             return codes_of(self.column(groups))
-        return np.arange(self.n) if self.fit.robust else None
+        return np.arange(self.n) if self.fit.robust and not self.fit.rejected_variance else None
 
     def require_independent(self) -> None:
         if (groups := self.fit.model.grouping) is not None:
             raise NotApplicable(f"needs independent rows, and these are grouped by {groups}")
+        self.require_unsampled()
+
+    def require_unsampled(self) -> None:
+        if self.fit.target.weights_are == "sampling":
+            raise NotApplicable("needs a simple random sample, and these rows have sampling weights")
 
 
 def codes_of(column: Column) -> Ints:

@@ -10,8 +10,7 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor
 from understanding.design import require_column_name
-from understanding.design.sampling import sample_rows
-from understanding.diagnostics import classes, collinearity, counts, mean, scatter, single_rows
+from understanding.diagnostics import classes, coding, collinearity, counts, mean, scatter, single_rows
 from understanding.diagnostics.residuals import SAMPLE, Residuals
 from understanding.diagnostics.results import Check, Checks, NotApplicable
 from understanding.errors import DataError, require_whole
@@ -37,7 +36,7 @@ _PRINTED = (
 def checks(fit: EstimatedFit, *, order: str | None = None, seed: int = 0) -> Checks:
     """Every check that suits the fit. `order` names the column that orders the rows in time."""
     require_whole("seed", seed, 0)
-    residuals, times = Residuals(fit, seed=seed), _read_order(fit, order)
+    residuals, times = Residuals.of_cases(fit, seed=seed), _read_order(fit, order)
     rows, left_out = {}, {}
     for name, checker in _suite(residuals, times).items():
         try:
@@ -48,6 +47,8 @@ def checks(fit: EstimatedFit, *, order: str | None = None, seed: int = 0) -> Che
     notes = fit.problems
     if times is not None and "durbin_watson" in rows and len(np.unique(times)) < len(times):
         notes += (f"Rows that tie on {order} were taken in the data's order.",)
+    if residuals.is_sampled:
+        notes += (f"These are of {residuals.n:,} cases, drawn from the table's {fit.n:,}.",)
     if fit.n > scatter.SHAPIRO_ROWS and "normality" in rows:
         notes += (
             f"Beyond {scatter.SHAPIRO_ROWS:,} rows, normality is tested by Jarque-Bera, not Shapiro-Wilk.",
@@ -59,17 +60,21 @@ def findings(fit: EstimatedFit) -> list[str]:
     """The few findings that matter most, as sentences. With many rows they come from a fixed sample."""
     if fit.design.encoding.width > _WIDEST:
         return []
-    sample = Residuals(fit, sample_rows(fit.n, SAMPLE))
+    sample = Residuals.of_cases(fit, SAMPLE)
     try:
         single_rows.require_residuals(sample)
     except NotApplicable:
         return []
     extremes = (
-        sample if sample.rows is None or not sample.has_variance else Residuals(fit, _extreme_rows(fit))
+        sample if not sample.is_sampled or not sample.has_variance else Residuals(fit, _extreme_rows(fit))
     )
-    suite, found = _suite(sample, None), []
+    if miscoded := coding.classes_as_numbers(sample):
+        return [miscoded]
+    suite, found = _suite(sample, None), list(filter(None, [coding.units_ignored(sample)]))
     if sample.has_variance and sample.family.discrete:
         del suite["normality"]  # its residuals are random, and a printed fit takes no seed
+    if found:  # related rows also look like unequal variances and outliers
+        suite = {name: suite[name] for name in (*_PRINTED[0], *_PRINTED[1], *_PRINTED[2], "vif")}
     for group in _PRINTED:
         for name in group:
             is_of_one_row = name in ("cooks_distance", "outlier")
@@ -79,7 +84,7 @@ def findings(fit: EstimatedFit) -> list[str]:
             except NotApplicable:
                 continue
             if check and check.grade == "notable":
-                is_sampled = rows.rows is not None and not is_of_one_row
+                is_sampled = rows.is_sampled and not is_of_one_row
                 found.append(check.finding + f" (From {SAMPLE:,} sampled rows.)" * is_sampled)
                 break
     return found[:_MOST_PRINTED]
@@ -126,6 +131,8 @@ def _read_order(fit: EstimatedFit, order: str | None) -> Floats | None:
     require_column_name("order", order)
     if order is None:
         return None
+    if fit.design.counts is not None:
+        raise DataError("The cases of a frequency table have no order. Leave out order=.")
     data = fit.design.data
     column = data[order]
     if isinstance(column, Factor) and not column.ordered:

@@ -22,6 +22,7 @@ def breusch_pagan(residuals: Residuals) -> Check:
 
     The size is the SD of the variances so fitted, over their mean.
     """
+    residuals.require_unsampled()
     fit, n = residuals.fit, residuals.n
     is_plain = fit.design.formula.intercept and np.ptp(residuals.information) == 0
     slopes = (residuals.directions if is_plain else orthonormal(residuals.conditioned(None, constant=True)))[
@@ -42,7 +43,7 @@ def breusch_pagan(residuals: Residuals) -> Check:
     fault = f"the residual variance changes with the predictors, by {size:.0%} of its mean"
     can_log = fit.target.transform is None and fit.link.name == "identity" and residuals.y.min() > 0
     grows = can_log and (residuals.mean - residuals.mean.mean()) @ squares > 0
-    advice = "Try covariance='hc3'" if fit.takes_covariance else "Try weights"
+    advice = "Intervals for new observations do not allow for it. Try weights"
     advice += f", or model log({fit.design.formula.response.name})." if grows else "."
     check = Check(test.statistic, test.df, test.p_value, size, "CV of variance").graded(0.2, fault, advice)
     return check if residuals.clusters is None else check.allowed_for(advice)

@@ -59,7 +59,7 @@ def studentised(residuals: Residuals) -> Floats:
     squares = residuals.unit_deviance + residuals.leverage * residuals.standardised**2 * residuals.dispersion
     if residuals.family.estimates_dispersion:
         whole = residuals if residuals.rows is None else Residuals(residuals.fit)
-        rest = whole.unit_deviance.sum() - residuals.unit_deviance / np.maximum(
+        rest = whole.fit.design.batch.total(whole.unit_deviance) - residuals.unit_deviance / np.maximum(
             1 - residuals.leverage, 1e-300
         )
         squares = squares * max(residuals.df_residual - 1, 0) / np.maximum(rest, 1e-16 * squares + 1e-300)
@@ -85,7 +85,7 @@ def outlier(residuals: Residuals) -> Check:
 
 def cooks_distance(residuals: Residuals) -> Check:
     """The largest distance. It is a finding from 1 upwards, if the row also disagrees with the others."""
-    if residuals.is_by_class and residuals.fit.design.weights is not None:
+    if residuals.is_by_class and (residuals.weights != 1).any():
         raise NotApplicable("a weighted row stands for many cases")
     distances = cooks_distances(residuals)
     row = int(np.nanargmax(distances))

@@ -20,6 +20,8 @@ _LARGEST_RATE = 1e15
 # Beyond this, the series below are exact to rounding, while a gamma function less its leading terms is not.
 _LARGE = 500.0
 
+_THETAS = (*np.logspace(-1.5, 4, 12), np.inf)
+
 
 class Binomial(GlmFamily):
     """The response is a proportion, and its dispersion is one over its trials."""
@@ -115,6 +117,9 @@ def _logit_deviance(y: Floats, eta: Floats, odds: Floats) -> Floats:
     return 2 * (half + _negative_entropy(y) if y @ (1 - y) else half)
 
 
+_THETAS = (*np.logspace(-1.5, 4, 12), np.inf)
+
+
 class Poisson(GlmFamily):
     means = (0.0, np.inf)
     way_out = (
@@ -173,17 +178,27 @@ class NegativeBinomial(Poisson):
     def simplest(self) -> Self:
         return replace(self, theta=np.inf)
 
-    def shape_sums(self, y: Floats, mean: Floats) -> Floats:
+    def shape_sums(self, y: Floats, mean: Floats, thorough: bool) -> Floats:
         shares = 1 / (1 + mean) ** 2
         surplus, squares = (y - mean) ** 2 - y, mean**2
-        return np.stack([surplus, np.broadcast_to(y, mean.shape), surplus * shares, squares * shares])
+        sums = [surplus, np.broadcast_to(y, mean.shape), surplus * shares, squares * shares]
+        if thorough:
+            sums += [replace(self, theta=theta).log_density(y, mean, 1.0) for theta in _THETAS]
+        return np.stack(sums)
 
     def shape_start(self, sums: Floats) -> Floats:
-        """The surplus of the variance over Poisson's is the score of 1 / theta at zero."""
-        surplus, total, tempered, squares = sums
+        """The surplus of the variance over Poisson's is the score of 1 / theta at zero.
+
+        One huge count that is fitted exactly can make it negative, and hide a higher peak that a scan then finds.
+        """
+        (surplus, total, tempered, squares), scan = sums[:4], sums[4:]
+        hidden = np.full(np.shape(total), np.inf)
+        if len(scan):
+            falls = np.diff(scan, axis=0) < -1e-6
+            hidden = np.where(falls.any(axis=0), np.log(_THETAS)[falls.argmax(axis=0)], np.inf)
         with np.errstate(all="ignore"):
             rough = np.log(np.clip(squares / np.maximum(tempered, TINY), 1e-3, 1e3))
-        return np.where((surplus > 1e-6 * total) & (total > 0), rough, np.inf)[None]
+        return np.where((surplus > 1e-6 * total) & (total > 0), rough, hidden)[None]
 
     def variance(self, mean: Floats) -> Floats:
         if self.theta is None:

@@ -142,7 +142,7 @@ class GlmFamily(Likelihood):
 
     def saturated_loglik(self, rows: Observed, dispersion: Any) -> Floats:
         """Each row's log-likelihood if its mean were its own value, with weights counted as R counts them."""
-        if self.weighs_precision:
+        if self.weighs_precision and not rows.counted:
             return self.saturated(rows.y, dispersion / rows.weights)
         return rows.weights / rows.trials * self.saturated(rows.y, dispersion / rows.trials)
 

@@ -31,14 +31,18 @@ class Derivatives(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """Responses with their `weights`, which include the `trials`. Those are 1 where there are none."""
+    """Responses with their `weights`, which include the `trials`. Those are 1 where there are none.
+
+    The weights of rows that are `counted` say how many such rows there are, and never how precise one is.
+    """
 
     y: Floats
     weights: Floats
     trials: Floats
+    counted: bool = False
 
     def take(self, rows: Any) -> Observed:
-        return Observed(*(part[rows] for part in self))
+        return Observed(self.y[rows], self.weights[rows], self.trials[rows], self.counted)
 
 
 @dataclass(frozen=True)
@@ -189,7 +193,7 @@ class Likelihood(ABC):
         """The limit of the `shapes` from which their estimation starts, and at which it may end."""
         return self
 
-    def shape_sums(self, y: Floats, mean: Floats) -> Floats:
+    def shape_sums(self, y: Floats, mean: Floats, thorough: bool) -> Floats:
         """Values for each row, stacked on a first axis, whose weighted sums at the simplest fit give `shape_start`."""
         raise NotImplementedError
 

@@ -27,20 +27,22 @@ class Test(NamedTuple):
         return float(special.fdtrc(self.df, self.df_residual, max(self.statistic, 0)))
 
 
-def critical_value(df: float = np.inf, level: float = LEVEL) -> float:
+def critical_value(df: float | Floats = np.inf, level: float = LEVEL) -> Any:
     """The multiple of a standard error that gives a two-sided interval."""
     if not 0 < level < 1:
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(special.stdtrit(df, (1 + level) / 2))
+    multiple = special.stdtrit(df, (1 + level) / 2)
+    return multiple if np.ndim(df) else float(multiple)
 
 
-def two_sided_p(statistic: Any, df: float = np.inf) -> Any:
+def two_sided_p(statistic: Any, df: float | Floats = np.inf) -> Any:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
 def wald_table(
-    names: Sequence[Any] | pd.Index, estimate: Floats, std_error: Floats, df: float
+    names: Sequence[Any] | pd.Index, estimate: Floats, std_error: Floats, df: float | Floats
 ) -> pd.DataFrame:
+    """Where each estimate has its own degrees of freedom, they are a last column."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
     margin = critical_value(df) * std_error
@@ -53,6 +55,8 @@ def wald_table(
         estimate + margin,
     ]
     labels = ["estimate", "std_error", "statistic", "p_value", "lower", "upper"]
+    if np.ndim(df):
+        columns, labels = [*columns, np.where(np.isnan(std_error), np.nan, df)], [*labels, "df"]
     return pd.DataFrame(
         np.column_stack(columns), index=names if isinstance(names, pd.Index) else list(names), columns=labels
     )

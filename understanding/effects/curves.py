@@ -37,8 +37,23 @@ def effect_curve(
     """
     if not isinstance(variable, str):
         raise OptionError(f"A curve is for one variable, not {variable!r}. plot_effects() takes several.")
-    table = curve(Inference(fit, level), inputs_of(fit.design, variable)[0], at, by)
-    return with_notes(table, f"Effect curve in {fit.model.label}", fit.problems)
+    column = inputs_of(fit.design, variable)[0]
+    inference, notes = for_curves(fit, [column], level), fit.caveats
+    if not inference.smears:
+        name = fit.target.name
+        notes += (f"The scatter changes with {variable}, so this is the median of {name}, not its mean.",)
+    return with_notes(curve(inference, column, at, by), f"Effect curve in {fit.model.label}", notes)
+
+
+def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> Inference:
+    """Without smearing, if one factor cannot serve all the values of these columns."""
+    inference = Inference(fit, level)
+    for column in columns if fit.target.transform else ():
+        sample, ends = inference.sample, column.levels or np.quantile(column.numbers, (0.25, 0.75)).tolist()
+        first, *others = (sample.setting({column.name: column.constant(end)}) for end in ends[:_POINTS])
+        if any(inference.changes_scatter(other, first, sample.shares) for other in others):
+            return Inference(fit, level, smears=False)
+    return inference
 
 
 def curve(inference: Inference, column: Input, at: Sequence[Any] | None, by: str | None) -> pd.DataFrame:
@@ -93,7 +108,9 @@ def _representative(inference: Inference, setting: dict[str, Column]) -> Surface
     order = np.argsort(next(whole.values(whole.setting(setting)))[:, -1])
     count = inference.most_rows
     return surface_of(
-        inference.fit, np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+        inference.fit,
+        np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]),
+        inference.smears,
     )
 
 
@@ -111,7 +128,7 @@ def _point(inference: Inference, surface: Surface, setting: dict[str, Column]) -
     if ratio_name(fit) and (mean > 0).all():
         if (
             fit.target.outcome == "number"
-            and np.linalg.norm(surface.gradient(change, "log", surface.shares)) > WILD
+            and inference.errors(surface.gradient(change, "log", surface.shares))[0] > WILD
         ):
             return np.full((3, 1), np.nan)
         return np.exp(inference.bounded(Average(np.log(mean), gradient / mean[:, None])))

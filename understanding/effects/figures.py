@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import LEVEL
-from understanding.effects.curves import curve
-from understanding.effects.inference import Inference
+from understanding.effects.curves import curve, for_curves
 from understanding.effects.table import response_label
 from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
@@ -36,7 +35,7 @@ def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: s
     figure, axes = new_figure(
         down, across, height=3.4 if down == 1 else 2.4 * down, squeeze=False, sharey=True
     )
-    inference = Inference(fit, LEVEL)
+    inference = for_curves(fit, columns, LEVEL)
     tables = [_supported(curve(inference, column, _commonest(column), by), column, by) for column in columns]
     for ax, column, table in zip(axes.flat, columns, tables, strict=False):
         _panel(ax, column, table)
@@ -47,7 +46,7 @@ def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: s
         axes.flat[0].set_ylim(seen.min() - reach / 4, seen.max() + reach / 4)
     for ax in axes.flat[len(columns) :]:
         ax.remove()
-    label = response_label(fit)
+    label = response_label(fit) if inference.smears else f"median {fit.target.name}"
     figure.supylabel(literal("Probability" if fit.target.outcome == "classes" else label), fontsize=10)
     handles, labels = axes.flat[0].get_legend_handles_labels()
     if len(labels) > 1:

@@ -13,9 +13,12 @@ from understanding.design.sampling import sample_rows
 from understanding.distributions.tails import critical_value
 from understanding.effects.surface import Average, Change, LinearSurface, Surface, surface_of
 from understanding.inference.estimates import EstimatedFit
+from understanding.linalg.root import Root
 
 # With this standard error on the log scale, a mean is so far from linear that the delta method fails.
 WILD = 3
+# A change in scatter counts if it is significant at 1%, and moves an effect by this share of its size.
+_SCATTER_Z, _SCATTER_MATTERS = 2.58, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +27,11 @@ class Inference:
 
     fit: EstimatedFit
     level: float
+    smears: bool = True
 
     @cached_property
     def whole(self) -> Surface:
-        return surface_of(self.fit)
+        return surface_of(self.fit, None, self.smears)
 
     @cached_property
     def most_rows(self) -> int:
@@ -37,21 +41,36 @@ class Inference:
 
     @cached_property
     def sample(self) -> Surface:
-        rows = sample_rows(self.fit.n, self.most_rows)
-        return self.whole if rows is None else surface_of(self.fit, rows)
+        rows = sample_rows(self.fit.design.n, self.most_rows)
+        return self.whole if rows is None else surface_of(self.fit, rows, self.smears)
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         return self.fit.coefficients
 
+    def errors(self, gradient: Floats) -> Floats:
+        """The standard errors of averages with these gradients. Any further entries are those of smearing."""
+        if self.fit.sandwich is None:
+            return np.linalg.norm(gradient, axis=-1)
+        width = self.whole.root.shape[1]
+        own = Root(self._meat).of(gradient[:, :width]).variances() + (gradient[:, width:] ** 2).sum(axis=-1)
+        return np.where(np.isinf(gradient).any(axis=-1), np.inf, np.sqrt(own))
+
     @cached_property
-    def multiple(self) -> float:
+    def _meat(self) -> Floats:
+        assert self.fit.sandwich is not None
+        return np.linalg.qr(self.fit.sandwich.rows.toarray(), "r").T / self.whole.unit
+
+    def degrees(self, gradient: Floats) -> Floats:
+        """The degrees of freedom of those errors."""
         df = self.fit.reference_df
-        return critical_value(df if df > 0 else np.nan, self.level)
+        if self.fit.sandwich is None or (degrees := self.fit.sandwich.degrees) is None:
+            return np.full(len(gradient), df if df > 0 else np.nan)
+        return degrees.of_whitened(gradient[:, : self.whole.root.shape[1]])
 
     def bounded(self, average: Average) -> Floats:
         """The estimate, lower bound and upper bound, by classes."""
-        margin = self.multiple * np.linalg.norm(average.gradient, axis=-1)
+        margin = critical_value(self.degrees(average.gradient), self.level) * self.errors(average.gradient)
         return np.array([average.estimate, average.estimate - margin, average.estimate + margin])
 
     @cached_property
@@ -66,7 +85,9 @@ class Inference:
     def _unknown(self) -> Bools:
         """The design's columns that lack an estimate for some other reason, such as separation."""
         table = self.coefficients
-        absent = table.index.get_level_values(-1)[table["estimate"].isna()]
+        absent = table.index.get_level_values(-1)[
+            table["estimate"].isna() & ~self.fit.undetermined[: len(table)]
+        ]
         unknown = np.isin(self.fit.design.encoding.names, list(absent))
         return unknown & ~self.fit.null.aliased
 
@@ -98,6 +119,38 @@ class Inference:
         takes_part = share > 1e-7 * (self._lengths @ np.abs(self._null))
         is_empty = (self._null[change.columns] == 1).any(axis=0)
         return bool(((np.abs(departure) > 1e-6 * size) & (takes_part | is_empty)).any())
+
+    def changes_scatter(self, high: Change, low: Change, weights: Floats) -> bool:
+        """Whether two settings of the sample differ so much in residual variance that the mean of a transformed
+        response does not follow from one smearing factor. To second order, half that variance adds to the mean.
+        """
+        if self._scatter is None:
+            return False
+        slopes, root, noise = self._scatter
+        gap, contrast = high.matrix - low.matrix, np.zeros(len(slopes))
+        contrast[high.columns] = weights @ gap if len(gap) > 1 else weights.sum() * gap[0]
+        shift, effect = abs(contrast @ slopes), abs(contrast @ self.fit.parameters[: len(slopes)])
+        is_real = shift > _SCATTER_Z * noise * np.linalg.norm(contrast @ root)
+        return bool(is_real and shift > _SCATTER_MATTERS * effect)
+
+    @cached_property
+    def _scatter(self) -> tuple[Floats, Floats, float] | None:
+        """The regression on the design of what each squared residual adds to the mean: slopes, their root, noise."""
+        fit, sample, transform = self.fit, self.sample, self.fit.target.transform
+        if transform is None or transform.back != "mean" or fit.link.name != "identity":
+            return None
+        rows = slice(None) if sample.rows is None else sample.rows
+        residuals, centre = (fit.design.y - fit.fitted)[rows], float(np.median(fit.fitted))
+        step = 0.01 * float(residuals.std())
+        below, middle, above = transform.invert(centre + step * np.array([-1.0, 0, 1]))
+        added = (
+            (residuals**2 - np.mean(residuals**2)) * (above - 2 * middle + below) / (step * (above - below))
+        )
+        if not np.isfinite(added).all():
+            return None
+        root = np.linalg.pinv(sample.matrix / np.where(self._lengths > 0, self._lengths, 1), 1e-9)
+        root /= np.where(self._lengths > 0, self._lengths, 1)[:, None]
+        return root @ added, root, float(added.std())
 
     @cached_property
     def _lengths(self) -> Floats:

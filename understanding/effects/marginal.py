@@ -17,9 +17,11 @@ from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of, spread_of
 from understanding.errors import DataError, FormulaError
+from understanding.formula.expressions import Name
 from understanding.inference.estimates import EstimatedFit
 
 _STEP = 1e-4  # in SDs
+_MISLEADING = 4
 
 
 class Comparison(NamedTuple):
@@ -107,6 +109,10 @@ class _Estimator:
             measures["elasticity"] = ("log", True)
         is_smooth = _is_smooth(column, spread, self.inference.sample)
         found = self.compare(partial(_slope, column, spread, _STEP if is_smooth else 0.5), measures)
+        if is_smooth and found and self._misleads(found["estimate"], column, spread):
+            is_smooth, found = False, self.compare(partial(_slope, column, spread, 0.5), measures)
+        if _is_curved(column):
+            found.pop("ratio", None)
         low, high = quantiles_of(x, (0.25, 0.75), weights)
         if high > low and found:
             across = self.compare(partial(_between, column, high, low), self.measures)
@@ -115,6 +121,18 @@ class _Estimator:
         return Effect(
             column.name, column.name, contrast, found | self._standardised(column, found), (low, high)
         )
+
+    def _misleads(self, slope: Average, column: Input, spread: float) -> bool:
+        """Whether the average slope is no guide to what one SD does, as where many rows sit at the foot of a log."""
+        size = np.abs(slope.estimate).max()
+        if self.fit.target.outcome != "number" and size * spread > 1:
+            return True
+        if not _is_curved(column):
+            return False
+        sample = self.inference.sample
+        wide = _slope(column, spread, 0.5, sample)
+        gaps = next(sample.values(wide.high)) - next(sample.values(wide.low))
+        return bool(size > _MISLEADING * (_weights(sample, wide, False) @ np.abs(gaps)).max())
 
     def _standardised(self, column: Input, found: Mapping[str, Average]) -> dict[str, Average]:
         if not found or not self.response_spread > 0:
@@ -138,9 +156,11 @@ class _Estimator:
                 rough.low, scale, weights
             )
             found[name] = Average(_weights(whole, exact, by_x) @ gaps[scale], gradient)
-        if exact.x is None and "ratio" in found:
+        if self.inference.changes_scatter(rough.high, rough.low, _weights(sample, rough, False)):
+            found["estimate"] = Average(*(np.full_like(part, np.nan) for part in found["estimate"]))
+        elif exact.x is None and "ratio" in found:
             # The mean is far from linear in an error this large, and its slope may vanish at the estimate.
-            errors = np.linalg.norm(found["ratio"].gradient, axis=-1)
+            errors = self.inference.errors(found["ratio"].gradient)
             if (errors > np.maximum(WILD, np.abs(found["ratio"].estimate) / 2)).any():
                 found["estimate"] = found["estimate"]._replace(
                     gradient=np.full_like(found["ratio"].gradient, np.inf)
@@ -182,8 +202,26 @@ def _slope(column: Input, spread: float, step: float, surface: Surface) -> Compa
         try:
             return across(x + reach, x - reach)
         except (DataError, FormulaError):
-            pass
-    return across(np.minimum(x + reach, most), np.maximum(x - reach, least))
+            return across(np.minimum(x + reach, most), np.maximum(x - reach, least))
+    low = np.clip(x - reach, least, max(most - 2 * reach, least))
+    return across(np.minimum(low + 2 * reach, most), low)
+
+
+def _is_curved(column: Input) -> bool:
+    """Whether the linear predictor bends with the column, so that no one ratio holds for each unit of it."""
+    design, x = column.design, column.numbers[:1000]
+    if any(sum(variable in column.users for variable in term.variables) > 1 for term in design.formula.terms):
+        return True
+    for variable in column.users:
+        value = design.predictors.values[variable.name]
+        if isinstance(value, Factor) or isinstance(variable.node, Name) or len(variable.columns) > 1:
+            continue
+        rows = np.append(np.arange(len(x)), [column.numbers.argmin(), column.numbers.argmax()])
+        if value.ndim > 1 and value.shape[1] > 1:
+            return True
+        if abs(np.corrcoef(column.numbers[rows], value[rows].ravel())[0, 1]) < 1 - 1e-9:
+            return True
+    return False
 
 
 def _is_smooth(column: Input, spread: float, surface: Surface) -> bool:

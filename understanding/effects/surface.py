@@ -35,7 +35,7 @@ class Change:
 
 
 class Average(NamedTuple):
-    """Weighted sums over rows, one for each class. The gradient's length along its last axis is the standard error."""
+    """Weighted sums over rows, one for each class. The gradient is along the columns of `Surface.root`."""
 
     estimate: Floats
     gradient: Floats
@@ -66,6 +66,7 @@ class Surface:
 
     fit: EstimatedFit
     rows: Ints | None = None
+    smears: bool = True
 
     @cached_property
     def data(self) -> Dataset:
@@ -81,11 +82,23 @@ class Surface:
 
     @cached_property
     def root(self) -> Floats:
-        return self.fit.covariance_root
+        """With robust errors it is the model's own, in whose coordinates those are held."""
+        own = self.fit.unscaled_root if self.fit.sandwich else None
+        return self.fit.covariance_root if own is None else own.toarray() * self.unit
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of the robust errors in those coordinates, so that a nudge is small beside them."""
+        rows = self.fit.sandwich.rows if self.fit.sandwich else None
+        return (
+            1.0 if rows is None else float(np.sqrt(rows.variances().sum() / len(self.fit.parameters))) or 1.0
+        )
 
     @cached_property
     def smear(self) -> Floats:
-        return self.fit.smear if self.fit.target.transform else np.empty(0)
+        if (transform := self.fit.target.transform) is None:
+            return np.empty(0)
+        return self.fit.smear if self.smears else transform.smear_terms(np.zeros(1))[..., 0]
 
     @cached_property
     def shares(self) -> Floats:
@@ -192,7 +205,7 @@ class Surface:
     def _smear_root(self) -> Floats:
         """The error of the smearing factor, less the part that the coefficients' error already holds."""
         fit, transform = self.fit, self.fit.target.transform
-        if transform is None or transform.back != "mean":
+        if transform is None or transform.back != "mean" or not self.smears:
             return np.empty((0, 0))
         residuals = fit.design.y - fit.fitted
         terms, shares = (
@@ -259,14 +272,14 @@ class LinearSurface(Surface):
         return np.concatenate([total @ self.root[: len(total)], *smearing])[None]
 
 
-def surface_of(fit: EstimatedFit, rows: Ints | None = None) -> Surface:
+def surface_of(fit: EstimatedFit, rows: Ints | None = None, smears: bool = True) -> Surface:
     """The fastest surface that reproduces the fit's own `mean_at`."""
     if fit.target.outcome != "classes" and len(fit.parameters) >= fit.design.encoding.width:
-        trial = LinearSurface(fit, np.arange(min(fit.n, 100)))
+        trial = LinearSurface(fit, np.arange(min(fit.design.n, 100)))
         mean = fit.link.inverse(trial.eta(trial.holding({})))
         if np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0):
-            return LinearSurface(fit, rows)
-    return Surface(fit, rows)
+            return LinearSurface(fit, rows, smears)
+    return Surface(fit, rows, smears)
 
 
 def _stretched(values: Mapping[str, Column], n: int) -> dict[str, Column]:

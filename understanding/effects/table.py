@@ -30,6 +30,12 @@ class Effect(NamedTuple):
     quartiles: tuple[float, float] = (np.nan, np.nan)
 
     @property
+    def is_withheld(self) -> bool:
+        return any(
+            np.isnan(self.averages[key].estimate).all() for key in _MEASURES[:2] if key in self.averages
+        )
+
+    @property
     def is_wild(self) -> bool:
         return any(np.isinf(average.gradient).any() for average in self.averages.values())
 
@@ -72,7 +78,7 @@ class Effects(DescribedFrame):
         columns: dict[str, object] = {}
         for measure in _MEASURES:
             averages = [effect.averages.get(measure) for effect in effects]
-            if measure != "estimate" and not any(averages):
+            if measure != "estimate" and not any(averages) and not (measure == "ratio" and ratio):
                 continue
             values = stacked([average and inference.bounded(average) for average in averages], 3)
             values[~np.isfinite(values)] = np.nan
@@ -83,8 +89,12 @@ class Effects(DescribedFrame):
                 values[:, : len(effects) * bool(classes)] = np.nan  # the first class is the reference
             columns[name] = values[0]
             if measure == "estimate":
-                errors = stacked([a and np.linalg.norm(a.gradient, axis=-1)[None] for a in averages], 1)[0]
-                columns |= _tests(values[0], np.where(np.isinf(errors), np.nan, errors), inference)
+                spreads = [
+                    a and np.array([inference.errors(a.gradient), inference.degrees(a.gradient)])
+                    for a in averages
+                ]
+                errors, df = stacked(spreads, 2)
+                columns |= _tests(values[0], np.where(np.isinf(errors), np.nan, errors), df, inference)
                 stem = ""
             if "lower" in inference.coefficients:
                 columns |= {f"{stem}lower": values[1], f"{stem}upper": values[2]}
@@ -94,11 +104,19 @@ class Effects(DescribedFrame):
         columns["contrast"] = each([effect.contrast for effect in effects])
         labels = [effect.label for effect in effects]
         index = pd.MultiIndex.from_product([classes, labels], names=["class", None]) if classes else labels
-        notes = fit.problems
+        notes = fit.caveats
         if unknown := [effect.label for effect in effects if not effect.averages]:
             notes += (
                 f"The data do not determine {listing(unknown)}: see the fit's aliased or infinite coefficients.",
             )
+        if withheld := [effect.label for effect in effects if effect.is_withheld]:
+            notes += (
+                f"The scatter of {fit.design.formula.response.name} changes with {listing(withheld)}, so this model "
+                f"does not give the change in the mean of {fit.target.name}. For that, model {fit.target.name} itself "
+                "with family='gamma' or 'quasipoisson'.",
+            )
+        if ratio and fit.target.transform:
+            notes += (f"Ratios and elasticities are of the geometric mean of {fit.target.name}.",)
         if wild := [effect.label for effect in effects if effect.is_wild]:
             notes += (
                 f"The data hardly constrain {listing(wild)}, as when few rows have a combination of values. "
@@ -186,10 +204,10 @@ def _short(value: float, is_date: bool) -> str:
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _tests(estimates: Floats, errors: Floats, inference: Inference) -> dict[str, Floats]:
+def _tests(estimates: Floats, errors: Floats, df: Floats, inference: Inference) -> dict[str, Floats]:
     """Only those columns that the fit's own coefficients have a right to."""
     with np.errstate(all="ignore"):
         statistics = estimates / errors
-    p_values = two_sided_p(statistics, inference.fit.reference_df)
-    columns = {"std_error": errors, "statistic": statistics, "p_value": p_values}
+    p_values = two_sided_p(statistics, df)
+    columns = {"std_error": errors, "statistic": statistics, "p_value": p_values, "df": df}
     return {name: values for name, values in columns.items() if name in inference.coefficients}

@@ -127,8 +127,10 @@ def inputs_of(design: Design, names: str | Sequence[str] | None) -> list[Input]:
 
 
 def averaging_weights(design: Design) -> Floats | None:
-    """Trials and counts of cases weigh in an average over rows; the precision of a measurement does not."""
-    return None if design.target.outcome == "number" else design.weights
+    """Trials, counts and sampling weights weigh in an average over rows; the precision of a measurement does not."""
+    if design.target.weights_are == "precision" and design.target.outcome == "number":
+        return None
+    return design.weights
 
 
 def spread_of(values: Floats, weights: Floats | None) -> float:

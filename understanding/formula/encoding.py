@@ -16,7 +16,7 @@ from understanding.data.dataset import Dataset
 from understanding.errors import DataError, listing, require_choice
 from understanding.formula.coding import Levels, Piece, combinations, pieces_of, shape_of
 from understanding.formula.evaluation import Evaluator
-from understanding.formula.expressions import Call
+from understanding.formula.expressions import Call, walk
 from understanding.formula.functions import Functions, Learned, find_function
 from understanding.formula.matrices import Layout
 from understanding.formula.parsing import Formula
@@ -24,6 +24,8 @@ from understanding.formula.screening import refuse_numbers_as_text
 from understanding.linalg.matrix import DesignMatrix
 
 type Unseen = Literal["error", "average"]
+
+_MOST_REPEATED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +47,28 @@ class Encoding:
         data: Dataset,
         functions: Functions | None = None,
         known: Mapping[Any, Any] | None = None,
+        counts: Floats | None = None,
     ) -> Predictors:
-        """Learn from complete rows, and return the values on them. `known` is an evaluator's memory to keep."""
+        """Learn from complete rows, and return the values on them.
+
+        `known` is an evaluator's memory to keep, and `counts` are the cases that each row stands for.
+        """
         evaluate = Evaluator(dict(functions or {}), dict(known or {}))
+        if counts is not None:
+            _learn_from_cases(formula, evaluate, data, counts)
         values: dict[str, Column] = {}
         factors, widths = {}, {}
         for variable in formula.variables:
             value = evaluate(variable, data)
             if isinstance(value, Factor):
                 refuse_numbers_as_text(variable.name, value)
-                counts = value.counts()
-                value = value if counts.all() else value.trimmed()
-                factors[variable.name] = Levels(value.levels, counts[counts > 0], value.contrast)
+                sizes = (
+                    value.counts()
+                    if counts is None
+                    else np.bincount(value.codes, counts, len(value.levels)).astype(int)
+                )
+                value = value if sizes.all() else value.trimmed()
+                factors[variable.name] = Levels(value.levels, sizes[sizes > 0], value.contrast)
             else:
                 widths[variable.name] = 1 if value.ndim == 1 else value.shape[1]
             values[variable.name] = value
@@ -167,6 +179,19 @@ class Encoding:
     def _keeps_span(self, call: Call) -> bool:
         function = find_function(call.function, self.evaluate.functions)
         return isinstance(function, Learned) and function.same_span
+
+
+def _learn_from_cases(formula: Formula, evaluate: Evaluator, data: Dataset, counts: Floats) -> None:
+    """Knots and scales are those of the repeated rows. Very many are thinned in proportion, one column at a time."""
+    copies = np.ceil(counts * min(1, _MOST_REPEATED / counts.sum())).astype(np.intp)
+    for variable in formula.variables:
+        calls = (node for node in walk(variable.node) if isinstance(node, Call))
+        if copies.max() > 1 and any(_learns(call, evaluate) for call in calls):
+            evaluate(variable, data.take(np.repeat(np.arange(len(data)), copies)))
+
+
+def _learns(call: Call, evaluate: Evaluator) -> bool:
+    return isinstance(find_function(call.function, evaluate.functions), Learned)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,9 @@ from understanding.fits import Fit
 from understanding.inference.estimator import Restricted, excess_over
 from understanding.inference.tested import TestedFit, TestKind
 from understanding.linalg.constraints import Constraint, complement
-from understanding.linalg.root import as_array
+from understanding.linalg.root import Root, as_array
 from understanding.solvers.solver import Solver
 
-_COLUMNS = ["statistic", "df", "p_value"]
 # Terms with more columns are tested by fitting the rest, since a constraint would hold their number squared.
 _MOST_CONSTRAINED = 150
 _MOST_FOR_WALD = 2000
@@ -39,6 +38,13 @@ class Submodel(NamedTuple):
 
 
 type Restriction = Constraint | Submodel
+
+
+def hotelling(statistic: float, df: int, wishart_df: float) -> Test:
+    """Wald's chi-square as an F, given the degrees of freedom of the covariance behind it."""
+    if (left := wishart_df - df + 1) <= 0.5:
+        raise UntestableError("it has more coefficients than the groups or rows can give a covariance for")
+    return Test(statistic * left / (wishart_df * df), df, left)
 
 
 def wald(fit: TestedFit, constraint: Constraint) -> float:
@@ -65,15 +71,30 @@ def wald(fit: TestedFit, constraint: Constraint) -> float:
     return float((distances @ vectors) ** 2 @ (1 / values))
 
 
+def by_likelihood(fit: TestedFit, what: str, instead: str) -> tuple[TestedFit, tuple[str, ...]]:
+    """The fit for a method that knows only the likelihood, with a note if the residuals reject its variance."""
+    if reason := fit.rejected_variance:
+        return fit.with_model_errors(), (
+            f"These results overstate the evidence, because {reason}. Use {instead}.",
+        )
+    if fit.robust:
+        raise OptionError(
+            f"{what} would ignore the robust errors. Use {instead}, or fit with covariance='model'."
+        )
+    if not fit.estimator.has_profile:
+        raise OptionError(f"{what} needs maximum likelihood estimates. Use {instead}.")
+    return fit, ()
+
+
 class Tester:
     """One kind of test on one fit. With `release_shapes`, a theta is estimated again under each restriction."""
 
     def __init__(self, fit: TestedFit, kind: TestKind | None = None, release_shapes: bool = False) -> None:
         require_choice("test", kind, (None, "lr", "f", "wald"))
+        self._warnings: tuple[str, ...] = ()
+        if kind in {"lr", "f"}:
+            fit, self._warnings = by_likelihood(fit, f"test={kind!r}", "test='wald'")
         only_wald = fit.robust is not None or not fit.estimator.has_profile
-        if only_wald and kind in {"lr", "f"}:
-            why = "would ignore the robust errors" if fit.robust else "needs maximum likelihood estimates"
-            raise OptionError(f"test={kind!r} {why}. Use test='wald'.")
         if kind == "f" and np.isinf(fit.model_df):
             raise OptionError(
                 f"An F test needs an estimated dispersion, and the {fit.family.name} family has none. Use test='lr'."
@@ -111,7 +132,23 @@ class Tester:
         if self.fit.is_exact:
             raise UntestableError("the fit is exact, which leaves no error to test against")
         statistic = max(self._cost(smaller) - (0 if larger is None else self._cost(larger)), 0)
+        if self.fit.sandwich and (degrees := self.fit.sandwich.degrees):
+            assert isinstance(smaller, Constraint) and not isinstance(larger, Submodel)
+            return hotelling(statistic, df, degrees.of_all(self._added(smaller, larger)))
         return Test(statistic if np.isinf(self.df_residual) else statistic / df, df, self.df_residual)
+
+    def _added(self, smaller: Constraint, larger: Constraint | None) -> Root:
+        """The whitened directions that only `smaller` constrains."""
+        root = self.fit.solution.root
+        own = root.of(smaller.matrix)
+        if larger is None or not larger.df or (own.sparse is not None and own.sparse.nnz):
+            return own
+        axes, others = (np.linalg.qr(root.of(each.matrix).toarray().T)[0] for each in (smaller, larger))
+        added = complement(axes.T @ others) @ axes.T
+        return Root(
+            added if own.sparse is None else added[:, own.sparse.shape[1] :],
+            None if own.sparse is None else own.sparse[: len(added)],
+        )
 
     def _cost(self, restriction: Restriction) -> float:
         if isinstance(restriction, Submodel):
@@ -152,8 +189,7 @@ class Tester:
         return Submodel(len(fit.solution.beta) - len(found.beta), cost)
 
     def notes(self) -> list[str]:
-        errors = [] if self.fit.robust is None else [f"Errors: {self.fit.errors}."]
-        return [*errors, *self.fit.problems]
+        return [*self._warnings, *self.fit.caveats]
 
 
 def _constraint(fit: TestedFit, dropped: Bools) -> Constraint:
@@ -198,13 +234,22 @@ def type_two(tester: Tester, terms: Sequence[str] | None = None) -> tuple[pd.Dat
         relatives = tuple(other.name for other in every if other.contains(term))
         try:
             test = tester.between(tester.lacking((term.name, *relatives)), tester.lacking(relatives))
-            rows[term.name] = (test.statistic, test.df, test.p_value)
+            rows[term.name] = test
         except UntestableError as reason:
             left_out.append(f"{term.name} is left out: {reason}.")
-    table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="term"), columns=_COLUMNS)
+    table = _table(rows, "term", tester)
     if fit.family.is_least_squares and tester.kind == "f":
         table["sum_sq"] = table["statistic"] * table["df"] * fit.dispersion
     return table, left_out
+
+
+def _table(tests: dict[str, Test], name: str, tester: Tester) -> pd.DataFrame:
+    """Where each test has its own residual degrees of freedom, they are a last column."""
+    rows = [(test.statistic, test.df, test.p_value, test.df_residual) for test in tests.values()]
+    table = pd.DataFrame(
+        rows, pd.Index(list(tests), name=name), ["statistic", "df", "p_value", "df_residual"]
+    )
+    return table if tester.fit.sandwich and tester.fit.sandwich.degrees else table.drop(columns="df_residual")
 
 
 def tests_of_terms(fit: TestedFit, kind: TestKind | None, release_shapes: bool = False) -> NotedFrame:
@@ -253,8 +298,8 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
             raise DataError(
                 f"{fit.model.label!r} cannot be tested against the fit before it: {reason}."
             ) from None
-        rows[fit.model.label] = (result.statistic, result.df, result.p_value)
-    table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="model"), columns=_COLUMNS)
+        rows[fit.model.label] = result
+    table = _table(rows, "model", tester)
     title = f"Each fit against the one before, starting from {ordered[0].model.label} ({tester.name})"
     return NotedFrame.of(table, title, tuple(tester.notes()))
 
@@ -273,7 +318,8 @@ def _require_same_footing(first: TestedFit, second: TestedFit) -> None:
         "family": first.family.name != second.family.name,
         "link": first.link.name != second.link.name,
         "method": first.estimator != second.estimator,
-        "standard errors": first.errors != second.errors and first.robust is not None,
+        "standard errors": (first.asked, first.model.grouping)
+        not in [(None, None), (second.asked, second.model.grouping)],
     }
     for what, differs in differences.items():
         if differs:

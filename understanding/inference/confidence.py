@@ -13,14 +13,17 @@ from understanding.arrays import Bools, Floats, Ints
 from understanding.display.noted import NotedFrame
 from understanding.display.progress import track
 from understanding.distributions.tails import critical_value
-from understanding.errors import DataError, FitError, OptionError, listing, require_choice, require_whole
-from understanding.inference.anova import Tester
+from understanding.errors import DataError, FitError, listing, require_choice, require_whole
+from understanding.inference.anova import Tester, by_likelihood
 from understanding.inference.bootstrap import bootstrap, resampled_design
+from understanding.inference.estimator import Restricted
 from understanding.inference.maximum import Maximum
 from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.root import as_array
 from understanding.solvers.solver import Solver
+
+type Restrict = Callable[[Constraint], Restricted]
 
 
 def coefficient_intervals(
@@ -34,54 +37,57 @@ def coefficient_intervals(
     require_choice("method", method, (None, "profile", "wald", "bootstrap"))
     can_profile = fit.estimator.has_profile and fit.robust is None
     method = method or ("profile" if can_profile else "wald")
-    if method == "profile" and not can_profile:
-        why = "would ignore the robust errors" if fit.robust else "needs maximum likelihood estimates"
-        raise OptionError(f"A profile {why}. Use method='wald' or 'bootstrap'.")
+    notes: list[str] = []
+    if method == "profile":
+        fit, warnings = by_likelihood(fit, "A profile", "method='wald' or 'bootstrap'")
+        notes += warnings
     labels = fit.estimates.labels
     chosen = labels if names is None else [names] if isinstance(names, str) else list(names)
     for name in set(chosen) - set(labels):
         require_choice("coefficient", name, labels)
     wanted = np.isin(labels, chosen)
-    table, notes = fit.coefficients, list(fit.problems)
-    margin = critical_value(fit.reference_df, level) * table["std_error"].to_numpy()
+    table = fit.estimates.table()
+    notes += fit.caveats if method != "bootstrap" else fit.problems
+    margin = critical_value(fit.estimates.df, level) * table["std_error"].to_numpy()
     bounds = fit.parameters + np.array([[-1], [1]]) * margin
     if method == "bootstrap":
         bounds = _percentiles(fit, level, replicates, seed, notes)
     elif method == "profile" and not fit.family.is_least_squares and not fit.is_exact:
-        bounds = _profiles(fit, wanted & ~fit.maximum.aliased, critical_value(level=level), notes)
+        estimated = wanted & ~fit.maximum.aliased & ~fit.undetermined
+        bounds = profile_bounds(fit, estimated, critical_value(level=level), Tester(fit).restrict)
+        if (failed := np.isnan(bounds).any(axis=0) & estimated).any():
+            notes.append(
+                f"The profile of {listing(np.array(labels)[failed])} did not converge. Try the bootstrap."
+            )
     result = table[["estimate"]].assign(lower=bounds[0], upper=bounds[1])
     title = f"{100 * level:g}% intervals ({method.replace('wald', 'Wald')})"
     return NotedFrame.of(result[wanted], title, tuple(notes))
 
 
-def _profiles(fit: TestedFit, wanted: Bools, cutoff: float, notes: list[str]) -> Floats:
+def profile_bounds(fit: TestedFit, wanted: Bools, cutoff: float, restrict: Restrict) -> Floats:
     """Where the deviance over the dispersion has risen by chi-square's quantile. Dispersion and theta stay fixed."""
     bounds = np.full((2, len(fit.parameters)), np.nan)
-    estimated, tester, root = np.flatnonzero(wanted).tolist(), Tester(fit), fit.estimates.root
+    estimated, root = np.flatnonzero(wanted).tolist(), fit.estimates.root
     # Where a coefficient has no error to set the scale, a step moves the linear predictor by about a tenth.
     rough = 0.1 * fit.family.link.unitless or 0.1 * float(np.abs(fit.parameters).max())
     for k in track(estimated, len(estimated), "Profiling") if fit.converged else ():
         row, estimate = as_array(fit.maximum.to_parameters[[k]])[0], fit.parameters[k]
         for end, side in enumerate((-1, 1)):
-            beyond = cache(partial(_beyond, tester, row, cutoff))
+            beyond = cache(partial(_beyond, restrict, fit.dispersion, row, cutoff))
             with suppress(FitError):
                 if not fit.maximum.infinite[k]:
                     step = side * cutoff * (float(root.take([k]).std_errors()[0]) or rough)
                     bounds[end, k] = _crossing(beyond, estimate, estimate + step, step / 2)
                 else:
                     bounds[end, k] = _separated_bound(fit, beyond, row, estimate, side)
-    if (failed := np.isnan(bounds).any(axis=0) & wanted).any():
-        notes.append(
-            f"The profile of {listing(np.array(fit.estimates.labels)[failed])} did not converge. Try the bootstrap."
-        )
     return bounds
 
 
-def _beyond(tester: Tester, row: Floats, cutoff: float, value: float) -> float:
+def _beyond(restrict: Restrict, dispersion: float, row: Floats, cutoff: float, value: float) -> float:
     """The root of the likelihood ratio at a value, which is nearly linear in it, less the cutoff."""
-    excess, converged = tester.restrict(Constraint(row[None], np.array([value])))
+    excess, converged = restrict(Constraint(row[None], np.array([value])))
     # A fit that stopped early overstates the excess, so it can still show that a value is inside.
-    distance = float(np.sqrt(np.clip(excess / tester.fit.dispersion, 0, 1e4))) - cutoff
+    distance = float(np.sqrt(np.clip(excess / dispersion, 0, 1e4))) - cutoff
     if np.isnan(distance) or (not converged and 0 < distance < cutoff):
         raise FitError("The restricted fit did not converge.")
     return distance
@@ -130,7 +136,7 @@ def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes
 
     draws = np.array(bootstrap(draw, design.data, replicates, seed, model.grouping))
     usable = (~np.isnan(draws)).sum(axis=0)
-    unfit = fit.maximum.aliased | fit.maximum.infinite
+    unfit = fit.estimates.unknown
     if (short := (usable < replicates) & ~unfit).any():
         notes.append(
             f"Up to {replicates - usable[short].min():,} of {replicates:,} resamples could not estimate "

@@ -13,7 +13,16 @@ from understanding.fits import Fit
 def coefficient_table(table: pd.DataFrame, df: float = np.inf, title: str = "") -> Table:
     labels = {"std_error": "std. error", "statistic": "z" if np.isinf(df) else "t", "p_value": "p"}
     labels |= {"lower": "2.5%", "upper": "97.5%"}
+    if "df" in table:
+        shown = [name for name in table if name not in ("df", "statistic")]
+        table = table[[*shown[:2], "df", *shown[2:]]].round({"df": 1 if table["df"].min() < 100 else 0})
     return Table(table, title, formats={"p_value": "p"}, labels=labels)
+
+
+def notes_below(fit: Fit) -> list[str]:
+    """Where so many rows were lost that the summary opens with it, the note is not repeated."""
+    rows = fit.design.rows
+    return [note for note in fit.notes if not (rows.caveats and note in rows.notes)]
 
 
 def likelihood_facts(fit: Fit) -> dict[str, object]:
@@ -22,5 +31,6 @@ def likelihood_facts(fit: Fit) -> dict[str, object]:
 
 
 def test_sentence(name: str, test: Test) -> Text:
-    df = f"{test.df:,.0f}" + ("" if np.isinf(test.df_residual) else f" and {test.df_residual:,.0f}")
+    digits = int(test.df_residual < 100 and test.df_residual % 1 > 0)
+    df = f"{test.df:,.0f}" + ("" if np.isinf(test.df_residual) else f" and {test.df_residual:,.{digits}f}")
     return Text([f"{name} ", test.statistic, f" on {df} df, p = ", PValue(test.p_value)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from understanding.distributions.links import Link
 from understanding.distributions.tails import wald_table
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors
+from understanding.inference.degrees import Degrees
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root, require_room
 
@@ -22,7 +24,7 @@ _TAIL = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Named `values`, the `root` of their covariance, and the degrees of freedom of the t behind their tests.
+    """Named `values`, the `root` of their covariance, and the degrees of freedom of their t tests: one, or one each.
 
     Those that are `unknown`, being aliased or infinite, show as NaN; those `without_error` show only their value.
     """
@@ -30,7 +32,7 @@ class Estimates:
     names: pd.Index
     values: Floats
     root: Root
-    df: float
+    df: float | Floats
     unknown: Bools
     without_error: Bools
 
@@ -43,12 +45,22 @@ class Estimates:
         std_errors = np.where(self.unknown | self.without_error, np.nan, self.root.std_errors())
         return wald_table(self.names, np.where(self.unknown, np.nan, self.values), std_errors, self.df)
 
-    def combined(self, names: list[str], matrix: Linear, constants: Floats) -> Estimates:
+    def combined(self, names: list[str], matrix: Linear, constants: Floats, df: float | Floats) -> Estimates:
         """``matrix @ values - constants``, for combinations that the data determine."""
         none = np.zeros(len(names), dtype=bool)
         return Estimates(
-            pd.Index(names), matrix @ self.values - constants, self.root.of(matrix), self.df, none, none
+            pd.Index(names), matrix @ self.values - constants, self.root.of(matrix), df, none, none
         )
+
+
+class Sandwich(NamedTuple):
+    """Robust errors. If the model's own root is R, the covariance is R `rows`' `rows` R'.
+
+    Without `degrees`, all estimates share the fit's `reference_df`.
+    """
+
+    rows: Root
+    degrees: Degrees | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +125,11 @@ class EstimatedFit(FormulaFit):
         return NullSpace.none(self.design.encoding.width)
 
     @property
+    def undetermined(self) -> Bools:
+        """The coefficients, beside the aliased ones, that have no meaning because of those dependencies."""
+        return np.zeros(len(self.parameters), dtype=bool)
+
+    @property
     def unscaled_root(self) -> Root | None:
         """Of the inverse of X'WX plus any penalty, which gives the leverages."""
         return None
@@ -121,6 +138,35 @@ class EstimatedFit(FormulaFit):
     def robust(self) -> str | None:
         """The kind of sandwich behind the errors, if any."""
         return None
+
+    @property
+    def errors(self) -> str:
+        """How the standard errors were obtained, in words."""
+        return "from the model"
+
+    @property
+    def rejected_variance(self) -> str:
+        """Why the residuals alone made the errors robust, as a clause; empty if they did not."""
+        return ""
+
+    @property
+    def sandwich(self) -> Sandwich | None:
+        return None
+
+    def degrees_of(self, combinations: Linear) -> float | Floats:
+        """The degrees of freedom for each row of a matrix, a linear combination of the parameters."""
+        if self.sandwich is None or self.sandwich.degrees is None or self.unscaled_root is None:
+            return self.reference_df
+        return self.sandwich.degrees.of_each(self.unscaled_root.of(combinations))
+
+    @property
+    def error_notes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        errors = () if self.robust is None else (f"Errors: {self.errors}.",)
+        return (*errors, *self.error_notes, *super().caveats)
 
     @property
     def takes_covariance(self) -> bool:

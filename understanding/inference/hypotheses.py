@@ -47,13 +47,20 @@ def linear_hypothesis(fit: TestedFit, texts: Sequence[str]) -> Hypothesis:
         raise OptionError("A hypothesis must have finite numbers.")
     if (aliased := matrix.any(axis=0) & fit.maximum.aliased).any():
         raise DataError(f"{listing(np.array(labels)[aliased])} is aliased, so it has no estimate to test.")
+    if (loose := matrix.any(axis=0) & fit.undetermined).any():
+        columns = np.zeros((len(matrix), len(fit.null.aliased)))
+        np.add.at(columns.T, fit.maximum.columns, matrix.T)
+        if fit.null.affects(columns).any():
+            raise DataError(
+                f"The data do not determine {listing(np.array(labels)[loose])}, because of aliasing."
+            )
     tester = Tester(fit, "wald")
     try:
         test = tester.between(_independent(fit, matrix, values))
     except UntestableError as reason:
         raise DataError(f"The hypothesis cannot be tested: {reason}.") from None
     names = [_written(row, value, labels) for row, value in zip(matrix, values, strict=True)]
-    estimates = fit.estimates.combined(names, matrix, values).table()
+    estimates = fit.estimates.combined(names, matrix, values, fit.degrees_of(matrix)).table()
     return Hypothesis(*test, test.p_value, estimates, tester.name, tuple(tester.notes()))
 
 

@@ -13,6 +13,7 @@ from understanding.arrays import Floats
 from understanding.cores import runs
 from understanding.data.dataset import Data, Dataset
 from understanding.design import read_weights
+from understanding.display.noted import with_notes
 from understanding.distributions.families import STUDENT_T
 from understanding.distributions.predictive import Predictive
 from understanding.distributions.tails import LEVEL, critical_value
@@ -83,7 +84,16 @@ class RowIntervals(FormulaFit):
             headings = pd.MultiIndex.from_tuples(
                 [(bound, name) for bound in headings for name in self.target.classes]
             )
-        return pd.DataFrame(table, index=data.index, columns=headings)
+        frame = pd.DataFrame(table, index=data.index, columns=headings)
+        return (
+            with_notes(frame, "Intervals for new observations", self.observation_notes)
+            if kind == "observation"
+            else frame
+        )
+
+    @property
+    def observation_notes(self) -> tuple[str, ...]:
+        return ()
 
     def _precisions(self, data: Dataset) -> Floats:
         family = self.target.family
@@ -92,7 +102,7 @@ class RowIntervals(FormulaFit):
                 f"A {family.name} fit predicts a probability, which is the whole distribution of a new "
                 "observation. Use kind='mean'."
             )
-        name = None if family.discrete else self.model.weights
+        name = self.model.weights if self.target.weights_are == "precision" and not family.discrete else None
         if name is not None and str(name) not in data.names:
             raise OptionError(
                 f"An observation's interval depends on its weight: add the column {name!r} to the new rows."
@@ -116,9 +126,12 @@ class WaldIntervals(RowIntervals, LinearFit):
         """That of a new observation."""
         return self.dispersion
 
+    def mean_df(self, predictors: Predictors) -> float | Floats:
+        return self.reference_df
+
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         eta, spread = self.eta_and_spread(predictors)
-        ends = eta + np.array([[-1], [1]]) * spread * critical_value(self.reference_df, level)
+        ends = eta + np.array([[-1], [1]]) * spread * critical_value(self.mean_df(predictors), level)
         # The reciprocal is monotone only on one side of zero.
         return self.family.mean(
             [np.where(ends * eta < 0, 0 * eta, ends) if self.link.name == "inverse" else ends]
@@ -164,7 +177,8 @@ def class_bounds(fit: MaximumFit, predictors: Predictors, level: float) -> Float
         return np.sqrt(sum((move**2 for move in moves), np.zeros_like(centre))) / (2 * _NUDGE)
 
     centre = logits(fit.parameters)
-    margin = critical_value(fit.reference_df, level) * spread(fit.covariance_root)
+    # A probability has no degrees of freedom of its own, so it takes the fewest of any coefficient.
+    margin = critical_value(np.min(fit.estimates.df), level) * spread(fit.covariance_root)
     margin[fit.null.affects(predictors.compact().linear())] = np.nan
     if separation := fit.solution.separation:
         moves = spread(fit.maximum.to_parameters @ separation.space.mixtures(2).T)

@@ -35,7 +35,7 @@ def loglik_at(design: Design, family: Likelihood, deviance: float) -> float:
         return -deviance / 2
     dispersion = 1.0
     if family.estimates_dispersion:
-        dispersion = deviance / (design.n if family.weighs_precision else design.extent.weight)
+        dispersion = deviance / (design.cases if family.weighs_precision else design.extent.weight)
     if not dispersion > 0:
         return np.nan
     saturated = design.reduce(lambda rows: family.saturated_loglik(rows.observed, dispersion).sum())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,25 +14,36 @@ from understanding.linalg.constraints import Constraint
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root, as_array
 from understanding.solvers.objective import for_each_predictor
-from understanding.solvers.solver import Solution
+from understanding.solvers.solver import Solution, Solver
+from understanding.solvers.tempering import tempered
 
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
     """`parameters` are as they are reported, and `solution` is in the solver's coordinates.
 
-    `to_design` and `null` describe the design's columns, as in `Basis`.
+    `to_design` and `null` describe the design's columns, as in `Basis`. Under separation, predictions use the
+    finite parameters in `tempered`.
     """
 
     solution: Solution
     to_design: Linear
     null: NullSpace
     parameters: Floats
+    tempered: Floats | None = None
 
     @classmethod
     def of(cls, basis: Basis, solution: Solution) -> Maximum:
         parameters = _to_parameters(solution.family, basis.to_design) @ solution.beta
         return cls(solution, basis.to_design, basis.null, parameters)
+
+    def with_finite_predictions(self, solver: Solver) -> Maximum:
+        if (separation := self.solution.separation) is None:
+            return self
+        family, metric = self.family, Solver(solver.basis, self.family).objective.metric
+        rows = separation.rows_of(family, solver.basis.blocks)
+        beta = tempered(family, rows, self.solution.beta, separation.space, metric)
+        return replace(self, tempered=self.to_parameters @ beta)
 
     @property
     def family(self) -> Likelihood:

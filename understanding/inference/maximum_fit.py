@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Floats
+from understanding.cores import runs
 from understanding.data.dask_frames import is_dask_frame
 from understanding.data.dataset import Data
 from understanding.design import Batch
@@ -27,6 +28,7 @@ from understanding.solvers.solver import Solution
 
 # A fitted mean so many times the largest response is no description of the data.
 _RUNAWAY = 1e3
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +75,23 @@ class MaximumFit(LinearFit, EstimatedFit):
     def fitted(self) -> Floats:
         return self.family.mean(self.inputs)
 
+    def mean(self, predictors: Predictors) -> Floats:
+        tempered = self.maximum.tempered
+        return self.mean_at(predictors, self.parameters if tempered is None else tempered)
+
+    def fitted_on(self, rows: Batch) -> Floats:
+        return self.fitted if rows is self.design.source else self.mean_at(rows.predictors, self.parameters)
+
+    @cached_property
+    def undetermined(self) -> Bools:
+        """Where only some of a term's columns are aliased, which those are is arbitrary, and so is every coefficient
+        that they are made of. A term that is aliased as a whole is simply not in the model.
+        """
+        null, partly = self.null, np.zeros(len(self.null.aliased), dtype=bool)
+        for columns in self.design.encoding.slices.values() if len(null.dependent) else ():
+            partly[columns] = null.aliased[columns] & ~null.aliased[columns].all()
+        return (null.involved_with(partly) & ~null.aliased if partly.any() else partly)[self.maximum.columns]
+
     @cached_property
     def is_exact(self) -> bool:
         if not self.family.estimates_dispersion or self.df_residual <= 0:
@@ -116,13 +135,13 @@ class MaximumFit(LinearFit, EstimatedFit):
 
     @cached_property
     def estimates(self) -> Estimates:
-        maximum = self.maximum
+        maximum, degrees = self.maximum, self.sandwich and self.sandwich.degrees
         return Estimates(
             self.family.names(self.design.encoding.names),
             self.parameters,
             self.solver_root.of(maximum.to_parameters),
-            self.reference_df,
-            maximum.aliased | maximum.infinite,
+            degrees.of_each(self.unscaled_root) if degrees else self.reference_df,
+            maximum.aliased | maximum.infinite | self.undetermined,
             self.solution.without_error(maximum.to_parameters),
         )
 
@@ -138,7 +157,11 @@ class MaximumFit(LinearFit, EstimatedFit):
     def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
         if self.null and new is not None and not is_dask_frame(new):
             new = self.rows_to_predict(new)
-            if count := int(self.null.affects(self.encode(new, unseen)[0].compact().linear()).sum()):
+            predictors = self.encode(new, unseen)[0]
+            # An unseen level's row has an entry for every level.
+            length = _CELLS_AT_ONCE // len(self.null.aliased) if predictors.unseen else predictors.n
+            rows = (predictors.take(some).compact().linear() for some in runs(predictors.n, max(length, 1)))
+            if count := sum(int(self.null.affects(some).sum()) for some in rows):
                 warnings.warn(
                     f"The training data do not determine the prediction for {counted(count, 'row')}: it depends on "
                     f"{self._named(self.null.aliased)}, aliased in the fit and taken as 0.",
@@ -163,13 +186,24 @@ class MaximumFit(LinearFit, EstimatedFit):
         return listing(np.array(self.design.encoding.names)[columns])
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def _aliasing(self) -> tuple[str, ...]:
         if not self.null:
-            return super().notes
-        return (
-            *super().notes,
-            f"Aliased with earlier columns, so not estimated: {self._named(self.null.aliased)}.",
-        )
+            return ()
+        note = f"Aliased with earlier columns, so not estimated: {self._named(self.null.aliased)}."
+        if self.undetermined.any():
+            names = listing(np.array(self.estimates.labels)[self.undetermined])
+            return (f"{note} For that reason the data do not determine {names} either.",)
+        shared = self.null.involved_with(self.null.aliased) & ~self.null.aliased
+        shared[: self.design.formula.intercept] = False
+        return (f"{note} Any effect of that is included in {self._named(shared)}." if shared.any() else note,)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*super().notes, *self._aliasing)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (*super().caveats, *self._aliasing)
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
@@ -209,25 +243,27 @@ class MaximumFit(LinearFit, EstimatedFit):
         return "Take the log of very skewed predictors, merge rare levels, or use fewer terms."
 
     def _separation(self, rows: int) -> str:
-        names = listing(np.array(self.estimates.labels)[self.maximum.infinite])
+        names, remedy = (
+            listing(np.array(self.estimates.labels)[self.maximum.infinite]),
+            "Merge or drop the levels or terms responsible",
+        )
+        if self.family.name == "binomial":
+            remedy += ", or use method='firth'" if self.link.name == "logit" else ""
+        found = f"{rows:,} of {counted(self.design.n, 'row')} are fitted perfectly"
         if self.target.outcome == "classes":
-            return (
-                "Separation: the terms rule out a class perfectly in some rows, so no finite estimate exists for "
-                f"{names}. Merge or drop the classes, levels or terms responsible."
-            )
-        remedy = "Merge or drop the levels or terms responsible, or shrink with Ridge"
-        remedy += " or method='firth'." if self.target.outcome == "event" else "."
+            found = "the terms rule out a class perfectly in some rows"
         return (
-            f"Separation: {rows:,} of {counted(self.n, 'row')} are predicted perfectly, so no finite estimate exists "
-            f"for {names}. {remedy}"
+            f"Separation: {found}, so no finite estimate exists for {names}. Predictions that depend on those are "
+            f"bias-reduced, as by Firth's method. {remedy}."
         )
 
     def _boundary(self, rows: int) -> str:
         what = "probability" if self.target.outcome == "event" else "mean"
+        profile = "confint('profile') with covariance='model'" if self.robust else "confint()"
         return (
             f"Boundary: at the maximum the fitted {what} of {counted(rows, 'row')} is at the end of its range, which "
             f"the {self.link.name} link would let it pass. The estimates and the deviance hold, but standard errors, "
-            "p-values and Wald intervals do not, as they assume a maximum inside the range. Use confint(), whose "
+            f"p-values and Wald intervals do not, as they assume a maximum inside the range. Use {profile}, whose "
             f"profile keeps to the range, or link={self.family.links[0]!r} with effects()."
         )
 

@@ -27,11 +27,12 @@ def count_groups(source: PartitionedSource, groups: str) -> int:
 
 
 def by_group(
-    source: PartitionedSource, working: sandwich.Working, root: Root, kind: str, groups: str, rank: float
+    source: PartitionedSource, working: sandwich.Working, root: Root, kind: str, groups: str
 ) -> sandwich.Meat:
-    """`sandwich.by_group`, for "hc0" and "hc1"."""
-    whitener = root.toarray()
+    """`sandwich.by_group`. A light group is taken to spread its leverage evenly, which moves no error by 0.2%."""
+    whitener, power = root.toarray(), sandwich.POWERS[kind]
     size = whitener.shape[1]
+    least = sandwich.least_leverage(count_groups(source, groups)) if power else ALL_LEVERAGE
 
     def scores(piece: Batch) -> tuple[Floats, Floats]:
         """Each row's scores, and the weighted rows, whitened."""
@@ -42,14 +43,20 @@ def by_group(
         own, rows = scores(piece)
         return np.column_stack([own, np.vecdot(rows, rows)])
 
-    def finish(table: pd.DataFrame) -> tuple[Floats, int, list[int]]:
-        sums, leverage = table.to_numpy()[:, :-1], table.to_numpy()[:, -1]
-        return sums.T @ sums, len(sums), table.index[leverage > ALL_LEVERAGE].tolist()
+    def finish(table: pd.DataFrame) -> tuple[Floats, list[pd.DataFrame]]:
+        is_heavy = table.iloc[:, -1] > least
+        light = table[~is_heavy].to_numpy()
+        sums = light[:, :-1] / (1 - light[:, -1:] / size) ** power
+        return sums.T @ sums, [table[is_heavy].iloc[:, :-1]]
 
-    covariance, count, heavy = reduce(add, _by_group(source, groups, with_leverage, size + 1, finish))
-    lone = _lone_directions(source, scores, groups, heavy, size) if heavy else np.empty((0, size))
-    factor = sandwich.correction(kind, len(source.data), rank, count)
-    return sandwich.Meat(sandwich.rows_with(Gram.of(covariance * factor)), Root(lone))
+    covariance, tables = reduce(add, _by_group(source, groups, with_leverage, size + 1, finish))
+    heavy = pd.concat(tables).sort_index()
+    informations = _informations(source, scores, groups, heavy.index.to_numpy(np.uint64), size)
+    pieces = sandwich.pieces_of(informations, np.arange(len(heavy)))
+    sums, lone, pieces = sandwich.adjusted(heavy.to_numpy(), pieces, power)
+    return sandwich.Meat(
+        sandwich.rows_with(Gram.of(covariance + sums.T @ sums)), Root(lone.rows), pieces, np.empty(0)
+    )
 
 
 def _keys(piece: Batch, groups: str) -> Keys:
@@ -74,15 +81,18 @@ def _by_group(
     return source.data.source.exchange(part, width, finish)
 
 
-def _lone_directions(
-    source: PartitionedSource, scores: Scores, groups: str, heavy: list[int], size: int
-) -> Floats:
-    """Only a group with a leverage of 1 can determine a direction, and there are no more of those than columns."""
-    require_memory(8.0 * len(heavy) * size**2, "Clustered errors", "Use fewer columns.", copies=20)
+def _informations(source: PartitionedSource, scores: Scores, groups: str, heavy: Keys, size: int) -> Floats:
+    """Of the groups with these keys, in order. Leverages add up to the number of columns, so they are few."""
+    remedy = "Use fewer columns, or covariance='hc1'."
+    require_memory(8.0 * len(heavy) * size**2, "The jackknife of clustered errors", remedy, copies=20)
 
-    def information(piece: Batch) -> Floats:
-        keys, rows = _keys(piece, groups), scores(piece)[1]
-        return np.array([(own := rows[keys == np.uint64(key)]).T @ own for key in heavy])
+    def part(piece: Batch) -> Floats:
+        keys, rows, sums = _keys(piece, groups), scores(piece)[1], np.zeros((len(heavy), size, size))
+        order = np.argsort(keys)
+        starts, stops = (np.searchsorted(keys[order], heavy, side) for side in ("left", "right"))
+        for k in np.flatnonzero(stops > starts):
+            own = rows[order[starts[k] : stops[k]]]
+            sums[k] = own.T @ own
+        return sums
 
-    values, vectors = np.linalg.eigh(source.reduce(information))
-    return vectors.transpose(0, 2, 1)[values > ALL_LEVERAGE]
+    return source.reduce(part) if len(heavy) else np.zeros((0, size, size))

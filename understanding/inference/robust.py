@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from understanding.arrays import Floats, Ints, require_memory
+from understanding.arrays import Floats, Ints
 from understanding.data.columns import as_factor
 from understanding.design import Batch, Design
 from understanding.design.partitioned import PartitionedSource
@@ -12,7 +14,8 @@ from understanding.distributions.glm import GlmFamily
 from understanding.inference import partitioned, sandwich
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum_fit import MaximumFit
-from understanding.linalg.root import Root
+from understanding.linalg.root import Root, as_array
+from understanding.solvers.objective import in_parameters
 
 
 def group_numbers(batch: Batch, groups: str) -> Ints:
@@ -27,44 +30,64 @@ def count_groups(design: Design, groups: str) -> int:
 
 
 def meat_of(fit: MaximumFit, estimator: Estimator, kind: str, groups: str | None) -> sandwich.Meat:
+    """Before any correction for the numbers of rows and groups."""
     design, family, root = fit.design, fit.family, fit.unscaled_root
     if not isinstance(family, GlmFamily):
-        return _of_several_predictors(fit, kind, groups)
+        units = np.arange(design.n) if groups is None else group_numbers(design.batch, groups)
+        return sandwich.by_group(_of_several_predictors(fit, groups), Root(root.toarray()), kind, units)
 
     def working(rows: Batch) -> tuple[Floats, Floats]:
         eta = fit.inputs_on(rows)[-1]
         scores, information = estimator.working(family, rows, eta)
-        # On the boundary the root is that of the observed information.
-        return scores, np.maximum(
-            rows.unit_weights * family.curvature_at(rows.y, eta), 0
-        ) if fit.solution.boundary else information
+        if fit.solution.boundary:  # there the root is that of the observed information
+            information = np.maximum(rows.unit_weights * family.curvature_at(rows.y, eta), 0)
+        return scores, information
 
     if groups is None:
-        return sandwich.by_row(design, working, root, kind, fit.rank)
+        return sandwich.by_row(design, working, root, kind)
     if isinstance(design.source, PartitionedSource):
-        return partitioned.by_group(design.source, working, root, kind, groups, fit.rank)
-    return sandwich.by_group(design.batch, working, root, kind, group_numbers(design.batch, groups), fit.rank)
+        return partitioned.by_group(design.source, working, root, kind, groups)
+    if kind == "hc2":  # a square root cannot be taken by blocks
+        root = Root(root.toarray())
+    whiten = _of_one_predictor(design.batch, working, root)
+    return sandwich.by_group(whiten, root, kind, group_numbers(design.batch, groups))
 
 
-def _of_several_predictors(fit: MaximumFit, kind: str, groups: str | None) -> sandwich.Meat:
-    """No row has one leverage, so a lone direction is one of the design, in every linear predictor."""
+def _of_one_predictor(
+    batch: Batch, working: sandwich.Working, root: Root
+) -> Callable[[Ints], sandwich.Whitened]:
+    (scores, information), matrix = working(batch), batch.predictors.compact()
+
+    def whiten(rows: Ints) -> sandwich.Whitened:
+        whitened, size = root.of(matrix.take(rows).linear()), np.sqrt(information[rows])
+        found = sandwich.Whitened(
+            whitened.dense * scores[rows, None], (whitened.dense * size[:, None])[:, None]
+        )
+        if whitened.sparse is None:
+            return found
+        entries = whitened.sparse.tocoo()
+        entries.eliminate_zeros()
+        levels, values = np.full(len(rows), -1), np.zeros(len(rows))
+        levels[entries.row], values[entries.row] = entries.col, entries.data
+        return found._replace(levels=(levels, values * scores[rows], values * size))
+
+    return whiten
+
+
+def _of_several_predictors(fit: MaximumFit, groups: str | None) -> Callable[[Ints], sandwich.Whitened]:
     batch, family, root = fit.design.batch, fit.family, fit.solution.root.toarray()
-    require_memory(8.0 * fit.n * len(root), "The rows' scores", "Use fewer terms, or no robust errors.", 3)
-    units = np.arange(fit.n) if groups is None else group_numbers(batch, groups)
-    order, shapes = np.argsort(units, kind="stable"), family.free_shapes
-    columns, each = batch.predictors.matrix() @ fit.maximum.to_design, family.score(batch.y, fit.inputs)
-    scores = np.column_stack([*each[:shapes], *(score[:, None] * columns for score in each[shapes:])])
-    axes, triangle = np.linalg.qr(columns)
-    sums, lone = sandwich.group_sums(
-        kind, (scores * batch.unit_weights[:, None])[order] @ root, axes[order], units[order]
-    )
-    directions = np.pad(
-        np.kron(np.eye(family.predictors), np.linalg.solve(triangle, lone.T)), [(shapes, 0), (0, 0)]
-    )
-    vectors, sizes, _ = np.linalg.svd(
-        root.T @ fit.solution.information.toarray() @ directions, full_matrices=False
-    )
-    factor = sandwich.correction(kind, fit.n, fit.rank, None if groups is None else len(sums))
-    return sandwich.Meat(
-        Root(sums) * np.sqrt(factor), Root(vectors[:, sizes > 1e-4 * sizes.max(initial=0)].T)
-    )
+    matrix = batch.predictors.compact()
+    copies = np.ones(batch.n) if batch.counts is None or groups is not None else batch.counts
+
+    def whiten(rows: Ints) -> sandwich.Whitened:
+        columns = as_array(matrix.take(rows).linear() @ fit.maximum.to_design).T
+        y, weights = batch.y[rows], batch.unit_weights[rows]
+        inputs = [each if len(each) < batch.n else each[rows] for each in fit.inputs]
+        scores = np.array(family.score(y, inputs))[None] * weights / np.sqrt(copies[rows])
+        vectors = family.information_roots(y, inputs) * np.sqrt(weights / copies[rows])
+        scores, vectors = (
+            in_parameters(family, columns, each).transpose(2, 0, 1) @ root for each in (scores, vectors)
+        )
+        return sandwich.Whitened(scores[:, 0], vectors)
+
+    return whiten

@@ -7,6 +7,7 @@ identity. There the covariance of the estimates is that of the summed scores.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,13 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.cores import runs
 from understanding.design import Batch, Design
+from understanding.inference.cells import Cells
+from understanding.inference.degrees import FEW_UNITS, LIGHT, Pieces
+from understanding.linalg.coded import Coded
 from understanding.linalg.gram import Gram
-from understanding.linalg.matrix import cross_products
-from understanding.linalg.root import Root
-from understanding.tolerances import ALL_LEVERAGE
+from understanding.linalg.matrix import DesignMatrix, cross_products
+from understanding.linalg.root import Root, squared_lengths
+from understanding.tolerances import ALL_LEVERAGE, TINY
 
 # The power of 1 - leverage by which each kind divides a score.
 POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}
@@ -31,11 +35,24 @@ class Meat(NamedTuple):
     """Rows whose cross-products are the covariance of the summed scores; and rows for the `lone` directions.
 
     A single row or group determines those. Its residuals are zero there, whatever its variance, so they keep the
-    variance that the model gives them.
+    variance that the model gives them. `pieces` and `levels` are as in `Degrees`.
     """
 
     scores: Root
     lone: Root
+    pieces: Pieces
+    levels: Floats
+
+
+class Whitened(NamedTuple):
+    """Some rows' `scores`, and for each some `vectors` whose outer products add up to its information.
+
+    Beside a large factor, each row has at most one of its `levels`, with that column's score and vector.
+    """
+
+    scores: Floats
+    vectors: Floats
+    levels: tuple[Ints, Floats, Floats] | None = None
 
 
 def correction(kind: str, n: int, rank: float, groups: int | None) -> float:
@@ -44,25 +61,65 @@ def correction(kind: str, n: int, rank: float, groups: int | None) -> float:
     return factor if groups is None or POWERS[kind] else factor * groups / (groups - 1)
 
 
-def by_row(design: Design, working: Working, root: Root, kind: str, rank: float) -> Meat:
-    """For independent rows, wherever they are."""
+def least_leverage(units: int) -> float:
+    """That of a unit whose own information must be kept."""
+    return LIGHT if units > FEW_UNITS else -1.0
 
-    def part(batch: Batch) -> tuple[Gram, Gram]:
+
+class _RowSums(NamedTuple):
+    scores: Gram
+    lone: Gram
+    pieces: Pieces
+    levels: Floats
+
+    def joined(self, other: _RowSums) -> _RowSums:
+        pieces = self.pieces.joined(other.pieces)
+        return _RowSums(
+            self.scores + other.scores, self.lone + other.lone, pieces, self.levels + other.levels
+        )
+
+
+def by_row(design: Design, working: Working, root: Root, kind: str) -> Meat:
+    """For independent rows, wherever they are. A counted row stands for so many with a share of its weight."""
+    power, least = POWERS[kind], least_leverage(design.n)
+
+    def of_run(
+        matrix: DesignMatrix, scores: Floats, information: Floats, copies: Floats, by_codes: bool
+    ) -> _RowSums:
+        whitened = None if by_codes else root.of(matrix.linear())
+        leverage = (
+            information / copies * (matrix.variances(root) if whitened is None else whitened.variances())
+        )
+        is_lone = leverage > ALL_LEVERAGE
+        squares = (scores / np.where(is_lone, 1, 1 - leverage) ** power) ** 2 / copies
+        if whitened is None:
+            products, shares = Gram.of(root.dense.T @ matrix.gram(squares).toarray() @ root.dense), leverage
+        else:
+            products, shares = (
+                _products(whitened, squares),
+                information / copies * squared_lengths(whitened.dense),
+            )
+        heavy, lone = np.flatnonzero((shares > least) & ~is_lone & bool(power)), np.flatnonzero(is_lone)
+        rows = matrix.take(heavy).linear() @ root.dense * np.sqrt(information / copies)[heavy, None]
+        return _RowSums(
+            products,
+            _products(root.of(matrix.take(lone).linear()), information[lone]),
+            Pieces(rows, leverage[heavy], np.arange(len(heavy)), copies[heavy]),
+            np.empty(0) if whitened is None or whitened.sparse is None else copies @ (whitened.sparse != 0),
+        )
+
+    def part(batch: Batch) -> _RowSums:
         (scores, information), matrix = working(batch), batch.predictors.compact()
-        sums = None
-        for rows in runs(batch.n, 4 * _ROWS_AT_ONCE):
-            whitened = root.of(matrix.take(rows).linear())
-            leverage = information[rows] * whitened.variances()
-            is_lone = leverage > ALL_LEVERAGE
-            squares = (scores[rows] / np.where(is_lone, 1, 1 - leverage) ** POWERS[kind]) ** 2
-            lone = whitened.take(np.flatnonzero(is_lone))
-            own = _products(whitened, squares), _products(lone, information[rows][is_lone])
-            sums = own if sums is None else (sums[0] + own[0], sums[1] + own[1])
-        assert sums is not None
-        return sums
+        copies = np.ones(batch.n) if batch.counts is None else batch.counts
+        by_codes = isinstance(matrix, Coded) and matrix.keeps_digits_of(root)
+        each = (
+            of_run(matrix.take(rows), scores[rows], information[rows], copies[rows], by_codes)
+            for rows in runs(batch.n, matrix.run_length if by_codes else 4 * _ROWS_AT_ONCE)
+        )
+        return reduce(_RowSums.joined, each)
 
-    scores, lone = design.reduce(part)
-    return Meat(rows_with(scores * correction(kind, design.n, rank, None)), rows_with(lone))
+    sums = design.reduce(part, _RowSums.joined)
+    return Meat(rows_with(sums.scores), rows_with(sums.lone), sums.pieces, sums.levels)
 
 
 def _products(rows: Root, weights: Floats) -> Gram:
@@ -79,38 +136,53 @@ def rows_with(products: Gram) -> Root:
     """Rows that have these cross-products."""
     scale = np.sqrt(products.diagonal)
     upper = products.cross / np.where(scale > 0, scale, 1)[:, None]
-    values, vectors = np.linalg.eigh(products.corner - upper.T @ upper)
+    corner = products.corner - upper.T @ upper
+    values, vectors = np.linalg.eigh(corner) if corner.any() else (np.empty(0), corner[:, :0])
     lower = (vectors * np.sqrt(np.maximum(values, 0))).T
     if not products.levels:
         return Root(lower)
     from scipy.sparse import diags_array
 
-    return Root(
-        np.vstack([upper, lower]), diags_array(scale, shape=(len(products), len(scale)), format="csr")
-    )
+    shape = (len(scale) + len(lower), len(scale))
+    return Root(np.vstack([upper, lower]), diags_array(scale, shape=shape, format="csr"))
 
 
-def by_group(batch: Batch, working: Working, root: Root, kind: str, groups: Ints, rank: float) -> Meat:
-    """For rows in memory. `groups` numbers them from 0."""
-    (scores, information), matrix = working(batch), batch.predictors.compact()
-    sums, lone = list[Root](), list[Root]()
+def by_group(whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: Ints) -> Meat:
+    """For rows in memory, which `whiten` takes by position. `groups` numbers them from 0."""
+    power, least = POWERS[kind], least_leverage(int(groups.max()) + 1)
+    sums, lone, kept = list[Root](), list[Root](), list[Pieces]()
+    units = np.zeros(0 if root.sparse is None else root.sparse.shape[1])
     for rows in _whole_groups(groups):
-        whitened = root.of(matrix.take(rows).linear())
-        # Of a large factor, only the levels in these rows matter.
-        levels = (
-            np.empty(0, np.intp) if whitened.sparse is None else np.unique(whitened.sparse.tocsr().indices)
+        (scores, vectors, levels), own = whiten(rows), groups[rows] - groups[rows[0]]
+        if levels is not None:
+            cells = Cells.of(own, *levels, vectors[:, 0], len(units))
+            own, scores, vectors = cells.eliminated(own, scores, vectors, power)
+            units += np.bincount(cells.levels, minlength=len(units))
+        totals, alone, pieces = _of_groups(own, scores, vectors, power, least)
+        found = (Root(totals), Root(alone.rows)) if levels is None else cells.restored(totals, alone, power)
+        sums.append(found[0])
+        lone.append(found[1])
+        leverage = np.bincount(pieces.owners, pieces.values)
+        kept.append(pieces.take(np.flatnonzero(leverage[pieces.owners] > least)))
+    return Meat(Root.stack(sums), Root.stack(lone), reduce(Pieces.joined, kept), units)
+
+
+def _of_groups(
+    groups: Ints, scores: Floats, vectors: Floats, power: float, least: float
+) -> tuple[Floats, Pieces, Pieces]:
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    is_heavy = np.add.reduceat((vectors**2).sum(axis=(1, 2)), starts) > (least if power else ALL_LEVERAGE)
+    totals = np.add.reduceat(scores, starts)
+    # For a light group, two terms of the binomial series give the power of its matrix to eight digits.
+    term = totals * ~is_heavy[:, None]
+    for k in range(2 if power and term.any() else 0):
+        term = (
+            np.add.reduceat(np.vecmat(np.matvec(vectors, term[groups]), vectors), starts)
+            * (power + k)
+            / (k + 1)
         )
-        values = (
-            whitened.toarray()
-            if whitened.sparse is None
-            else Root(whitened.dense, whitened.sparse[:, levels]).toarray()
-        )
-        own = values * scores[rows, None], values * np.sqrt(information[rows, None])
-        found = group_sums(kind, *own, groups[rows] - groups[rows[0]])
-        for stack, part in zip((sums, lone), found, strict=True):
-            stack.append(_scattered(part, levels, root))
-    factor = correction(kind, batch.n, rank, int(groups.max()) + 1)
-    return Meat(Root.stack(sums) * np.sqrt(factor), Root.stack(lone))
+        totals += term
+    return adjusted(totals, _pieces(vectors, starts, np.flatnonzero(is_heavy)), power)
 
 
 def _whole_groups(groups: Ints) -> Iterator[Ints]:
@@ -120,34 +192,43 @@ def _whole_groups(groups: Ints) -> Iterator[Ints]:
     return (rows for rows in np.split(np.argsort(groups, kind="stable"), cuts) if len(rows))
 
 
-def _scattered(values: Floats, levels: Ints, like: Root) -> Root:
-    if like.sparse is None:
-        return Root(values)
-    from scipy.sparse import csr_array
+def _pieces(vectors: Floats, starts: Ints, chosen: Ints) -> Pieces:
+    """Of the `chosen` groups, whose rows begin at `starts`. Groups of one size are decomposed together."""
+    sizes, width = np.diff(starts, append=len(vectors))[chosen], vectors.shape[-1]
+    found = [pieces_of(np.empty((0, width, width)), chosen[:0])]
+    for size in np.unique(sizes):
+        owners = chosen[sizes == size]
+        own = vectors[starts[owners, None] + np.arange(size)].reshape(
+            len(owners), size * vectors.shape[1], width
+        )
+        if own.shape[1] >= width:
+            found.append(pieces_of(own.mT @ own, owners))
+        else:
+            values, mixtures = np.linalg.eigh(own @ own.mT)
+            found.append(_flattened(mixtures.mT @ own, values, owners))
+    pieces = Pieces(*map(np.concatenate, zip(*found, strict=True)))
+    return pieces.take(np.argsort(pieces.owners, kind="stable"))
 
-    own = csr_array(values[:, : len(levels)])
-    sparse = csr_array((own.data, levels[own.indices], own.indptr), shape=(len(values), like.sparse.shape[1]))
-    return Root(values[:, len(levels) :].copy(), sparse)
+
+def pieces_of(informations: Floats, owners: Ints) -> Pieces:
+    values, axes = np.linalg.eigh(informations)
+    return _flattened(axes.mT * np.sqrt(np.maximum(values, 0))[..., None], values, owners)
 
 
-def group_sums(kind: str, scores: Floats, rows: Floats, groups: Ints) -> tuple[Floats, Floats]:
-    """Each group's sum of `scores`, and the directions of `rows` that one group determines.
+def _flattened(rows: Floats, values: Floats, owners: Ints) -> Pieces:
+    count = values.shape[1]
+    pieces = Pieces(
+        rows.reshape(values.size, rows.shape[-1]), values.ravel(), owners.repeat(count), np.ones(values.size)
+    )
+    return pieces.take(np.flatnonzero(pieces.values > 1e-14))
 
-    `groups` rise from 0. `rows` are part of a matrix with orthonormal columns; "hc2" and "hc3" need those to be
-    the scores' own.
-    """
-    power, edges = POWERS[kind], np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
-    sums, leverage = np.add.reduceat(scores, edges[:-1]), np.bincount(groups, np.vecdot(rows, rows))
-    lone = [np.empty((0, rows.shape[1]))]
-    for group in np.flatnonzero((leverage > ALL_LEVERAGE) | bool(power)):
-        own = rows[edges[group] : edges[group + 1]]
-        used = np.flatnonzero(own.any(axis=0))
-        _, singular, part = np.linalg.svd(own[:, used], full_matrices=False)
-        axes, is_lone = np.zeros((len(part), own.shape[1])), singular**2 > ALL_LEVERAGE
-        axes[:, used] = part
-        lone.append(axes[is_lone])
-        if power:
-            sums[group] += (
-                (np.where(is_lone, 1, 1 - singular**2) ** -power - 1) * (axes @ sums[group])
-            ) @ axes
-    return sums, np.vstack(lone)
+
+def adjusted(totals: Floats, pieces: Pieces, power: float) -> tuple[Floats, Pieces, Pieces]:
+    """Groups' summed scores times (I - information) to minus the power; the lone pieces; the others."""
+    is_lone = pieces.values > ALL_LEVERAGE
+    lone, pieces = pieces.take(np.flatnonzero(is_lone)), pieces.take(np.flatnonzero(~is_lone & bool(power)))
+    gains = np.expm1(-power * np.log1p(-pieces.values)) / np.maximum(pieces.values, TINY)
+    moves = pieces.rows * (gains * np.vecdot(pieces.rows, totals[pieces.owners]))[:, None]
+    totals = totals.copy()
+    np.add.at(totals, pieces.owners, moves)
+    return totals, lone, pieces

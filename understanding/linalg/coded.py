@@ -11,11 +11,12 @@ from understanding.arrays import Bools, Floats, Ints
 from understanding.cores import RUN
 from understanding.linalg.gram import Gram
 from understanding.linalg.matrix import Dense, DesignMatrix, cross_products
-from understanding.linalg.root import Linear
+from understanding.linalg.root import Linear, Root
 
 _NO_VALUES = np.empty((0, 0))
 # Arrays of one layout, so that each kernel is compiled once.
 _PLAIN: Any = ["C", "W"]
+_MOST_CANCELLED = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,25 @@ class Coded(DesignMatrix):
         at = np.searchsorted(others, self.dense_at)
         corner[np.ix_(at, at)] = cross_products(self.dense, weights)
         return Gram(corner, table[large].take(place[others], axis=1), squares[large], large.start)
+
+    def keeps_digits_of(self, root: Root) -> bool:
+        """Whether sums over the covariance itself can stand in for products with its root."""
+        if root.sparse is not None:
+            return False
+        some = self.take(slice(None, None, max(self.n // 50, 1)))
+        return bool(
+            (self.largest() @ root.std_errors()) ** 2
+            < _MOST_CANCELLED * np.median(root.of(some.linear()).variances())
+        )
+
+    def variances(self, root: Root) -> Floats:
+        from understanding.linalg.kernels import add_quadratic
+
+        if self.n < self.size or not self.keeps_digits_of(root):
+            return super().variances(root)
+        padded, variances = np.pad(root.dense @ root.dense.T, (0, 1)), np.zeros(self.n)
+        add_quadratic(*self._entries, np.require(self.dense, float, _PLAIN), self.dense_at, padded, variances)
+        return variances
 
     def take(self, rows: Any) -> Coded:
         values = None if self.values is None else _rows_of(self.values, rows)

@@ -51,3 +51,24 @@ def add_pairs(
                 row[j] += weighted * numbers[j]
             for later in range(slot + 1, slots):
                 row[place[codes[i, later]]] += weighted * (values[i, later] if len(values) else 1.0)
+
+
+@kernel(fastmath={"contract"})
+def add_quadratic(
+    codes: Ints, values: Floats, dense: Floats, dense_at: Ints, matrix: Floats, out: Floats
+) -> None:
+    """Add x' M x to `out` for each row x. M is symmetric."""
+    slots = codes.shape[1]
+    at, entries = np.empty(slots + len(dense), np.intp), np.ones(slots + len(dense))
+    at[slots:] = dense_at
+    for i in range(len(codes)):
+        for slot in range(slots):
+            at[slot], entries[slot] = codes[i, slot], values[i, slot] if len(values) else 1.0
+        for j in range(len(dense)):
+            entries[slots + j] = dense[j, i]
+        for a in range(len(at)):
+            row = matrix[at[a]]
+            total = row[at[a]] * entries[a] / 2
+            for b in range(a):
+                total += row[at[b]] * entries[b]
+            out[i] += 2 * total * entries[a]

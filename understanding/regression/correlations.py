@@ -70,6 +70,7 @@ def correlations(
     data: Data,
     *,
     weights: str | None = None,
+    weights_are: str | None = None,
     event: object = None,
     functions: Functions | None = None,
 ) -> Correlations:
@@ -77,9 +78,11 @@ def correlations(
 
     A term of several columns has multiple correlations, which have no sign. Two classes count as 0 and 1.
     """
-    design = Regression(formula, weights=weights, event=event, functions=functions).design(data)
+    design = Regression(
+        formula, weights=weights, weights_are=weights_are, event=event, functions=functions
+    ).design(data)
     _require_suitable(design)
-    factor, n = _triangle(design), design.n
+    factor, n = _triangle(design), design.cases
     y = factor[:, -1]
     parts = {
         term.name: factor[:, place.start - 1 : place.stop - 1]

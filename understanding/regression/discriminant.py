@@ -32,13 +32,14 @@ if TYPE_CHECKING:
 class LDA(FormulaModel):
     """Classes as normal clouds with one covariance, pooled with divisor n - classes.
 
-    `priors` maps each class to its probability; left open, they are the classes' shares of the rows. Weights
-    count as repeated rows.
+    `priors` maps each class to its probability; left open, they are the classes' shares of the rows.
 
     >>> LDA("species ~ length + width").fit(data).predict(new)
     """
 
     priors: Mapping[Hashable, float] | None = None
+
+    takes_counts = True
 
     def response(self, data: Dataset) -> Response:
         response = super().response(data)

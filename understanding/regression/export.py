@@ -113,14 +113,15 @@ def _export_classes(fit: TestedFit) -> Any:
 
 def _use_covariance(fit: TestedFit, result: Any, root: Any) -> None:
     """statsmodels' GLM would give HC0 when asked for HC1 or HC3, so it is handed ours."""
-    inner = result._results
+    inner, df = result._results, fit.estimates.df
+    df = np.asarray(df)[~fit.maximum.aliased].reshape(inner.params.shape, order="F") if np.ndim(df) else df
     inner.cov_params_default, inner.cov_type = (
         root @ root.T,
-        "cluster" if fit.model.grouping else str(fit.robust).upper(),
+        "cluster" if fit.group_count else str(fit.robust).upper(),
     )
     inner.cov_kwds = {"description": f"Standard errors: {fit.errors}"}
     inner.use_t = bool(np.isfinite(fit.reference_df))
     if inner.use_t:
-        inner.df_resid_inference = fit.reference_df
+        inner.df_resid_inference = df
     for stale in ("bse", "tvalues", "pvalues"):
         inner._cache.pop(stale, None)

@@ -16,6 +16,7 @@ from understanding.distributions.counts import NegativeBinomial
 from understanding.distributions.tails import LEVEL, Test
 from understanding.errors import NotOffered
 from understanding.formula import Predictors
+from understanding.inference import separated
 from understanding.inference.anova import all_terms, tests_of_terms
 from understanding.inference.confidence import coefficient_intervals
 from understanding.inference.hypotheses import Hypothesis, linear_hypothesis
@@ -34,6 +35,7 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
     ----------
     coefficients : DataFrame
         `estimate std_error statistic p_value lower upper`; t where the dispersion is estimated, otherwise z.
+        Robust errors that give each coefficient its own degrees of freedom add `df`.
     converged : bool
         Whether the gradient vanishes at the estimates, which fit no worse than the null model.
     n, df, df_residual : float
@@ -45,6 +47,17 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
     notes : tuple of str
         Dropped rows, aliasing, separation and whatever else a reader must know.
     """
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        table = super().coefficients
+        if self._infinite is not None:
+            table.loc[self.maximum.infinite, list(self._infinite)] = self._infinite.to_numpy()
+        return table
+
+    @cached_property
+    def _infinite(self) -> pd.DataFrame | None:
+        return separated.likelihood_ratios(self) if separated.is_profiled(self) else None
 
     @cached_property
     def overall_test(self) -> Test | None:
@@ -144,10 +157,19 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not np.isinf(self.family.held).any():
-            return super().notes
-        poisson = "The counts vary no more than Poisson counts do, so theta is infinite and this is the Poisson fit."
-        return (*super().notes, poisson)
+        notes = super().notes
+        if self.maximum.infinite.any() and self.robust is None:
+            given = "The p-value and interval of an infinite coefficient are the likelihood ratio's."
+            notes += (
+                given
+                if separated.is_profiled(self)
+                else "confint(names=...) bounds an infinite coefficient.",
+            )
+        if np.isinf(self.family.held).any():
+            notes += (
+                "The counts vary no more than Poisson counts do, so theta is infinite: this is the Poisson fit.",
+            )
+        return notes
 
     def summary(self) -> Summary:
         more: dict[str, object] = {}

@@ -15,11 +15,11 @@ from understanding.design import Batch, Design
 from understanding.distributions.families import find_family
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import LINKS
-from understanding.errors import DataError, OptionError, TwoCulturesWarning, require_choice
+from understanding.errors import DataError, TwoCulturesWarning, require_choice
 from understanding.formula import Functions
+from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
-from understanding.inference.sandwich import POWERS
 from understanding.linalg.blocks import gathered
 from understanding.linalg.conditioning import EXTENDED_PRECISION_CELLS, Basis
 from understanding.model import BatchShortcut, Model, Shortcut
@@ -47,17 +47,20 @@ class Regression(Model):
     link : str, optional
         Left open, the family's default.
     weights : str, optional
-        A column of precision weights, or of a proportion's trials.
+        A column of weights, or of a proportion's trials.
     event : optional
         Of two classes, the one that is modelled as 1.
     groups : str, optional
         A column whose rows belong together, which gives clustered errors.
-    covariance : {"hc0", "hc1", "hc2", "hc3"}, optional
-        The kind of robust errors.
+    covariance : {"model", "hc0", "hc1", "hc2", "hc3"}, optional
+        Left open, the errors are the model's own, unless groups, sampling weights or the residuals call for "hc3".
     method : {"ml", "firth", "min_chi2"}
         Maximum likelihood; or for the binomial, Firth's penalised likelihood or Berkson's minimum chi-square.
     functions : dict, optional
         Your own row-by-row functions, which the formula may call.
+    weights_are : {"precision", "counts", "sampling"}, optional
+        Left open, a measurement's weights are precisions. Those of classes or counts are counts in a frequency
+        table, and otherwise sampling weights.
 
     Examples
     --------
@@ -73,21 +76,20 @@ class Regression(Model):
     covariance: str | None = None
     method: str = "ml"
     functions: Functions | None = None
+    weights_are: str | None = None
+
+    takes_counts = keeps_weights = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("link", self.link, [*LINKS, None])
         require_choice("method", self.method, ESTIMATORS)
-        require_choice("covariance", self.covariance, [*POWERS, None])
+        require_choice("covariance", self.covariance, [*COVARIANCES, None])
         if self.family is not None:
             self._require_suits(find_family(self.family).using(self.link))
 
     def _require_suits(self, family: Likelihood) -> None:
         ESTIMATORS[self.method].require_suits(family)
-        if family.outcome == "classes" and POWERS.get(self.covariance or ""):
-            raise OptionError(
-                f"covariance={self.covariance!r} needs leverages, which a {family.name} model lacks. Use 'hc1'."
-            )
 
     @property
     def label(self) -> str:
@@ -103,13 +105,7 @@ class Regression(Model):
 
     @property
     def needs_all_rows(self) -> str:
-        if self.method != "ml":
-            return f"method={self.method!r}"
-        return (
-            f"covariance={self.covariance!r} with groups"
-            if self.groups and POWERS.get(self.covariance or "")
-            else ""
-        )
+        return "" if self.method == "ml" else f"method={self.method!r}"
 
     def fit(self, data: Data, *, seed: int = 0) -> RegressionFit:
         design = self.design(data)
@@ -124,10 +120,14 @@ class Regression(Model):
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
 
-    def estimate(self, design: Design, precisely: bool = False) -> RegressionFit:
-        """`fit`, on a design that is already built. `precisely` spends a little more on the last digits."""
+    def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> RegressionFit:
+        """`fit`, on a design that is already built.
+
+        `precisely` spends a little more on the last digits. A fit that only gives its likelihood never `predicts`.
+        """
         solver = self.solver(design)
-        return self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
+        fit = self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
+        return replace(fit, maximum=fit.maximum.with_finite_predictions(solver)) if predicts else fit
 
     def solver(self, design: Design, folds: Ints | None = None) -> Solver:
         """The problem that this specification poses on a design, in well-conditioned coordinates."""
@@ -202,7 +202,7 @@ def fit(formula: str, data: Data, **options: Any) -> RegressionFit:
     data : DataFrame
         A pandas or Dask DataFrame. Rows that lack a value of the formula are dropped, and counted in a note.
     **options
-        Those of `Regression`: `family`, `link`, `weights`, `event`, `groups`, `covariance`, `method`, `functions`.
+        Those of `Regression`: `family`, `link`, `weights`, `groups`, `covariance` and so on.
 
     Returns
     -------

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table
+from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table, Text
 from understanding.distributions.tails import Test
 from understanding.formula.expressions import Call
 from understanding.inference.anova import Tester, tests_of_terms, type_two
-from understanding.inference.describe import coefficient_table, likelihood_facts, test_sentence
-from understanding.inference.tested import TestedFit, TestKind
+from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below, test_sentence
+from understanding.inference.tested import TestedFit
 from understanding.parametric import ParametricFit
 
 _UNCHECKED = "Effects and checks of the assumptions need all rows at once. Take them from a fit to a sample."
@@ -29,7 +29,7 @@ def goodness_of_fit(fit: TestedFit) -> dict[str, Test]:
     is_fixed = family.outcome != "classes" and not family.estimates_dispersion and not family.shapes
     if not is_fixed or fit.df_residual <= 0 or fit.problems or not fit.design.in_memory:
         return {}
-    tests, residuals = {}, Residuals(fit)
+    tests, residuals = {}, Residuals.of_cases(fit)
     for name, check in {"deviance": counts.deviance, "pearson": counts.pearson}.items():
         with suppress(NotApplicable):
             tests[name] = Test(*check(residuals)[:2])
@@ -45,7 +45,7 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
         "rows": fit.n,
         "response": fit.target.description if fit.target.outcome == "event" else None,
         **family.facts,
-        "weights": fit.model.weights,
+        "weights": fit.weighting,
         "method": fit.estimator.label,
         "errors": fit.robust and fit.errors,
     }
@@ -61,12 +61,13 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
     return Summary(
         fit.model.label,
         [
+            *(Text(caveat, lead=True) for caveat in fit.design.rows.caveats),
             Facts({name: value for name, value in setting.items() if value is not None}),
             *_coefficients(fit),
             Facts({**{name: value for name, value in quality.items() if np.isfinite(value)}, **more}),
             Facts(likelihood_facts(fit)),
             *(test_sentence(name, test) for name, test in tests.items()),
-            *map(Note, [*fit.notes, *(findings(fit) if fit.design.in_memory else [_UNCHECKED])]),
+            *map(Note, [*notes_below(fit), *(findings(fit) if fit.design.in_memory else [_UNCHECKED])]),
             *([Detail(lambda: [tests_of_terms(fit, None).summary()])] if fit.terms else []),
         ],
     )
@@ -106,9 +107,7 @@ def _coefficients(fit: TestedFit) -> list[Block]:
         coefficient_table(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
     ]
     if splines:
-        # Wald's test needs no refit, but separation leaves only the likelihood ratio.
-        kind: TestKind | None = None if fit.solution.separation or fit.family.is_least_squares else "wald"
-        tester = Tester(fit, kind)
+        tester = Tester(fit)
         joint, left_out = type_two(tester, splines)
         labels = {"statistic": tester.name, "p_value": "p"}
         frame = joint[["statistic", "df", "p_value"]].rename_axis(None)

@@ -13,9 +13,11 @@ from understanding.distributions.likelihood import Likelihood
 from understanding.formula.transforms import Transform
 from understanding.linalg.blocks import Block, Blocks, LocalBlocks, gathered
 from understanding.linalg.conditioning import Basis
+from understanding.linalg.matrix import Mixed
 from understanding.linalg.root import Root
 from understanding.solvers.folds import FoldFits, Folds, fit_folds
 from understanding.solvers.solver import Solution, Solver
+from understanding.solvers.tempering import tempered
 from understanding.tolerances import LEAST_FOLD_SHARE
 
 
@@ -88,18 +90,31 @@ def _beside_separation(design: Design, basis: Basis, full: Solution, folds: Ints
     solution = rest.solve(start if rest.basis.is_plain else None)
     if solution.separation or solution.boundary or not solution.converged:
         return None
-    predicted, rows = held_out(design, rest.basis, solution, folds), np.flatnonzero(is_separated)
-    assert predicted is not None
+    every, rows = Folds.of(folds), np.flatnonzero(is_separated)
+    fits = fit_folds(rest.basis, solution, every)
+    predicted = gathered(rest.basis.blocks, partial(fits.own_means, every.first))
     # Any fixed mixture of the infinite directions tells apart the rows that they move differently.
     moves = block.matrix.take(rows).times(basis.to_design @ separation.space.mixtures(1)[0])
     order = np.argsort(moves)
     rows, moves = rows[order], moves[order]
     starts = np.flatnonzero(np.diff(moves, prepend=-np.inf) > 1e-9 * np.abs(moves).max())
-    # A held-out row goes to its boundary if a training row moves just as it does.
+    # A fold keeps all the directions of separation if a training row moves just as each of its own does.
     labels = folds[:, rows]
     has_twin = np.minimum.reduceat(labels, starts, axis=1) < np.maximum.reduceat(labels, starts, axis=1)
     has_twin = np.repeat(has_twin, np.diff(starts, append=len(rows)), axis=1)
-    predicted[:, rows] = np.where(has_twin & np.isfinite(predicted[:, rows]), design.y[rows], np.nan)
+    is_sound, predicted[:, rows] = has_twin & np.isfinite(predicted[:, rows]), np.nan
+    own, fits = block.take(rows), fits.in_design_units(rest.basis.to_design)
+    conditioned = (
+        Mixed(own.matrix, basis.to_design) if not basis.is_plain else own.matrix.select(~basis.aliased)
+    )
+    metric, shapes = Solver(basis, family).objective.metric, fits.family.free_shapes
+    for beta, repeat, label in zip(fits.betas, *every, strict=True):
+        if (is_held := labels[repeat] == label).any() and is_sound[repeat, is_held].all():
+            fitted = replace(own, matrix=conditioned, offset=own.eta(beta[shapes:]))
+            held = fits.family.holding(beta[:shapes]) if shapes else family
+            training = LocalBlocks([fitted.take(np.flatnonzero(~is_held))])
+            move = tempered(held, training, np.zeros(basis.rank), separation.space, metric)
+            predicted[repeat, rows[is_held]] = held.mean([fitted.eta(move)[is_held]])
     return predicted
 
 

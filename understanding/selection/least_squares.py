@@ -47,14 +47,14 @@ class LinearScope(Scope):
         )
 
     def measure_of(self, deviance: Floats | float, slopes: Floats | int) -> Measure:
-        null, n = self.null, self.design.n
+        null, n = self.null, self.design.cases
         # Below this share of the total, a sum of squares is rounding.
         share = np.maximum(deviance / null.deviance, 1e-24)
         return Measure(deviance, n * np.log(share) - 2 * null.formula_loglik, slopes + self.first)
 
     def deviance_for(self, misfit: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return self.null.deviance * np.exp((misfit + 2 * self.null.formula_loglik) / self.design.n)
+            return self.null.deviance * np.exp((misfit + 2 * self.null.formula_loglik) / self.design.cases)
 
     def _measure(self, subset: Subset) -> Measure:
         span = _span(self.matrix[:, self.columns_of(subset)])[0]
@@ -106,7 +106,7 @@ class LinearScope(Scope):
             inverses = np.linalg.inv(gram[columns[:, :, None], columns[:, None, :]])
             slopes, lengths = np.matvec(inverses, products[columns]), self.lengths[columns]
             deviance = self.floor + self.response @ self.response - np.vecdot(slopes, products[columns])
-            dispersion = deviance[:, None] / (self.design.n - size - self.first)
+            dispersion = deviance[:, None] / (self.design.cases - size - self.first)
             estimates[rows[:, None], columns] = slopes / lengths
             variances[rows[:, None], columns] = dispersion * np.diagonal(inverses, 0, 1, 2) / lengths**2
             if self.first:

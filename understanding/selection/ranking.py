@@ -26,11 +26,13 @@ def _mismatch(fit: Fit, other: Fit) -> str:
         own = fit.target.family.discrete
         return f"its likelihood is {kinds[own]}, which cannot be set against {kinds[not own]}"
     is_weighted = any(one.model.weights is not None or one.design.formula.trials for one in (fit, other))
-    if (is_weighted or fit.n != other.n) and not fit.design.shares(
-        other.design, lambda rows: rows.unit_weights
+    are_same_cases = fit.target.weights_are == other.target.weights_are == "counts" and fit.n == other.n
+    if (is_weighted or fit.n != other.n) and not (
+        are_same_cases or fit.design.shares(other.design, lambda rows: rows.unit_weights)
     ):
         return "it has other weights or trials"
     # R counts a gaussian weight as a precision, but other families' as repeated rows.
-    if is_weighted and (fit.target.family.name == "gaussian") != (other.target.family.name == "gaussian"):
+    is_precision = is_weighted and fit.target.weights_are != "counts"
+    if is_precision and (fit.target.family.name == "gaussian") != (other.target.family.name == "gaussian"):
         return "its family counts weights in another way"
     return ""

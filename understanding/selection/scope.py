@@ -109,7 +109,7 @@ class Scope:
     def fit(self, subset: Subset, quickly: bool = False) -> RegressionFit:
         design = self.restricted(subset)
         if quickly:
-            return self.model.estimate(design)
+            return self.model.estimate(design, predicts=False)
         return replace(self.model, formula=design.formula.text()).estimate(
             design, precisely=not design.resampled
         )
@@ -141,22 +141,26 @@ class Scope:
 
     def criterion(self, name: str, measure: Measure) -> Any:
         """Lower is better: adjusted R squared is negated. It includes any Jacobian, as a fit's does."""
-        n, null = self.design.n, self.null
+        n, null = self.design.cases, self.null
         df = np.asarray(measure.rank + null.df - null.rank, dtype=float)
         with np.errstate(divide="ignore", invalid="ignore"):
             if name == "adj_r2":
                 spare = np.maximum(n - measure.rank, 0.0) / (n - null.rank)
                 return np.round(measure.deviance / null.deviance / spare - 1, 14)
-            price = {"aic": 2, "bic": np.log(null.bic_rows), "aicc": 2 * n / np.maximum(n - df - 1, 0)}[name]
+            price = {"aic": 2, "bic": np.log(n), "aicc": 2 * n / np.maximum(n - df - 1, 0)}[name]
             return measure.misfit - 2 * np.nan_to_num(null.loglik - null.formula_loglik) + price * df
 
     def estimates(self, subsets: Sequence[Subset]) -> tuple[pd.Index, Floats, Floats]:
         """The full model's coefficient names, and each subset's estimates and variances, 0 where left out."""
         names = self.fit(self.everything, quickly=True).estimates.names
-        tables = [
-            self.fit(subset, quickly=True).coefficients.reindex(names, fill_value=0.0) for subset in subsets
-        ]
-        estimates, errors = (
+        # The models' weights come from the likelihood, so its variance is not put to the test.
+        is_plain = not (
+            self.model.covariance or self.model.groups or self.design.target.weights_are == "sampling"
+        )
+        fits = (self.fit(subset, quickly=True) for subset in subsets)
+        estimates = ((fit.with_model_errors() if is_plain else fit).estimates for fit in fits)
+        tables = [each.table().reindex(names, fill_value=0.0) for each in estimates]
+        values, errors = (
             np.array([table[column] for table in tables]) for column in ("estimate", "std_error")
         )
-        return names, estimates, errors**2
+        return names, values, errors**2

@@ -62,6 +62,8 @@ class Stepwise(FormulaModel):
     keep: str | Sequence[str] = ()
     link: str | None = None
 
+    takes_counts = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("criterion", self.criterion, CRITERIA)
@@ -79,7 +81,13 @@ class Stepwise(FormulaModel):
     @property
     def regression(self) -> Regression:
         return Regression(
-            self.formula, self.family, self.link, self.weights, self.event, functions=self.functions
+            self.formula,
+            self.family,
+            self.link,
+            self.weights,
+            self.event,
+            functions=self.functions,
+            weights_are=self.weights_are,
         )
 
     def grid(self, data: Dataset) -> Mapping[str, Sequence[Any]]:
@@ -136,7 +144,7 @@ class Stepwise(FormulaModel):
         if self.direction == "backward" and np.isfinite(most):
             raise OptionError(
                 f"Backward selection cannot start: {scope.design.encoding.width:,} columns would fit all "
-                f"{scope.design.n:,} rows exactly. Use direction='forward', or Lasso."
+                f"{scope.design.cases:,} rows exactly. Use direction='forward', or Lasso."
             )
         return frozenset() if self.direction == "forward" or np.isfinite(most) else scope.everything
 
@@ -149,7 +157,7 @@ class Stepwise(FormulaModel):
 
 def _most_parameters(design: Design) -> float:
     """Where the scope can fit every row, each criterion falls without end; half the rows is then the limit."""
-    return design.n // 2 if design.encoding.width >= design.n - 1 else np.inf
+    return design.cases // 2 if design.encoding.width >= design.cases - 1 else np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -47,13 +47,13 @@ def all_subsets(
     if max_size is not None:
         require_whole("max_size", max_size, 0)
     model = Regression(formula, **options)
-    design = model.design(data)
+    design = model.design(data).rescaled(model.weights)
     if max_size is None and (terms := len(design.formula.terms)) > MAX_LINEAR_TERMS:
         raise OptionError(too_large(terms, 2**terms))
     scope = scope_of(model, design)
     kept, limits = scope.find(keep), np.full(scope.size(scope.everything) + 1, np.inf)
     # A model needs a residual degree of freedom to have a likelihood.
-    limits[min(design.n - 2, len(limits) if max_size is None else max_size) + 1 :] = -np.inf
+    limits[min(design.cases - 2, len(limits) if max_size is None else max_size) + 1 :] = -np.inf
     if limits[scope.size(kept)] < 0:
         raise OptionError(
             f"The terms to keep have {scope.size(kept)} columns, more than max_size or the rows allow."
@@ -79,7 +79,7 @@ class Subsets(Described):
 
     @property
     def n(self) -> int:
-        return self._scope.design.n
+        return self._scope.design.cases
 
     @cached_property
     def _measures(self) -> Measure:

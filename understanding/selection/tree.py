@@ -31,7 +31,7 @@ def search(scope: Scope, kept: Subset, limits: Floats, tighten: bool) -> tuple[l
     free, limits = sorted(scope.everything - kept), limits.copy()
     most = int((limits > -np.inf).sum()) - 1 - scope.size(kept)
     is_linear = isinstance(scope, LinearScope)
-    has_residuals = scope.design.encoding.width < scope.design.n - 1
+    has_residuals = scope.design.encoding.width < scope.design.cases - 1
     if (
         isinstance(scope, LinearScope)
         and has_residuals

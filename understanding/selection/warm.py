@@ -38,7 +38,7 @@ class WarmScope(Scope):
         self.values[self.first :] -= self.values[self.first :].mean(axis=1, keepdims=True) * self.first
         self.values /= np.linalg.norm(self.values, axis=1, keepdims=True)
         self.gram = cross_products(self.values, design.weights)
-        self.enough = _ENOUGH_GAIN * min(full.dispersion, full.deviance / design.n + 1e-3)
+        self.enough = _ENOUGH_GAIN * min(full.dispersion, full.deviance / design.cases + 1e-3)
         self.is_well_conditioned = bool(np.linalg.cond(self.gram) < _WORST_CONDITION)
         self.betas: dict[Subset, Floats] = {}
         if self.is_well_conditioned:
@@ -94,7 +94,7 @@ def warmed(scope: Scope) -> Scope:
     # Under other links there can be several maxima, or one on a boundary.
     is_regular = family.link.name in family.concave and not family.is_bounded
     is_plain = scope.model.method == "ml" and family.outcome != "classes" and not family.shapes
-    is_tall = 0 < design.encoding.width < design.n - 1
+    is_tall = 0 < design.encoding.width < design.cases - 1
     if not (is_plain and is_regular and is_tall and scope.has_fixed_coding):
         return scope
     full = scope.fit(scope.everything, quickly=True)

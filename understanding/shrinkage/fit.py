@@ -186,7 +186,7 @@ class ShrinkageFit(LinearFit):
         if self.target.outcome == "event":
             setting["response"] = self.target.description
         if model.weights is not None:
-            setting["weights"] = model.weights
+            setting["weights"] = self.weighting
         setting[model.path_setting] = (
             [value, f" (by {model.criterion_name})"] if model.setting is None else value
         )

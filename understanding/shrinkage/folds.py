@@ -80,8 +80,12 @@ class FoldFits:
     def _others(self, test: Ints) -> Ints:
         return np.delete(np.arange(self.design.n), test)
 
+    def _cases_beside(self, test: Ints) -> int:
+        counts = self.design.counts
+        return self.design.cases - (len(test) if counts is None else round(counts[test].sum()))
+
     def _keeps_levels(self, test: Ints) -> bool:
-        design = self.design
+        design, counts = self.design, self.design.counts
         if design.target.classes and design.y[test].sum() == design.y.sum():
             return False
         if design.target.classes and (1 - design.y[test]).sum() == (1 - design.y).sum():
@@ -89,12 +93,15 @@ class FoldFits:
         for name, levels in design.encoding.factors.items():
             factor = design.predictors.values[name]
             assert isinstance(factor, Factor)
-            if (np.bincount(factor.codes[test], minlength=len(levels.counts)) == levels.counts).any():
+            held = np.bincount(
+                factor.codes[test], None if counts is None else counts[test], len(levels.counts)
+            )
+            if (held == levels.counts).any():
                 return False
         return True
 
     def _own_moments(self, repeat: int, test: Ints) -> Moments | None:
-        if not self.whole.is_least_squares or self.whole.width >= self.design.n - len(test):
+        if not self.whole.is_least_squares or self.whole.width >= self._cases_beside(test):
             return None
         if self.first and not repeat:
             return self.first[int(self.folds[0, test[0]])]
@@ -106,7 +113,7 @@ class FoldFits:
         def rows() -> LocalBlocks:
             return LocalBlocks.of(replace(self.block, folds=None).take(self._others(test)))
 
-        return replace(self.whole, rows=rows, n=self.design.n - len(test), known=known)
+        return replace(self.whole, rows=rows, n=self._cases_beside(test), known=known)
 
 
 class _Fold(NamedTuple):

@@ -99,7 +99,7 @@ class PathMethod(FormulaModel):
         when the price of a degree of freedom grows as in AICc, and so without bound near interpolation.
         """
         if not training.family.estimates_dispersion:
-            return trace.deviance + np.log(training.n) * edf
+            return trace.deviance / training.unit + np.log(training.n) * edf
         n = training.informative_rows if training.is_wide else training.spectrum.rows + training.intercept
         price = np.log(n) * edf
         squares = np.maximum(trace.deviance, max(1e-15 * trace.deviance.max(), np.finfo(float).tiny))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from understanding.design.screen import PartitionedData
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
@@ -20,6 +21,13 @@ from understanding.shrinkage.training import Training
 
 @dataclass(frozen=True)
 class Shrinkage(PathMethod):
+    takes_counts = keeps_weights = True
+
+    def design(self, data: Data | PartitionedData) -> Design:
+        design = super().design(data)
+        # `Training.unit` could not tell the weights from the trials.
+        return design.rescaled(self.weights) if design.formula.trials else design
+
     def fit(self, data: Data, *, seed: int = 0) -> ShrinkageFit:
         design = self.design(data)
         return self.fit_on(design, Training.of(design))

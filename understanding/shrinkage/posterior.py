@@ -50,7 +50,7 @@ class Posterior:
         penalty: float,
         *,
         chosen: bool,
-        estimates_dispersion: bool,
+        fixed_dispersion: float | None,
         weight: float,
         pivot: Floats,
     ) -> Posterior:
@@ -62,11 +62,12 @@ class Posterior:
         """
         penalties, shares = np.array([penalty]), np.ones(1)
         if chosen and spectrum.rank and penalty:
-            penalties, shares = _penalty_posterior(spectrum, penalty, estimates_dispersion)
+            penalties, shares = _penalty_posterior(spectrum, penalty, fixed_dispersion)
         # No penalty is a flat prior, under which each slope costs a degree of freedom.
-        df = spectrum.rows - spectrum.rank * (penalty == 0) if estimates_dispersion else np.inf
-        dispersion, dispersions = 1.0, np.ones_like(penalties)
-        if estimates_dispersion:
+        df = spectrum.rows - spectrum.rank * (penalty == 0) if fixed_dispersion is None else np.inf
+        dispersion = fixed_dispersion or 1.0
+        dispersions = np.full_like(penalties, dispersion)
+        if fixed_dispersion is None:
             dispersions = spectrum.penalised_squares(penalties) / (df or np.nan)
             dispersion = float(spectrum.penalised_squares(penalty)) / (df or np.nan)
         weighted = shares * dispersions
@@ -104,15 +105,17 @@ class Posterior:
 
 
 def _penalty_posterior(
-    spectrum: Spectrum, penalty: float, estimates_dispersion: bool
+    spectrum: Spectrum, penalty: float, fixed_dispersion: float | None
 ) -> tuple[Floats, Floats]:
     low, high = spectrum.penalty_range()
     ends = np.log([min(low, penalty * 1e-3), max(high, penalty)])
     penalties = np.exp(np.arange(ends[0], ends[1], _STEP_IN_LOG_PENALTY))
-    if estimates_dispersion:
+    if fixed_dispersion is None:
         evidence = spectrum.log_evidence(penalties)
     else:
-        evidence = -(spectrum.penalised_squares(penalties) + spectrum.log_volume(penalties)) / 2
+        evidence = (
+            -(spectrum.penalised_squares(penalties) / fixed_dispersion + spectrum.log_volume(penalties)) / 2
+        )
     edf_slope = (spectrum.kept(penalties) * penalties[:, None] / (spectrum.values + penalties[:, None])).sum(
         axis=1
     )

@@ -14,9 +14,7 @@ from understanding.display.theme import GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import critical_value
 from understanding.errors import OptionError, nearest
 from understanding.inference.linear import LinearFit
-from understanding.linalg.gram import Gram
 from understanding.shrinkage.standardising import Scaling
-from understanding.shrinkage.training import Training
 
 _BY_DEFAULT, _MOST, _ACROSS = 12, 60, 3
 
@@ -97,24 +95,6 @@ def _chosen(fit: LinearFit, scaling: Scaling, terms: Terms) -> Ints:
             f"The figure shows from 1 to {_MOST} slopes, not {len(columns):,}. Name other terms."
         )
     return columns
-
-
-def likelihood_peaks(training: Training, dispersion: float) -> tuple[Floats, Floats]:
-    """The peak and standard error of each slope's likelihood, by design column; NaN where it is flat."""
-    scaling, first = training.scaling, int(training.intercept)
-    if scaling.width >= 2 * training.n:
-        return np.full((2, len(scaling.varies)), np.nan)  # type: ignore[return-value]
-    # A prior too faint to move an identified slope keeps the others finite.
-    solver, vectors = training.principal, training.spectrum.vectors
-    faint = 1e-13 * solver.objective.expand(solver.null.beta, expected=True).information.diag().max()
-    solution = solver.solve(penalty=Gram.of(faint * np.eye(solver.basis.rank)))
-    variances = ((vectors @ solution.root.dense[first:]) ** 2).sum(axis=1) + (
-        1 - np.vecdot(vectors, vectors)
-    ) / faint
-    errors = np.full(len(scaling.varies), np.nan)
-    is_known = variances * faint < 1e-2 / (scaling.width + first)
-    errors[scaling.varies] = np.sqrt(np.where(is_known, variances * dispersion, np.nan)) / scaling.scale
-    return scaling.to_design(solution.beta[:first].sum(), vectors @ solution.beta[first:]), errors
 
 
 def _smoothed(values: Floats, x: Floats) -> Floats:

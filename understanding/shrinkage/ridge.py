@@ -27,6 +27,7 @@ from understanding.linalg.root import Root
 from understanding.model import BatchShortcut
 from understanding.parametric import ParametricFit
 from understanding.regression.shortcut import FoldModels
+from understanding.shrinkage.conflict import POSTERIOR, likelihood_peaks, prior_conflict
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
 from understanding.shrinkage.model import Shrinkage
@@ -106,7 +107,7 @@ class Ridge(Shrinkage):
     def choose(self, training: Training) -> Estimate:
         evidence, note = _log_evidence(training), ""
         penalty = _peak(training, evidence)
-        if training.family.discrete and training.spectrum.rank and penalty < 1.001 * _LEAST_GLM_PENALTY:
+        if training.family.discrete and training.spectrum.rank and penalty < 1.001 * _least_penalty(training):
             ratio, note = training.scaling.width**-0.5, _NO_MAXIMUM
             penalty = _peak(training, lambda at: evidence(at) + log_penalty_prior(np.log(at), ratio))
         return replace(self.trace(training, np.array([penalty])).estimate(training), note=note)
@@ -140,7 +141,7 @@ class Ridge(Shrinkage):
             spectrum,
             estimate.setting,
             chosen=chosen,
-            estimates_dispersion=training.family.estimates_dispersion,
+            fixed_dispersion=None if training.family.estimates_dispersion else training.unit,
             weight=weight,
             pivot=pivot,
         )
@@ -161,7 +162,7 @@ def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
 
 def _least_penalty(training: Training) -> float:
     return _LEAST_GLM_PENALTY * (
-        _typical_information(training) if training.family.estimates_dispersion else 1
+        _typical_information(training) if training.family.estimates_dispersion else training.unit
     )
 
 
@@ -205,6 +206,8 @@ class _Modes:
         misfit = solution.deviance + penalty * slopes @ slopes
         if self.training.family.estimates_dispersion:
             misfit = self.training.spectrum.rows * np.log(misfit)
+        else:
+            misfit /= self.training.unit
         return float(-(misfit + solution.information.log_determinant() - len(slopes) * np.log(penalty)) / 2)
 
     def expansion(self, penalty: float) -> tuple[Spectrum, float, Floats]:
@@ -302,7 +305,7 @@ class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
 
     def plot_posterior(self, terms: str | Sequence[str] | None = None) -> Figure:
         """Each coefficient's prior, likelihood and posterior."""
-        from understanding.shrinkage.posterior_figure import NORMAL, likelihood_peaks, panels
+        from understanding.shrinkage.posterior_figure import NORMAL, panels
 
         scaling, table = self.estimate.scaling, self.coefficients
         if not (table["std_error"].to_numpy()[scaling.varies] > 0).all():
@@ -329,18 +332,32 @@ class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
         )
         return (
             *super().notes,
+            *self._conflict,
             *([note] if self.family.estimates_dispersion and self.df_residual < 1 else []),
         )
+
+    @cached_property
+    def _conflict(self) -> tuple[str, ...]:
+        if not self.penalty or not self.converged or not self.dispersion > 0:
+            return ()
+        training = Training.of(self.design)
+        return prior_conflict(
+            training, self.dispersion, self.coefficients, self.prior, self.penalty_was_chosen
+        )
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (*([POSTERIOR] if self.penalty else []), *self._conflict, *super().caveats)
 
     def _findings(self) -> list[Block]:
         shown = self._table()
         if not self.penalty:
             return [replace(coefficient_table(shown.frame), title=shown.title)]
         table = coefficient_table(shown.frame.assign(**{"prior sd": self.prior["std_dev"]}))
-        doubt = ", and allow for the penalty having been estimated" if self.penalty_was_chosen else ""
+        doubt = " They allow for the penalty having been estimated." if self.penalty_was_chosen else ""
         reading = [
             "The penalty implies a normal prior about 0, with standard deviation ",
             self.prior_scale,
-            f" for the effect of one standard deviation of any column. Errors and intervals are posterior{doubt}.",
+            f" for the effect of one standard deviation of any column. {POSTERIOR}{doubt}",
         ]
         return [replace(table, title=shown.title), Text(reading)]

@@ -37,6 +37,7 @@ class Training:
     n: int
     width: int
     known: Moments | None = None
+    is_sampled: bool = False
 
     @classmethod
     def of(cls, design: Design) -> Training:
@@ -46,11 +47,25 @@ class Training:
     def on(cls, design: Design, blocks: Blocks) -> Training:
         family = design.target.family
         assert isinstance(family, GlmFamily)
-        return cls(lambda: blocks, family, design.formula.intercept, design.n, design.encoding.width)
+        is_sampled = design.target.weights_are == "sampling" and not design.formula.trials
+        return cls(
+            lambda: blocks,
+            family,
+            design.formula.intercept,
+            design.cases,
+            design.encoding.width,
+            None,
+            is_sampled,
+        )
 
     @cached_property
     def blocks(self) -> Blocks:
         return self.rows()
+
+    @property
+    def unit(self) -> float:
+        """The weight that counts as one row, which acts as the dispersion of a family that has none."""
+        return self.moments.weight / self.n if self.is_sampled else 1.0
 
     @property
     def is_least_squares(self) -> bool:

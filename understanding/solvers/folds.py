@@ -30,6 +30,10 @@ _HESSIANS = 6
 _LONGEST_STEP = 30.0
 _HESSIAN_CELLS = 2_000_000
 _WORKING_CELLS = 40_000
+# Broyden's step can be short by accident, so the plain one must be within this multiple of the tolerance too.
+_PLAIN_SLACK = 30
+# Where the likelihood can have several peaks, a fold that moves by this Cook's distance may belong on another.
+_FURTHEST = 2.0
 
 
 class Folds(NamedTuple):
@@ -105,6 +109,9 @@ def fit_folds(basis: Basis, full: Solution, folds: Folds) -> FoldFits:
         cells = (information.corner.size + information.cross.size) or 1
         for batch in runs(len(betas), max(1, _HESSIAN_CELLS // cells)) if deletion else ():
             betas[batch] = deletion.solve(folds.take(batch))  # type: ignore[union-attr]
+        if family.link.name not in family.concave:
+            moves, unit = betas - beta, full.deviance / basis.n if family.estimates_dispersion else 1.0
+            betas[~(np.vecdot(information.times(moves), moves) < _FURTHEST * len(beta) * unit)] = np.nan
         if family.is_bounded:
             betas[basis.blocks.reduce(partial(_impossible_rows, objective.family, betas, folds)) > 0] = np.nan
         if len(held) and not is_free:
@@ -168,6 +175,7 @@ class _Deletion:
             others, own = remaining.split(gradients)
             others = np.matvec(inverses, (others - np.vecmat(own, means)) @ whitener) @ whitener.T
             steps = remaining.join(others, own / remaining.diagonal - np.matvec(means, others))
+            is_near = np.linalg.norm(steps * self.reach, axis=1) < _PLAIN_SLACK * LAST_FOLD_STEP
             steps = _broyden(steps, history, metric)
             lengths = np.linalg.norm(steps * self.reach, axis=1)
             if history:
@@ -175,7 +183,7 @@ class _Deletion:
                 slow[going[is_stuck]], going = True, going[~is_stuck]
             is_long = lengths > _LONGEST_STEP
             betas[going] += (steps * np.where(is_long, _LONGEST_STEP / lengths, 1)[:, None])[going]
-            is_done = lengths[going] < LAST_FOLD_STEP
+            is_done = (is_near & (lengths < LAST_FOLD_STEP))[going]
             result[active[going[is_done]]], going = betas[going[is_done]], going[~is_done]
             if len(going):
                 gradients[going] = blocks.reduce(
@@ -263,7 +271,7 @@ def _impossible_rows(family: Likelihood, betas: Floats, folds: Folds, block: Blo
 
 def _shape_sums(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
     sums = [
-        np.vecdot(family.shape_sums(block.y, family.mean(inputs)), block.weigh(1.0 * training))
+        np.vecdot(family.shape_sums(block.y, family.mean(inputs), True), block.weigh(1.0 * training))
         for inputs, training in folds.training(family, betas, block)
     ]
     return np.concatenate(sums, axis=1)

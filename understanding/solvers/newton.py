@@ -34,6 +34,7 @@ _TO_BOUNDARY = 0.99
 _LIMIT_SLACK = 1e5
 _LEAST_DAMPING = 1e-14
 _DAMPING_GROWTH = 5
+_STIFFNESS = 1e5
 # Towards a maximum at infinity each step gains 1 / e of the one before. Then so many are taken at once.
 _CRAWLING, _STRIDE = (0.2, 0.7), 10
 
@@ -122,6 +123,8 @@ def maximise(
         for _ in range(iterations if stop.expansion.is_finite else 0):
             beta, point = stop.beta, stop.expansion
             root, information = _damped(objective, point.information, 0.0), point.information
+            if root is None and constraint is not None:
+                root = _damped(objective, _stiffened(objective, information, constraint), 0.0)
             is_concave = root is not None
             if root is None and objective.has_expected:
                 information = expand(beta, expected=True).information
@@ -205,6 +208,13 @@ def _damped(objective: Objective, information: Gram, damping: float) -> Root | N
         information += objective.metric * damping
     root = information.steadied().inverse_root()
     return root if root is not None and root.is_finite else None
+
+
+def _stiffened(objective: Objective, information: Gram, constraint: Constraint) -> Gram:
+    """Only the curvature along the constraint matters, so across it any amount may be added."""
+    lengths = np.sqrt(objective.metric.diag())
+    across = np.linalg.qr((constraint.matrix / lengths).T)[0] * lengths[:, None]
+    return information + Gram.of(across @ across.T * (_STIFFNESS * _typical(objective, information)))
 
 
 def _typical(objective: Objective, information: Gram) -> float:

@@ -120,7 +120,9 @@ class Deviance(Objective):
 
     def expand(self, beta: Floats, expected: bool = False) -> Expansion:
         return Expansion(
-            *self.basis.blocks.reduce(partial(_expand, self.family, self.rows, self.by_roots, beta, expected))
+            *self.basis.blocks.reduce(
+                partial(expansion_of, self.family, self.rows, self.by_roots, beta, expected)
+            )
         )
 
     def room(self, beta: Floats, step: Floats) -> float:
@@ -194,13 +196,18 @@ def information_of(family: Likelihood, block: Block, pairs: Pairs, subsets: Bool
 
 def root_of(family: Likelihood, block: Block, vectors: Floats) -> Triangular:
     """`information_of`, from any number of vectors by inputs by rows, whose outer products add up to the pairs."""
-    shapes, columns = family.free_shapes, block.matrix.columns()
-    vectors = np.nan_to_num(vectors * np.sqrt(block.unit_weights), posinf=0, neginf=0)
-    slopes = (vectors[:, shapes:, None] * columns).reshape(len(vectors), -1, len(block.y))
-    return Triangular.of_rows(np.hstack(list(np.concatenate([vectors[:, :shapes], slopes], axis=1))).T)
+    rows = in_parameters(family, block.matrix.columns(), vectors * np.sqrt(block.unit_weights))
+    return Triangular.of_rows(np.hstack(list(rows)).T)
 
 
-def _expand(
+def in_parameters(family: Likelihood, columns: Floats, vectors: Floats) -> Floats:
+    """From vectors by inputs by rows, to vectors by parameters by rows."""
+    shapes, vectors = family.free_shapes, np.nan_to_num(vectors, posinf=0, neginf=0)
+    slopes = (vectors[:, shapes:, None] * columns).reshape(len(vectors), -1, vectors.shape[-1])
+    return np.concatenate([vectors[:, :shapes], slopes], axis=1)
+
+
+def expansion_of(
     family: Likelihood,
     rows: Callable[[Floats, Inputs, bool], Derivatives] | None,
     by_roots: bool,

@@ -15,7 +15,7 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats
 from understanding.distributions.likelihood import Likelihood
-from understanding.linalg.blocks import Block
+from understanding.linalg.blocks import Block, Blocks, LocalBlocks
 from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.solvers.objective import Deviance, information_of, inputs_of, root_of
@@ -37,6 +37,11 @@ class Separation:
     def moves(self, family: Likelihood, block: Block) -> Bools:
         """Which of a block's rows are separated."""
         return _moved(family, self.direction, block).any(axis=0)
+
+    def rows_of(self, family: Likelihood, blocks: Blocks) -> LocalBlocks:
+        """The separated rows alone, in memory."""
+        parts = blocks.reduce(lambda block: [block.take(np.flatnonzero(self.moves(family, block)))])
+        return LocalBlocks([part for part in parts if len(part.y)])
 
 
 class _Round(NamedTuple):

@@ -209,7 +209,7 @@ class Solver:
         self, starts: Iterator[Floats], penalty: Gram | None, constraint: Constraint | None, null: float
     ) -> Solution:
         """The first maximum that passes the check; or the highest of all, where there may be several."""
-        found, is_single = [], constraint is not None or self.family.link.name in self.family.concave
+        found, is_single = [], self.family.link.name in self.family.concave
         for start in starts:
             stop, separation = self._climb(start, penalty, constraint)
             if stop.expansion.is_finite:
@@ -297,10 +297,11 @@ class Solver:
         """Shapes and coefficients together, from the fit at the simplest shapes, and then with the shapes held."""
         family, count = self.family, self.family.free_shapes
         simplest = self._simplest.solve(start, penalty, constraint)
-        shapes = family.shape_start(
-            self.basis.blocks.reduce(partial(_shape_sums, simplest.family, simplest.beta))
-        )
-        if np.isinf(shapes).any():
+        for thorough in (False, True):
+            sums = self.basis.blocks.reduce(partial(_shape_sums, simplest.family, simplest.beta, thorough))
+            if np.isfinite(shapes := family.shape_start(sums)).all():
+                break
+        else:
             return simplest
         starts = [
             np.append(shapes, beta)
@@ -311,6 +312,8 @@ class Solver:
         padded = penalty and penalty.bordered(np.zeros((count, count)), np.zeros((count, len(penalty))))
         beaten = simplest.deviance + _cost(penalty, simplest.beta)
         joint = self._best(iter(starts), padded, constraint and constraint.after(count), beaten)
+        if thorough and not joint.deviance + _cost(padded, joint.beta) < beaten - _NOTHING_GAINED:
+            return simplest
         held = Solver(self.basis, family.holding(joint.beta[:count])).solve(
             joint.beta[count:], penalty, constraint
         )
@@ -342,5 +345,7 @@ def _working(family: Likelihood, block: Block) -> tuple[Gram, Floats]:
     return information_of(family, block, pairs), gradient_of(family, block, [target])
 
 
-def _shape_sums(family: Likelihood, beta: Floats, block: Block) -> Floats:
-    return family.shape_sums(block.y, family.mean(inputs_of(family, beta, block))) @ block.unit_weights
+def _shape_sums(family: Likelihood, beta: Floats, thorough: bool, block: Block) -> Floats:
+    return (
+        family.shape_sums(block.y, family.mean(inputs_of(family, beta, block)), thorough) @ block.unit_weights
+    )

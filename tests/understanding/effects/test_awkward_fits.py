@@ -18,7 +18,7 @@ def test_separation_follows_the_numbers_and_leaves_no_false_band():
 
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_completely_separated_classes_have_a_curve_without_a_band(family):
-    fit = und.fit("m ~ x", D.assign(m=list("pppqqrrr")), family=family)
+    fit = und.fit("m ~ x", D.assign(m=pd.Categorical(list("pppqqrrr"), ordered=True)), family=family)
     assert fit.effect_curve("x", [1, 8]).lower.isna().all()
 
 

@@ -19,7 +19,7 @@ GLMS = [
 def test_a_fit_agrees_with_r(case):
     data, expect = r_data(*case["data"]), case["expect"]
     options = {key: case[key] for key in ("family", "link", "weights") if key in case}
-    fit = und.fit(case["formula"], data, **options)
+    fit = und.fit(case["formula"], data, covariance="model", **options)
     table = fit.coefficients
     assert list(table.index) == list(expect["estimate"])
     for column in ("estimate", "std_error", "p_value"):

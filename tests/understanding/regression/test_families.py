@@ -155,14 +155,18 @@ def test_two_classes_give_the_binomial_fit(family, link):
         assert_allclose(fit.intervals().xs(1, axis=1, level=1), binomial.intervals(), rtol=1e-6)
 
 
+def shelves(data):
+    return pd.Categorical(data.ShelveLoc, ["Bad", "Medium", "Good"], ordered=True)
+
+
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_classes_name_aliased_columns_and_keep_large_ones(family):
     data = r_data("ISLR", "Carseats").assign(
-        twice=lambda d: 2 * d.Sales, t=lambda d: 1.6e12 + d.Price * 8.64e4
+        ShelveLoc=shelves, twice=lambda d: 2 * d.Sales, t=lambda d: 1.6e12 + d.Price * 8.64e4
     )
     plain = und.fit("ShelveLoc ~ Sales + Price", data, family=family)
     fit = und.fit("ShelveLoc ~ Sales + twice + t", data, family=family)
-    assert fit.notes == ("Aliased with earlier columns, so not estimated: twice.",)
+    assert fit.notes[0].startswith("Aliased with earlier columns, so not estimated: twice.")
     assert fit.df == plain.df and fit.coefficients.estimate.count() == plain.df
     assert_allclose(fit.predict(), plain.predict(), rtol=1e-7)
     assert_allclose(fit.anova().loc["t"], plain.anova().loc["Price"], rtol=1e-6)
@@ -193,8 +197,8 @@ def test_ordinal_separation_hides_only_the_infinite_estimates(link):
 
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_complete_separation_of_classes(family):
-    fit = und.fit("c ~ x", D.assign(c=list("aaabbccc")), family=family)
-    assert fit.coefficients.isna().all(axis=None) and "Separation" in repr(fit)
+    fit = und.fit("ordered(c, ['a', 'b', 'c']) ~ x", D.assign(c=list("aaabbccc")), family=family)
+    assert fit.coefficients[["estimate", "std_error"]].isna().all(axis=None) and "Separation" in repr(fit)
     assert "".join(fit.predict().idxmax(axis=1)) == "aaabbccc"
 
 
@@ -280,8 +284,8 @@ def test_lda_for_two_classes_has_the_textbook_log_odds():
         (lambda: und.Regression("b ~ x", method="min_chi2"), "needs grouped data"),
         (lambda: und.Regression("I(y / 3) ~ x", family="negative_binomial"), "must be counts"),
         (lambda: und.Regression("g ~ x + offset(y)"), "no offset"),
-        (lambda: und.Regression("g ~ 0 + x", family="ordinal"), "thresholds are its intercepts"),
-        (lambda: und.Regression("g ~ x", covariance="hc3"), "needs leverages"),
+        (lambda: und.Regression("k ~ 0 + x", family="ordinal"), "thresholds are its intercepts"),
+        (lambda: und.Regression("g ~ x", "ordinal"), r"needs an order.*ordered\(g, "),
         (lambda: und.Regression("y ~ x", covariance="HC3"), "Did you mean 'hc3'"),
         (lambda: und.LDA("I(y / 3) ~ x"), "needs one class in each row"),
         (lambda: und.LDA("g ~ x + I(g == 'a')"), "constant within each class"),
@@ -319,7 +323,13 @@ def test_held_out_predictions_come_from_refitting(model):
 
 def test_models_of_classes_enter_a_comparison():
     formula = "ShelveLoc ~ Sales + Price"
-    models = {"multinomial": formula, "ordinal": und.Regression(formula, "ordinal"), "lda": und.LDA(formula)}
-    table = tc.compare(models, r_data("ISLR", "Carseats"), pred.KFold(3, 1), jobs=1).table
+    models = {
+        "multinomial": und.Regression(formula, "multinomial"),
+        "ordinal": und.Regression(formula, "ordinal"),
+        "lda": und.LDA(formula),
+    }
+    table = tc.compare(
+        models, r_data("ISLR", "Carseats").assign(ShelveLoc=shelves), pred.KFold(3, 1), jobs=1
+    ).table
     assert list(table.df[:2]) == [6, 4] and np.isnan(table.aic["lda"])
-    assert table.risk["ordinal"] > table.risk[["multinomial", "lda"]].max()
+    assert table.risk["ordinal"] < 1.05 * table.risk[["multinomial", "lda"]].min()

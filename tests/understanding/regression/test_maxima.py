@@ -196,3 +196,30 @@ def test_what_once_raised_raw_errors():
     imputed, plain = pred.Imputed("hwy ~ displ").fit(cars), und.fit("hwy ~ displ", cars)
     assert_allclose(imputed.anova(), plain.anova())
     assert_allclose(imputed.effects().estimate, plain.effects().estimate)
+
+
+def test_one_huge_count_does_not_hide_the_negative_binomials_theta():
+    data = pd.DataFrame({"y": [0, 0, 1, 9, 0, 2, 14, 0, 5, 0, 1, 8, 500], "g": list("a" * 12 + "b")})
+    fit = und.fit("y ~ g", data, family="negative_binomial")
+    assert (fit.theta, fit.loglik) == (pytest.approx(0.49, abs=0.005), pytest.approx(-34.4, abs=0.05))
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "family", "link"),
+    [
+        ("count ~ spray", ("datasets", "InsectSprays"), "negative_binomial", "log"),
+        ("Ozone ~ Temp", ("datasets", "airquality"), "gamma", "identity"),
+    ],
+)
+def test_a_restricted_fit_needs_curvature_only_along_its_constraint(formula, data, family, link):
+    rows = r_data(*data).dropna(subset=formula.split()[0])
+    fit, null = (
+        und.fit(f, rows, family=family, link=link, covariance="model")
+        for f in (formula, formula.split()[0] + " ~ 1")
+    )
+    gain = (
+        2 * (fit.loglik - null.loglik)
+        if family != "gamma"
+        else (null.deviance - fit.deviance) / fit.dispersion
+    )
+    assert fit.anova(refit_theta=True).statistic.iloc[0] == pytest.approx(gain)

@@ -21,7 +21,7 @@ import understanding as und
     ],
 )
 def test_weighted_fits_on_other_links_agree_with_r(formula, family, link, expected):
-    fit = und.fit(formula, eight_rows(), family=family, link=link, weights="w")
+    fit = und.fit(formula, eight_rows(), family=family, link=link, weights="w", covariance="model")
     table = fit.coefficients
     assert_allclose([*table.estimate, table.std_error["x"], fit.aic], expected, rtol=1e-6)
 

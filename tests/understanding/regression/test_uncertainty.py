@@ -37,7 +37,7 @@ def births(name, **options):
 def test_tests_and_intervals_agree_with_r(case):
     data, expect = r_data(*case["data"]), case["expect"]
     options = {key: case[key] for key in ("family", "link", "weights") if key in case}
-    fit = und.fit(case["formula"], data, **options)
+    fit = und.fit(case["formula"], data, covariance="model", **options)
     table, expected = fit.anova(), pd.DataFrame(expect["anova"]).T
     assert list(table.index) == list(expected.index)
     assert_allclose(table[expected.columns], expected, rtol=1e-6, atol=1e-300)
@@ -61,7 +61,6 @@ def test_robust_and_clustered_errors_are_sandwichs(name, kind):
     # Under unequal working weights, sandwich's adjustment for a group's leverage is not the jackknife's.
     differs = kind in ("hc2", "hc3") and name in ("weighted", "probit")
     assert_allclose(clustered.coefficients.std_error, expect["groups"][kind], rtol=0.02 if differs else 1e-6)
-    assert_allclose(births(name, groups="age").coefficients.std_error, expect["default"], rtol=1e-6)
 
 
 def test_clustered_hc3_is_the_jackknife_over_groups():
@@ -80,7 +79,7 @@ def test_each_kind_of_robust_error_differs_in_a_glm():
 
 
 def test_groups_follow_their_rows_and_set_the_degrees_of_freedom():
-    fit = und.fit("y ~ x", DN, groups="w")
+    fit = und.fit("y ~ x", DN, groups="w", covariance="hc1")
     table = fit.coefficients
     assert_allclose(table.std_error, [0.563922, 0.170846], rtol=1e-5)
     assert_allclose(table.p_value, 2 * stats.t(3).sf(table.statistic))
@@ -94,7 +93,9 @@ def test_groups_follow_their_rows_and_set_the_degrees_of_freedom():
 
 def test_one_groups_option_drives_errors_and_folds():
     study = tc.compare({"line": "bwt ~ smoke + lwt"}, BIRTHS, pred.KFold(4, 1), groups="age", weights="lwt")
-    assert_allclose(study.fits["line"].coefficients.std_error, R["errors"]["weighted"]["default"], rtol=1e-6)
+    assert_allclose(
+        study.fits["line"].coefficients.std_error, R["errors"]["weighted"]["groups"]["hc3"], rtol=0.02
+    )
     held = study.risks["line"].held_out
     assert (held.fold.groupby(BIRTHS.age.to_numpy()[held.row]).nunique() == 1).all()
 
@@ -116,7 +117,7 @@ def test_a_row_of_leverage_one_spoils_no_other_error():
 
 def test_ordinal_errors_and_profiles_agree_with_r():
     formula = "np.minimum(ftv, 2) ~ smoke + ui"
-    clustered = und.fit(formula, BIRTHS, family="ordinal", groups="age")
+    clustered = und.fit(formula, BIRTHS, family="ordinal", groups="age", covariance="hc0")
     assert_allclose(clustered.coefficients.std_error, R["ordinal_groups"], rtol=1e-4)
     bounds = und.fit(formula, BIRTHS, family="ordinal").confint()
     assert_allclose(bounds[["lower", "upper"]][:2], R["ordinal_profile"], atol=1e-4)
@@ -265,7 +266,7 @@ def test_a_summary_prints_findings_and_keeps_details_for_the_report():
     fit = und.fit("Days ~ Eth + Age", QUINE, family="poisson")
     assert "negative_binomial" in repr(fit)
     titles = [block.title for block in in_full(fit.summary()).blocks if isinstance(block, Summary)]
-    assert titles == ["Type II tests (likelihood ratio)", "Effects", "Checks"]
+    assert titles == ["Type II tests (Wald F)", "Effects", "Checks"]
 
 
 def test_a_spline_is_printed_as_one_line():

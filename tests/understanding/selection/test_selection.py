@@ -89,7 +89,10 @@ def test_the_average_is_the_weighted_sum_of_every_fit(left, terms, options, prio
     assert_allclose(und.model_weights(list(fits.values()), before).posterior, weights)
     found = und.all_subsets(f"{left} ~ {' + '.join(terms)}", data, prior=prior, **options).posterior
     assert_allclose(found.inclusion[terms], [weights @ [term in s for s in fits] for term in terms])
-    tables = [fit.coefficients.reindex(found.coefficients.index, fill_value=0) for fit in fits.values()]
+    tables = [
+        fit.with_model_errors().coefficients.reindex(found.coefficients.index, fill_value=0)
+        for fit in fits.values()
+    ]
     mean = weights @ [table.estimate for table in tables]
     variance = weights @ [table.std_error**2 + table.estimate**2 for table in tables] - mean**2
     assert_allclose(found.coefficients, np.transpose([mean, variance**0.5]), rtol=1e-4, atol=1e-6)

@@ -1,0 +1,142 @@
+"""Satterthwaite's degrees of freedom for sandwich errors (Bell and McCaffrey, 2002; Pustejovsky and Tipton, 2018).
+
+An estimate that rests on a few units, which are rows or groups, has an error as uncertain as that of a small sample.
+Coordinates are whitened, as in `sandwich`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.cores import runs
+from understanding.linalg.root import Root
+
+# Units with less leverage leave any estimate 500 degrees of freedom. Beyond so many units, they count as equal.
+LIGHT, FEW_UNITS = 0.002, 1000
+_MOST_WORK, _CELLS_AT_ONCE = 1e9, 2_000_000
+
+
+class Pieces(NamedTuple):
+    """The eigenvectors of each unit's information, as `rows` whose squared lengths are the eigenvalues, `values`.
+
+    `owners` number the units, in order. `copies` say how many equal units each stands for.
+    """
+
+    rows: Floats
+    values: Floats
+    owners: Ints
+    copies: Floats
+
+    def take(self, kept: Ints | slice) -> Pieces:
+        return Pieces(self.rows[kept], self.values[kept], self.owners[kept], self.copies[kept])
+
+    def joined(self, other: Pieces) -> Pieces:
+        later = other._replace(owners=other.owners + self.owners.max(initial=-1) + 1)
+        return Pieces._make(map(np.concatenate, zip(self, later, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Degrees:
+    """The `pieces` of the units that matter, of so many `units` in all, whose scores were divided by (1 - leverage) to
+    the `power`. A large factor's columns are left out of the pieces: `levels` counts the units of each.
+    """
+
+    pieces: Pieces
+    power: float
+    units: float
+    most: float
+    levels: Floats
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.pieces.owners, prepend=-1))
+
+    @cached_property
+    def _copies(self) -> Floats:
+        return self.pieces.copies[self._starts]
+
+    @cached_property
+    def _light(self) -> float:
+        """What stands behind the information outside the pieces: the other units, or the model's own variance."""
+        return float(self.units - self._copies.sum()) or np.inf
+
+    @cached_property
+    def _gains(self) -> tuple[Floats, Floats]:
+        """What a piece's square adds to the sandwich: with errors in place of residuals, and with residuals."""
+        free = 1 - self.pieces.values
+        return free ** (-2 * self.power), free ** (1 - 2 * self.power)
+
+    def _alike(self, combinations: Root) -> Root:
+        """In full, if the pieces are."""
+        return combinations if len(self.levels) else Root(combinations.toarray())
+
+    def of_each(self, combinations: Root) -> Floats:
+        """For each row, a linear combination of the estimates."""
+        count, (size, width) = len(combinations), self.pieces.rows.shape
+        combinations = self._alike(combinations)
+        if size > (affordable := max(int(_MOST_WORK / max(count * width, 1)), FEW_UNITS)):
+            heaviest = np.sort(np.argpartition(-self.pieces.values, affordable)[:affordable])
+            return replace(self, pieces=self.pieces.take(heaviest)).of_each(combinations)
+        with np.errstate(all="ignore"):
+            unit = np.nan_to_num(combinations.dense / np.linalg.norm(combinations.dense, axis=1)[:, None])
+            is_exact = (
+                self._light == np.inf and not len(self.levels) and count * size * width**2 <= _MOST_WORK
+            )
+            chunks = runs(count, max(_CELLS_AT_ONCE // max(size * (width if is_exact else 1), 1), 1))
+            df = np.concatenate([np.empty(0), *(self._of_each(unit[rows], is_exact) for rows in chunks)])
+            if combinations.sparse is not None and len(self.levels):
+                # A level of a single unit has the model's own variance.
+                inverses = np.where(self.levels > 1, 1 / (self.levels - 1), 0)
+                df = np.minimum(df, 1 / ((combinations.sparse != 0) @ inverses))
+        return np.clip(np.nan_to_num(df, nan=self.most), 1, self.most)
+
+    def of_whitened(self, combinations: Floats) -> Floats:
+        """`of_each`, for rows that are written out in full."""
+        from scipy.sparse import csr_array
+
+        own, count = np.nan_to_num(combinations, posinf=0, neginf=0), len(self.levels)
+        # An average over many levels does not depend on the error of any one.
+        is_main = own[:, :count] ** 2 > 0.1 * np.vecdot(own, own)[:, None]
+        return self.of_each(Root(own[:, count:], csr_array(1.0 * is_main) if count else None))
+
+    def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
+        pieces, copies = self.pieces, self._copies
+        if not len(copies):
+            return np.full(len(unit), self.most)
+        along = unit @ pieces.rows.T
+        rest = np.maximum(1 - along**2 @ pieces.copies, 0)
+        whole, own = (np.add.reduceat(along**2 * gain, self._starts, axis=1) for gain in self._gains)
+        # This bound is reached when the units that matter have equal shares.
+        variance = (own * whole) @ copies + rest**2 / self._light
+        if is_exact:
+            shared = np.add.reduceat(
+                (along * np.sqrt(self._gains[0]))[..., None] * pieces.rows, self._starts, axis=1
+            )
+            products = (shared.mT * copies) @ shared
+            variance = (whole * (2 * own - whole)) @ copies + (products**2).sum(axis=(1, 2))
+        return (own @ copies + rest) ** 2 / variance
+
+    def of_all(self, combinations: Root) -> float:
+        """Those of the Wishart distribution that matches their covariance, for Hotelling's test of all at once."""
+        combinations = self._alike(combinations)
+        if (count := len(combinations)) == 1 or (combinations.sparse is not None and combinations.sparse.nnz):
+            return float(min(count * np.mean(1 / self.of_each(combinations)) ** -1, self.most))
+        pieces, (whole, own) = self.pieces, self._gains
+        along = pieces.rows @ np.linalg.qr(combinations.dense.T)[0]
+        count = along.shape[1]
+        rest = np.eye(count) - (along.T * pieces.copies) @ along
+        whitener = np.linalg.inv(np.linalg.cholesky(rest + (along.T * own * pieces.copies) @ along))
+        along, rest = along @ whitener.T, whitener @ rest @ whitener.T
+        variance = (np.sum(rest**2) + np.trace(rest) ** 2) / self._light
+        sizes, squares = np.diff(self._starts, append=len(along)), np.vecdot(along, along)
+        for size in np.unique(sizes):
+            at = self._starts[sizes == size, None] + np.arange(size)
+            traces = np.vecdot(own[at], squares[at]) * np.vecdot(whole[at], squares[at])
+            crossed = np.vecdot(own[at], np.matvec((along[at] @ along[at].mT) ** 2, whole[at]))
+            variance += (traces + crossed) @ self._copies[sizes == size]
+        return float(min(count * (count + 1) / variance, self.most)) if variance > 0 else self.most

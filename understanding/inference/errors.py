@@ -1,0 +1,151 @@
+"""Which standard errors a fit has: those that were asked for, or else ones that are valid for its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from understanding.arrays import Floats
+from understanding.errors import listing
+from understanding.formula import Predictors
+from understanding.inference import robust, sandwich
+from understanding.inference.degrees import Degrees
+from understanding.inference.estimates import Sandwich
+from understanding.inference.estimator import Estimator
+from understanding.inference.maximum_fit import MaximumFit
+from understanding.inference.variance import misstated_variance
+from understanding.linalg.root import Root
+
+COVARIANCES = ("model", *sandwich.POWERS)
+_FEW_GROUPS = 40
+
+
+class _Choice(NamedTuple):
+    """The kind of sandwich, if any; and the `reason` for one that was not asked for, as a clause."""
+
+    kind: str | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustFit(MaximumFit):
+    """`asked` is the value of ``covariance=``."""
+
+    estimator: Estimator
+    asked: str | None
+
+    @property
+    def takes_covariance(self) -> bool:
+        return True
+
+    @cached_property
+    def _choice(self) -> _Choice:
+        if self.asked is not None:
+            return _Choice(None if self.asked == "model" else self.asked)
+        if self.model.grouping is not None:
+            return _Choice("hc3")
+        if self.target.weights_are == "sampling":
+            return _Choice("hc3", "the weights are sampling weights")
+        reason = misstated_variance(self) if self.estimator.has_profile and self.prior_rows is None else ""
+        return _Choice("hc3" if reason else None, reason)
+
+    @property
+    def robust(self) -> str | None:
+        return self._choice.kind
+
+    @property
+    def rejected_variance(self) -> str:
+        return "" if self.target.weights_are == "sampling" else self._choice.reason
+
+    def with_model_errors(self) -> Self:
+        return replace(self, asked="model")
+
+    @cached_property
+    def group_count(self) -> int | None:
+        groups = self.model.grouping
+        return None if groups is None or self.asked == "model" else robust.count_groups(self.design, groups)
+
+    @property
+    def errors(self) -> str:
+        kind, reason = self._choice
+        if kind is None:
+            return "from the model"
+        if self.group_count is not None:
+            return f"clustered by {self.model.grouping} ({self.group_count:,} groups, {kind.upper()})"
+        return f"robust ({kind.upper()})" + (f", because {reason}" if reason else "")
+
+    @property
+    def reference_df(self) -> float:
+        if self.group_count is not None:
+            return min(self.model_df, self.group_count - 1)
+        return self.df_residual if self._choice.reason else self.model_df
+
+    def mean_df(self, predictors: Predictors) -> float | Floats:
+        return self.degrees_of(predictors.compact().linear()) if self.robust else self.reference_df
+
+    @property
+    def observation_notes(self) -> tuple[str, ...]:
+        reason = self.rejected_variance
+        return (f"These intervals assume the family's own variance, but {reason}.",) if reason else ()
+
+    @property
+    def prior_rows(self) -> Floats | None:
+        """Rows in the parameters whose cross-products are a penalty's share of the information."""
+        return None
+
+    @cached_property
+    def _meat(self) -> sandwich.Meat | None:
+        root = self.solution.root
+        if self.robust is None or not len(root) or not root.is_finite or np.isnan(self.dispersion):
+            return None
+        groups = None if self.group_count is None else self.model.grouping
+        return robust.meat_of(self, self.estimator, self.robust, groups)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        if (meat := self._meat) is None or self.robust is None:
+            return None
+        factor = sandwich.correction(self.robust, self.n, self.rank, self.group_count)
+        parts = [meat.scores * np.sqrt(factor), meat.lone * self.sigma]
+        if (prior := self.prior_rows) is not None:
+            parts.append(self.unscaled_root.of(prior) * self.sigma)
+        power, degrees = sandwich.POWERS[self.robust], None
+        # R gives the errors of independent rows the residual degrees of freedom, if they are asked for.
+        if power and (self.group_count is not None or self.asked is None):
+            degrees = Degrees(meat.pieces, power, self.group_count or self.n, self.reference_df, meat.levels)
+        return Sandwich(Root.stack(parts), degrees)
+
+    @cached_property
+    def solver_root(self) -> Root:
+        if self.sandwich is None:
+            return super().solver_root
+        root = self.solution.root
+        return (root if self.sandwich.rows.sparse is not None else Root(root.toarray())).through(
+            self.sandwich.rows
+        )
+
+    @cached_property
+    def error_notes(self) -> tuple[str, ...]:
+        if self._meat is None:
+            return ()
+        notes, root = [], self.unscaled_root
+        if len(self._meat.lone):
+            alone = self.solution.root.through(self._meat.lone).of(self.maximum.to_parameters).std_errors()
+            if (is_alone := alone > 1e-4 * root.std_errors()).any():
+                unit = "row" if self.group_count is None else "group"
+                notes.append(
+                    f"The errors of {listing(np.array(self.estimates.labels)[is_alone])} are partly the model's own, "
+                    f"not robust: they rest on a single {unit}, which is fitted exactly."
+                )
+        if (count := self.group_count) is not None and count < _FEW_GROUPS and self.asked in ("hc0", "hc1"):
+            notes.append(
+                f"With only {count} groups, {self.asked.upper()} errors are too small. Leave covariance= open."
+            )
+        return tuple(notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*super().notes, *self.error_notes, *self.estimator.notes(self))

@@ -1,0 +1,110 @@
+"""Finite predictions for separated rows. Three rows without an event do not show that the event is impossible.
+
+The coefficients that the other rows determine stay at the maximum. In the directions of separation they take Firth's
+estimate, found by adding half a case to each side of a row, times its leverage (Heinze and Schemper, 2002).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from understanding.arrays import Floats
+from understanding.distributions.likelihood import Likelihood
+from understanding.linalg.blocks import Block, Blocks
+from understanding.linalg.gram import Gram
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear, Root
+from understanding.solvers.newton import maximise
+from understanding.solvers.objective import Expansion, Objective, expansion_of, in_parameters, inputs_of
+
+_ROUNDS, _SETTLED = 60, 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class _Along(Objective):
+    """The deviance of some rows as the parameters move from `origin` within a space."""
+
+    family: Likelihood
+    blocks: Blocks
+    origin: Floats
+    space: NullSpace
+    scale_of_rows: Gram
+
+    @cached_property
+    def axes(self) -> Linear:
+        """Parameters by the coordinates of the space."""
+        vectors, empty = self.space.vectors().T, np.flatnonzero(self.space.empty)
+        if not self.scale_of_rows.levels:
+            return np.hstack([vectors, np.arange(len(vectors))[:, None] == empty])
+        from scipy.sparse import csr_array, eye_array, hstack
+
+        return hstack([csr_array(vectors), eye_array(len(vectors), format="csc")[:, empty]], "csr")
+
+    def within(self, gram: Gram) -> Gram:
+        vectors = self.space.vectors()
+        products = gram.times(vectors)
+        return gram.select(self.space.empty).bordered(products @ vectors.T, products[:, self.space.empty])
+
+    @cached_property
+    def metric(self) -> Gram:
+        return self.within(self.scale_of_rows)
+
+    def at(self, position: Floats) -> Floats:
+        return self.origin + self.axes @ position
+
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        point = Expansion(
+            *self.blocks.reduce(partial(expansion_of, self.family, None, False, self.at(beta), True))
+        )
+        return point._replace(gradient=point.gradient @ self.axes, information=self.within(point.information))
+
+
+def tempered(family: Likelihood, separated: Blocks, limit: Floats, space: NullSpace, metric: Gram) -> Floats:
+    """Parameters that differ from `limit` only within the space of separation. The blocks hold the rows it moves."""
+    outwards = space.along(limit)
+    with np.errstate(all="ignore"):
+        # An ordinal's thresholds may fall out of order if the whole direction is taken away.
+        for share in (1, 0.9, 0.5, 0):
+            plain = _Along(family, separated, limit - share * outwards, space, metric)
+            position = np.zeros(len(plain.metric))
+            if plain.expand(position).is_finite:
+                break
+        root = None
+        for _ in range(_ROUNDS):
+            blocks = separated.map(
+                partial(_with_halves, family, plain.at(position), root, len(position) / separated.n)
+            )
+            stop = maximise(replace(plain, blocks=blocks), position)
+            is_settled = np.abs((stop.beta - position) * plain.metric.diag() ** 0.5).max() < _SETTLED
+            position = stop.beta + stop.step * stop.is_maximum()
+            if is_settled or (found := plain.expand(position).information.inverse_root()) is None:
+                break
+            root = found.of(plain.axes)
+    return plain.at(position)
+
+
+def _with_halves(family: Likelihood, beta: Floats, root: Root | None, typical: float, block: Block) -> Block:
+    leverage = np.full(len(block.y), typical) if root is None else _leverages(family, beta, root, block)
+    if family.outcome == "number":
+        return replace(block, y=block.y + leverage / (2 * block.unit_weights))
+    if family.outcome == "event":
+        weights = block.unit_weights + leverage
+        return replace(block, y=(block.weigh(block.y) + leverage / 2) / weights, weights=weights)
+    count, rows = len(family.classes), np.arange(len(block.y))
+    y = np.repeat(np.arange(count, dtype=float), len(rows))
+    copies = block.take(np.tile(rows, count))
+    return replace(
+        copies, y=y, weights=copies.weigh(1.0 * (copies.y == y)) + np.tile(leverage, count) / (2 * count - 2)
+    )
+
+
+def _leverages(family: Likelihood, beta: Floats, root: Root, block: Block) -> Floats:
+    inputs = inputs_of(family, beta, block)
+    if family.outcome != "classes":
+        [(_, _, information)] = family.derivatives(block.y, inputs, expected=True).information
+        return block.weigh(information) * block.matrix.variances(root)
+    vectors = in_parameters(family, block.matrix.columns(), family.information_roots(block.y, inputs))
+    return block.weigh(((root.toarray().T @ vectors) ** 2).sum(axis=(0, 1)))
