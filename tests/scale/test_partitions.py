@@ -12,8 +12,8 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from twocultures.report import write_report
+from understanding.data import hashing, sharing
 from understanding.data import partitions as source
-from understanding.data import sharing
 from understanding.design import partitioned as design
 from understanding.design import screen as table
 
@@ -226,6 +226,28 @@ def test_rows_that_change_places_between_passes_are_refused(parts):
     shuffled = parts.map_partitions(lambda frame: frame.sample(frac=1, random_state=rng))
     with pytest.raises(und.TwoCulturesError, match="another order"):
         pred.cross_validate("y ~ x", shuffled)
+
+
+@pytest.mark.parametrize("column", [None, "x", "h"])
+def test_rows_that_change_between_passes_are_refused(parts, column):
+    rng = np.random.default_rng(0)
+
+    def redrawn(frame):
+        if column is None:
+            return frame.sample(frac=0.5, random_state=rng)
+        return frame.assign(**{column: rng.permutation(frame[column].to_numpy())})
+
+    with pytest.raises(und.DataError, match="other rows"):
+        und.Regression("y ~ x + h").fit(parts.map_partitions(redrawn, meta=parts._meta))
+
+
+def test_a_fit_takes_rows_in_any_order(parts, rows, monkeypatch):
+    monkeypatch.setattr(hashing, "_ROWS_OF_TEXT", 10)
+    rng = np.random.default_rng(0)
+    shuffled = parts.map_partitions(lambda frame: frame.sample(frac=1, random_state=rng))
+    expected = np.linalg.lstsq(np.column_stack([rows.x**0, rows.h == "v", rows.h == "w", rows.x]), rows.y)[0]
+    found = und.Regression("y ~ h + x").fit(shuffled).coefficients["estimate"]
+    assert_allclose(found, expected)
 
 
 def test_jobs_share_their_passes_and_an_interrupt_ends_them_all():

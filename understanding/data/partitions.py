@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.cores import runs, serial_algebra
+from understanding.data.hashing import content_key
 from understanding.data.sharing import shared
 from understanding.errors import DataError, TwoCulturesError
 
@@ -25,9 +26,10 @@ _EXCHANGE_CELLS = 5_000_000
 
 
 class _Mark(NamedTuple):
-    """What shows that a partition is the same at each pass: its length, and a hash of some of its rows."""
+    """What shows that a partition is the same at each pass: its length, and hashes of its rows."""
 
     rows: int
+    content: int
     order: bytes
 
 
@@ -44,11 +46,12 @@ class Partition:
     @cached_property
     def mark(self) -> _Mark:
         some = self.frame.iloc[:: len(self.frame) // _MARKED_ROWS + 1]
-        return _Mark(len(self.frame), pd.util.hash_array(some.to_numpy(str).ravel().astype(object)).tobytes())
+        order = pd.util.hash_array(some.to_numpy(str).ravel().astype(object)).tobytes()
+        return _Mark(len(self.frame), content_key(self.frame), order)
 
     def require_unchanged(self, in_order: bool) -> None:
         seen = self.first_seen
-        if seen is not None and (seen != self.mark if in_order else seen.rows != len(self.frame)):
+        if seen is not None and (seen != self.mark if in_order else seen.content != self.mark.content):
             raise DataError(
                 f"Partition {self.number} has other rows, or another order, each time that it is computed, as "
                 "after a shuffle or an unseeded sample. Call .persist() on the data, or write them to Parquet."
