@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
 from understanding.arrays import Floats
 from understanding.bayes.draws import Draws, in_pieces, offset_of
 from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.bayes.predictive import prior_draws
+from understanding.bayes.prior import SHAPES, Prior
+from understanding.shrinkage.posterior import SCALE_DF
 
 # Draws times rows, in a group that has a value for each: 800 MB.
 _MOST_CELLS = 100_000_000
@@ -63,6 +66,7 @@ def to_tree(fit: PosteriorFit) -> Any:
     groups = {
         "posterior": parameters(chains, draws),
         "prior": parameters(1, before),
+        "log_prior": parameters(chains, log_prior(fit.assumed, draws)),
         "observed_data": xr.Dataset(
             {name: ("row", counted(design.response.observed.copy(), slice(None)))}, rows
         ),
@@ -78,3 +82,26 @@ def to_tree(fit: PosteriorFit) -> Any:
     groups["posterior_predictive"] = by_row(chains, draws, replicate)
     groups["prior_predictive"] = by_row(1, before, replicate)
     return xr.DataTree.from_dict(groups)
+
+
+def log_prior(prior: Prior, draws: Draws) -> Draws:
+    """The log density of each parameter in its own units, given those above it; 0 where the prior is flat."""
+    scaling, at, held = prior.scaling, draws.scalars, ~prior.free
+    scales = (prior.own + np.outer(at.get("prior_scale", 0.0), prior.shared))[:, held]
+    columns = np.flatnonzero(scaling.varies)[held]
+    moves = draws.coefficients[:, columns] * scaling.scale[held] - prior.mean[held]
+    slopes = np.zeros_like(draws.coefficients)
+    slopes[:, columns] = SHAPES[prior.shape].log_density(moves / scales) + np.log(
+        scaling.scale[held] / scales
+    )
+    scalars = {}
+    if prior.is_learnt:
+        typical = prior.typical_ratio * at.get("sigma", 1.0)
+        scalars["prior_scale"] = np.log(2) + stats.t.logpdf(at["prior_scale"], SCALE_DF, scale=typical)
+    if "sigma" in at and not prior.flat_sigma:
+        scalars["sigma"] = -np.log(at["sigma"])
+    if "nu" in at:
+        scalars["nu"] = stats.gamma.logpdf(at["nu"], 2, loc=1, scale=10)
+    if "theta" in at:  # 1 / sqrt(theta) is exponential
+        scalars["theta"] = stats.invweibull.logpdf(at["theta"], 0.5)
+    return Draws(slopes, scalars)

@@ -42,10 +42,11 @@ class Shape(NamedTuple):
     density: Callable[[Floats], Floats]
     std_dev: float
     upper: float  # the 97.5% point
+    log_density: Callable[[Floats], Floats]
 
 
-def _horseshoe_density(x: Floats) -> Floats:
-    half = np.maximum(x**2 / 2, 1e-6)
+def _horseshoe_density(x: Floats, least: float = 1e-6) -> Floats:
+    half = np.maximum(x**2 / 2, least)
     near = np.minimum(half, 500)
     return np.where(half < 500, np.exp(near) * exp1(near), 1 / (half + 1)) / np.sqrt(2 * np.pi**3)
 
@@ -56,15 +57,21 @@ SHAPES = {
         lambda x: np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi),
         1,
         1.959963984540054,
+        lambda x: -(x**2 + np.log(2 * np.pi)) / 2,
     ),
     "laplace": Shape(
         lambda rng, size: np.sqrt(rng.exponential(size=size)),
         lambda x: np.exp(-np.sqrt(2) * np.abs(x)) / np.sqrt(2),
         1,
         np.log(20) / np.sqrt(2),
+        lambda x: -np.sqrt(2) * np.abs(x) - np.log(2) / 2,
     ),
     "horseshoe": Shape(
-        lambda rng, size: np.abs(rng.standard_cauchy(size)), _horseshoe_density, np.nan, 10.094
+        lambda rng, size: np.abs(rng.standard_cauchy(size)),
+        _horseshoe_density,
+        np.nan,
+        10.094,
+        lambda x: np.log(_horseshoe_density(x, 1e-300)),
     ),
 }
 

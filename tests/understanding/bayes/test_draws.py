@@ -1,5 +1,7 @@
 """What is built on the draws: ArviZ's tree, PSIS-LOO, predictive checks and the figure."""
 
+from dataclasses import replace
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,7 +13,10 @@ from scipy import integrate, stats
 import twocultures as tc
 import understanding as und
 from understanding.bayes import loo
+from understanding.bayes.draws import Draws
+from understanding.bayes.export import log_prior
 from understanding.bayes.prior import SHAPES
+from understanding.shrinkage.posterior import SCALE_DF
 
 CEMENT = tc.datasets.load("cement")
 
@@ -98,3 +103,48 @@ def test_the_figure_puts_each_curve_at_its_own_peak(model):
     peaks = {curve.get_label(): curve.get_xdata()[curve.get_ydata().argmax()] for curve in ax.lines}
     slopes = [each.coefficients.loc["x", "estimate"] for each in (und.fit("y ~ x + z", data), fit)]
     assert peaks == pytest.approx({"prior": 0, "likelihood": slopes[0], "posterior": slopes[1]}, abs=0.07)
+
+
+def test_power_scaling_moves_a_normal_posterior_as_algebra_says():
+    data = line(400)
+    fit = und.BayesianRidge("y ~ x", prior_scale={"x": 0.1}, prior_mean={"x": 1.6}, draws=5000).fit(data)
+    slope, densities = (group["beta"].sel(term="x") for group in (fit.idata.posterior, fit.idata.log_prior))
+    assert_allclose(densities, stats.norm.logpdf(slope, 1.6, 0.1))
+    # Squaring a normal prior halves its variance.
+    weights = np.exp(densities)
+    precision = 400 * data.x.var(ddof=0) / fit.sigma**2
+    expected = (precision * stats.linregress(data.x, data.y).slope + 200 * 1.6) / (precision + 200)
+    assert float((weights * slope).sum() / weights.sum()) == pytest.approx(expected, abs=0.01)
+    assert "conflict" in az.psense_summary(fit.idata).loc["beta[x]", "diagnosis"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_log_prior_is_that_of_pymc(shape):
+    import pymc as pm
+
+    data = line(30)
+    prior = replace(und.BayesianRidge("y ~ x + z", unpenalised=["z"]).fit(data).assumed, shape=shape)
+    slopes, tau, sigma, nu, theta = np.array([[-0.3, 2.0], [0.5, 0.04], [1.5, 0.7], [3.0, 20.0], [0.5, 9.0]])
+    scalars = {"prior_scale": tau, "sigma": sigma, "nu": nu, "theta": theta}
+    found = log_prior(prior, Draws(np.column_stack([[9, 9], slopes, [1, 2]]), scalars))
+    scales = tau / data.x.std(ddof=0)
+
+    def horseshoe(slope, scale):
+        def joint(local):
+            return stats.norm.pdf(slope, 0, scale * local) * stats.halfcauchy.pdf(local)
+
+        return np.log(integrate.quad(joint, 0, np.inf)[0])
+
+    expected = {
+        "normal": stats.norm.logpdf(slopes, 0, scales),
+        "laplace": stats.laplace.logpdf(slopes, 0, scales / np.sqrt(2)),
+        "horseshoe": list(map(horseshoe, slopes, scales)),
+    }
+    assert_allclose(found.coefficients, np.outer(expected[shape], [0, 1, 0]), rtol=1e-5)
+    theirs = {
+        "prior_scale": pm.logp(pm.HalfStudentT.dist(nu=SCALE_DF, sigma=sigma), tau),
+        "nu": pm.logp(1 + pm.Gamma.dist(2, 0.1), nu),
+        "theta": pm.logp(pm.Exponential.dist(1.0) ** -2, theta),
+    }
+    for name, density in theirs.items():
+        assert_allclose(found.scalars[name], density.eval(mode="FAST_COMPILE"), rtol=1e-6)
