@@ -39,6 +39,8 @@ class Dataset:
         frame.attrs = {}
         self._labels = frame.index
         self._rows: Ints | None = None
+        # A pickle keeps only its own rows' labels, so it records where those stood.
+        self._places: Ints | None = None
         self._loaded: dict[str, Column] = {}
         self.dates: set[str] = set()
         self._load: Callable[[str], Column] = partial(_from_frame, frame, self.names, self.dates)
@@ -76,7 +78,8 @@ class Dataset:
     @property
     def positions(self) -> Ints:
         """Where the rows stand in the frame as given."""
-        return np.arange(len(self)) if self._rows is None else self._rows
+        rows = np.arange(len(self)) if self._rows is None else self._rows
+        return rows if self._places is None else self._places[rows]
 
     def locate(self, faulty: Bools) -> str:
         """Where a fault is, for a message: ``row 7 (and 2 more rows)``."""
@@ -117,7 +120,14 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         # Columns that no model read stay behind: they may be large, or private.
-        return {**self.__dict__, "_labels": self.index, "_rows": None, "_load": _left_behind}
+        places = self._places if self._rows is None else self.positions
+        return {
+            **self.__dict__,
+            "_labels": self.index,
+            "_rows": None,
+            "_places": places,
+            "_load": _left_behind,
+        }
 
 
 def resolve_name(name: str, names: tuple[str, ...], ignore_case: bool) -> str:

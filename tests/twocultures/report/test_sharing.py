@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,13 @@ def patients():
     x = np.r_[np.nan, np.arange(28.0), 60]
     y = np.r_[0, np.arange(28.0) + np.resize([0.5, -0.5, 0.2], 28), 0]
     return pd.DataFrame({"x": x, "y": y}, [f"O'Patient{k}" for k in range(30)])
+
+
+def test_an_unpickled_fit_counts_rows_in_the_table_as_given(patients):
+    fit = pickle.loads(pickle.dumps(und.fit("y ~ x", patients)))
+    assert "(#30)" in str(fit.checks())
+    again = pickle.loads(pickle.dumps(fit.design.data.take(np.array([0, 28]))))
+    assert again.positions.tolist() == [1, 29]
 
 
 @pytest.mark.parametrize("suffix", ["html", "md", "tex", "json"])
