@@ -64,7 +64,9 @@ def _supported(table: pd.DataFrame, column: Input, by: str | None) -> pd.DataFra
     if by is None or column.levels or not (other := Input(column.design, by)).levels or other.is_date:
         return table
     rows = column.design.data.to_pandas([by, column.name])
-    ranges = rows.groupby(by)[column.name].agg(["min", "max"]).loc[table.index.get_level_values(-2)]
+    ranges = (
+        rows.groupby(by, observed=True)[column.name].agg(["min", "max"]).loc[table.index.get_level_values(-2)]
+    )
     at = table.index.get_level_values(-1).to_numpy()
     low, high = (column.shown(ranges[end].to_numpy()) for end in ("min", "max"))
     return table[(at >= low) & (at <= high)]
@@ -79,7 +81,11 @@ def _commonest(column: Input) -> list[object] | None:
 
 def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
     outer = list(range(table.index.nlevels - 1))
-    lines = list(table.groupby(level=outer if outer[1:] else 0, sort=False)) if outer else [((), table)]
+    lines = (
+        list(table.groupby(level=outer if outer[1:] else 0, sort=False, observed=True))
+        if outer
+        else [((), table)]
+    )
     for k, (key, line) in enumerate(lines):
         keys = zip(table.index.names, key if isinstance(key, tuple) else (key,), strict=False)
         label = ", ".join(
