@@ -11,6 +11,7 @@ import difflib
 import json
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,7 @@ def outputs(model, data):
     few = lambda: [str(name) for name in fit.coefficients.index[1:3]]  # noqa: E731
     calls = {
         "text": lambda: str(fit),
+        "json": lambda: tc.to_json(fit),
         "predict": lambda: fit.predict(new),
         "criteria": lambda: [fit.df, fit.loglik, fit.aic, fit.bic],
         "coefficients": lambda: fit.coefficients,
@@ -113,7 +115,9 @@ def outputs(model, data):
     if len(data) < 1000:
         baseline = model.formula.partition("~")[0] + "~ 1"
         options = {"family": model.family, "weights": model.weights}
-        calls["report"] = lambda: tc.to_markdown(tc.compare([model, baseline], data, plan, **options))
+        compared = cache(lambda: tc.compare([model, baseline], data, plan, **options))
+        calls["report"] = lambda: tc.to_markdown(compared())
+        calls["comparison json"] = lambda: tc.to_json(compared())
     return {name: attempt(call) for name, call in calls.items()}
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from prediction.learners.learner import Learner
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.errors import OptionError, nearest
@@ -77,7 +78,8 @@ def configured(model: Model, settings: Mapping[str, Any]) -> Model:
         else:
             from sklearn.base import clone
 
-            own["estimator"] = clone(own.get("estimator", _estimator(model))).set_params(**rest)
+            assert isinstance(model, Learner)
+            own["estimator"] = clone(own.get("estimator", model.estimator)).set_params(**rest)
     return replace(model, **own)
 
 
@@ -100,12 +102,11 @@ def are_numbers(values: Iterable[object]) -> bool:
     return all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
 
 
-def _estimator(model: Model) -> Any:
-    return getattr(model, "estimator", None)
-
-
 def _setting_names(model: Model) -> list[str]:
     names = [field.name for field in fields(model) if field.name not in _FIXED]
     if isinstance(model, Wrapper):
         return [*names, *_setting_names(model.model)]
-    return [*names, *getattr(_estimator(model), "get_params", dict)()]
+    # A user's estimator needs only fit and predict.
+    if isinstance(model, Learner) and hasattr(model.estimator, "get_params"):
+        return [*names, *model.estimator.get_params()]
+    return names

@@ -13,6 +13,9 @@ from twocultures.report.coefficients import coefficient_table
 from twocultures.report.content import in_full, with_effects, without_details
 from twocultures.report.predictions import held_out_plots
 from twocultures.report.provenance import Provenance
+from understanding.additive.model import AdditiveFit
+from understanding.data.dataset import Data
+from understanding.design.screen import is_partitioned
 from understanding.display import Block, Code, Detail, Facts, Note, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.errors import counted
@@ -82,8 +85,8 @@ def _regressions(comparison: Evidence) -> list[str]:
 
 def _coefficients(comparison: Evidence) -> list[Block]:
     """A smooth's coefficients mean nothing one by one, so additive models are left to their own sections."""
-    plain = [name for name in _readable(comparison) if not getattr(comparison.fits[name], "smooths", ())]
-    chosen = plain[:_MOST_IN_COLUMNS]
+    smooth = {name for name, fit in comparison.fits.items() if isinstance(fit, AdditiveFit) and fit.smooths}
+    chosen = [name for name in _readable(comparison) if name not in smooth][:_MOST_IN_COLUMNS]
     fits = {name: fit for name, fit in comparison.fits.items() if name in chosen}
     return [coefficient_table(fits).summary()] if len(fits) > 1 else []
 
@@ -146,6 +149,7 @@ def _reproduction(comparison: Evidence, provenance: Provenance) -> Summary:
     return Summary("How to reproduce this", [Detail(blocks)])
 
 
-def _frame(data: object) -> pd.DataFrame | None:
-    frame = data.to_pandas() if hasattr(data, "to_pandas") else data
-    return frame if isinstance(frame, pd.DataFrame) else None
+def _frame(data: Data | None) -> pd.DataFrame | None:
+    if data is None or is_partitioned(data):
+        return None
+    return data if isinstance(data, pd.DataFrame) else data.to_pandas()

@@ -7,6 +7,7 @@ from operator import methodcaller
 
 import pandas as pd
 
+from understanding.additive.model import AdditiveFit
 from understanding.display import Block, Described, Detail, Note, Plot, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.display.row_names import LABEL
@@ -51,7 +52,7 @@ def with_effects(result: Described) -> Summary:
     if not (result.design.in_memory and result.design.formula.terms):
         return own
     curves = [Plot(result.plot_effects, "Each variable's effect on the average prediction.")]
-    if hasattr(result, "smooths"):  # an additive model draws these itself
+    if isinstance(result, AdditiveFit):  # it draws these itself
         curves = []
     effects = Detail(lambda: [Summary("Effects", [*result.effects().summary().blocks, *curves])])
     return replace(own, blocks=[*own.blocks, effects])

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,6 @@ from understanding.display.rounding import is_missing, show
 from understanding.fits import Fit
 
 FORMAT_VERSION = 1
-_VALUES = (
-    *("formula", "recommended", "best", "verdict", "metric", "estimate", "lower", "upper", "auc"),
-    *("n", "df", "loglik", "aic", "bic", "deviance", "r2", "adj_r2", "sigma"),
-)
 # The attribute that holds a result's main table, and what that table's rows are.
 _TABLES = {"table": "name", "coefficients": "term", "steps": "step", "eigenvalues": "component"}
 
@@ -62,23 +59,28 @@ def record(result: Reportable) -> dict[str, Any]:
 
 
 def _values(result: object) -> dict[str, Any]:
-    found = {name: getattr(result, name, None) for name in _VALUES}
+    # The list names every kind of result, and so loads them all.
+    from twocultures.report.exports import exported
+
+    found = {name: attrgetter(name)(result) for name in exported(result)}
     if isinstance(result, Fit):
-        found |= {
+        target = result.target
+        found = {
             "formula": result.model.formula,
-            "family": result.target.family.name,
-            "event": result.target.event,
+            **found,
+            "family": target.family.name,
+            "event": target.event,
         }
     if isinstance(result, Evidence):
         found["metric"] = result.scorer.name
     values = {name: plain(value) for name, value in found.items() if np.isscalar(value)}
     for attribute, row_name in _TABLES.items():
-        if isinstance(table := getattr(result, attribute, None), pd.DataFrame):
+        if isinstance(table := found.get(attribute), pd.DataFrame):
             values["table"] = _rows(table, row_name)
             break
-    if isinstance(test_table := getattr(result, "test_table", None), pd.DataFrame):
+    if isinstance(test_table := found.get("test_table"), pd.DataFrame):
         values["test_table"] = _rows(test_table)
-    if isinstance(risk := getattr(result, "risk", None), Described):
+    if isinstance(risk := found.get("risk"), Described):
         values["risk"] = _values(risk)
     if isinstance(result, Evidence):
         values["fits"] = {name: _values(fit) for name, fit in result.fits.items()}
