@@ -45,6 +45,14 @@ def test_a_model_beyond_a_limit_is_refused(model, data, message):
         model.fit(data)
 
 
+def test_a_factor_of_100_000_levels_is_a_term_if_they_repeat():
+    rng, level = np.random.default_rng(0), np.arange(200_000) // 2
+    data = pd.DataFrame({"level": level, "x": rng.normal(size=len(level)), "y": rng.normal(size=len(level))})
+    x, y = (np.diff(data[name])[::2] for name in "xy")
+    slope = und.Regression("y ~ x + C(level)").fit(data).coefficients.loc["x", "estimate"]
+    assert slope == pytest.approx(x @ y / (x @ x))
+
+
 def test_a_long_formula_takes_memory_in_proportion():
     tracemalloc.start()
     formula = und.Regression("y ~ x" + " + x" * 5000).design(eight_rows()).formula
