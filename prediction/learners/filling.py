@@ -63,4 +63,5 @@ def outline(inner: Design, data: Dataset, rows: Rows, columns: Iterable[str]) ->
     # The inner models have already judged whether text may serve as a factor.
     factors = {name: column for name in formula.predictors if isinstance(column := complete[name], Factor)}
     complete = complete.assign({name: replace(factor, declared=True) for name, factor in factors.items()})
-    return Design.of(replace(inner.batch, data=data, predictors=Encoding.learn(formula, complete)), rows)
+    predictors = Encoding.learn(formula, complete, inner.encoding.evaluate.functions)
+    return Design.of(replace(inner.batch, data=data, predictors=predictors), rows)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Floats, require_memory
+from understanding.arrays import Floats, require_memory, std_dev
 from understanding.data.columns import Factor
 from understanding.formula import Encoding, Predictors
 
@@ -102,7 +102,7 @@ class Standardised:
     @classmethod
     def of(cls, x: Floats) -> Standardised:
         low, high = x.min(axis=0), x.max(axis=0)
-        scale = np.where(((x == low) | (x == high)).all(axis=0), high - low, x.std(axis=0))
+        scale = np.where(((x == low) | (x == high)).all(axis=0), high - low, std_dev(x))
         # A column that was constant taught nothing, so its later values must not count.
         return cls(x.mean(axis=0), np.where(high > low, scale, np.inf))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats, require_memory
+from understanding.arrays import Floats, magnitude, require_memory, require_squarable
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, OptionError, require_choice
 from understanding.exploration.inputs import (
@@ -39,6 +39,7 @@ def read_objects(
     require_memory(8 * len(frame) ** 2, "The matrix of distances", "Take a sample of the objects.", 7)
     if metric is None and groups is None and frame.shape[0] == frame.shape[1]:
         matrix = _checked(frame)
+        require_squarable(magnitude(matrix), "The table", power=8)
         return Measurements(matrix, frame.index, frame.index), matrix, None
     table = read_measurements(frame, groups, "Scaling")
     if (
@@ -56,6 +57,7 @@ def read_objects(
         )
     metric = "euclidean" if metric is None else metric
     require_choice("metric", metric, _METRICS)
+    require_squarable(magnitude(table.values), "The table", power=8)
     return table, between_rows(table.values, metric, table.rows), metric
 
 

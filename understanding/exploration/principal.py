@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri, stdtrit
 
-from understanding.arrays import Floats, Ints, require_memory
+from understanding.arrays import Floats, Ints, magnitude, require_memory, require_squarable, std_dev
 from understanding.display import Block, Facts, Note, Summary, Table, Text
 from understanding.errors import OptionError, counted, listing, require_whole
 from understanding.exploration import fixed_effect
@@ -181,7 +181,9 @@ def pca(
     # A second pass removes what rounding left of a large mean.
     centred -= centred.mean(axis=0)
     if scale:
-        centred /= centred.std(axis=0)
+        centred /= std_dev(centred)
+    # The variance of an eigenvalue's variance takes eighth powers.
+    require_squarable(magnitude(centred), "The table", power=8)
     n = len(centred)
 
     # The triangular factors of runs of rows have the singular values and right vectors of the whole.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from understanding.arrays import Floats
+from understanding.arrays import Floats, magnitude, require_squarable
 from understanding.data.columns import Column, Factor, as_factor, as_numbers, require_comparable
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, listing, require_choice
@@ -22,6 +22,7 @@ from understanding.formula.matrices import Layout
 from understanding.formula.parsing import Formula
 from understanding.formula.screening import refuse_numbers_as_text
 from understanding.linalg.matrix import DesignMatrix
+from understanding.tolerances import TINY
 
 type Unseen = Literal["error", "average"]
 
@@ -36,6 +37,8 @@ class Encoding:
     widths: Mapping[str, int]
     resampled: bool
     dates: frozenset[str] = frozenset()
+    # The greatest absolute value of each number.
+    sizes: Mapping[str, float] = field(default_factory=dict)
     # If given, the matrix has the columns of these terms alone.
     only: frozenset[str] | None = None
 
@@ -48,8 +51,12 @@ class Encoding:
     ) -> Predictors:
         """Learn from complete rows, and return the values on them. `known` is an evaluator's memory to keep."""
         evaluate = Evaluator(dict(functions or {}), dict(known or {}))
+        if not formula.trials and not isinstance(
+            y := Evaluator(evaluate.functions)(formula.response, data), Factor
+        ):
+            require_squarable(magnitude(y), formula.response.name)
         values: dict[str, Column] = {}
-        factors, widths = {}, {}
+        factors, widths, sizes = {}, {}, {}
         for variable in formula.variables:
             value = evaluate(variable, data)
             if isinstance(value, Factor):
@@ -59,8 +66,9 @@ class Encoding:
                 factors[variable.name] = Levels(value.levels, counts[counts > 0], value.contrast)
             else:
                 widths[variable.name] = 1 if value.ndim == 1 else value.shape[1]
+                sizes[variable.name] = magnitude(value)
             values[variable.name] = value
-        encoding = Encoding(formula, evaluate, factors, widths, data.resampled, frozenset(data.dates))
+        encoding = Encoding(formula, evaluate, factors, widths, data.resampled, frozenset(data.dates), sizes)
         return Predictors(encoding, len(data), values, encoding._offset(data))
 
     def apply(self, data: Dataset, unseen: Unseen = "error") -> Predictors:
@@ -121,8 +129,15 @@ class Encoding:
     def width(self) -> int:
         return max((columns.stop for columns in self.slices.values()), default=0)
 
+    def require_squarable(self, power: int = 2) -> None:
+        """A column whose squares underflow would pass for a constant. Learners that scale their inputs do not ask."""
+        for term in self.formula.terms:
+            sizes = [self.sizes.get(variable.name, 1.0) for variable in term.variables]
+            require_squarable(max(math.prod(sizes), TINY) if all(sizes) else 0, term.name, power)
+
     @cached_property
     def layout(self) -> Layout:
+        self.require_squarable()
         return Layout.of(self.pieces, self.factors, self.widths, self.resampled)
 
     @cached_property

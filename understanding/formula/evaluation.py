@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from patsy import PatsyError
 
-from understanding.arrays import Floats
+from understanding.arrays import Floats, magnitude, require_squarable
 from understanding.data.columns import Column, Factor, as_factor, read_column
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, FormulaError, OptionError
@@ -45,6 +45,7 @@ class Evaluator:
         assert isinstance(function, Learned)
         arguments = [self._value(argument, nothing) for argument in call.arguments[1:]]
         keywords = {name: self._value(value, nothing) for name, value in call.keywords}
+        require_squarable(magnitude(x), "it", power=4)
         self.memory[call] = function.learn(x, *arguments, **keywords)
 
     def constant(self, node: Node, data: Dataset) -> float | None:
@@ -75,6 +76,7 @@ class Evaluator:
         if not np.isfinite(x).all():
             raise ValueError(f"it is given a value that is not finite at {data.locate(~np.isfinite(x))}")
         if node not in self.memory:
+            require_squarable(magnitude(x), "it", power=4)
             self.memory[node] = function.learn(x, *arguments[1:], **keywords)
         return self.memory[node](x)
 

@@ -94,6 +94,7 @@ class MARS(FormulaModel):
             raise FormulaError(
                 f"MARS builds its own curves, so it cannot take {curves[0]}. Give it the column itself."
             )
+        design.encoding.require_squarable(power=2 * min(self.degree, len(design.formula.terms) or 1))
         inputs = Inputs.of(design.predictors, complements=True)
         x = inputs.matrix(design.predictors)
         penalty = (2.0 if self.degree == 1 else 3.0) if self.penalty is None else self.penalty

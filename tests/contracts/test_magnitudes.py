@@ -1,0 +1,67 @@
+"""Values whose squares leave double precision give the results of ordinary units, or a refusal that says why."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import prediction as pred
+import understanding as und
+from benchmarks.catalogue import ENTRIES
+
+# About 1e160 and 1e-170. Powers of two change no digit, and so no tie.
+extremes = pytest.mark.parametrize("unit", [2.0**532, 2.0**-565])
+DATA = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (40, 4)), columns=["x", "z", "w", "y"])
+DATA["y"] += DATA.x
+SCALED = (pred.Tree, pred.Boosting, pred.SVM, pred.NeuralNet)
+OF_NUMBERS = [entry.make("y ~ x + z") for entry in ENTRIES if entry.response in ("number", "positive")]
+
+
+def each(models):
+    return pytest.mark.parametrize("model", models, ids=lambda model: model.label)
+
+
+@extremes
+@each([learner("y ~ x + z", weights="w") for learner in SCALED])
+def test_a_learner_ignores_the_units_of_predictors_and_weights(model, unit):
+    scaled = DATA.assign(x=DATA.x * unit, w=DATA.w * unit)
+    assert_allclose(model.fit(scaled).predict(), model.fit(DATA).predict())
+
+
+@extremes
+@each(OF_NUMBERS)
+def test_an_extreme_column_is_named(model, unit):
+    for name in "y" if isinstance(model, SCALED) else "xy":
+        with pytest.raises(und.DataError, match=f"{name} has values .* Rescale"):
+            model.fit(DATA.assign(**{name: DATA[name] * unit}))
+
+
+@pytest.mark.parametrize("term", ["x:z", "scale(x)", "poly(x, 2)"])
+@pytest.mark.parametrize("unit", [1e90, 1e-90])
+def test_a_term_can_be_extreme_though_its_columns_are_not(term, unit):
+    with pytest.raises(und.TwoCulturesError, match="Rescale"):
+        und.Regression(f"y ~ {term}").fit(DATA.assign(x=DATA.x * unit, z=DATA.z * unit))
+
+
+@extremes
+@each([und.PLS("y ~ x + z", weights="w"), und.Ridge("y ~ x + z", weights="w")])
+def test_shrinkage_refuses_extreme_weights(model, unit):
+    with pytest.raises(und.DataError, match="weights has values"):
+        model.fit(DATA.assign(w=DATA.w * unit))
+
+
+def test_a_few_tiny_values_are_ordinary():
+    data = DATA.assign(x=np.r_[1e-200, DATA.x[1:]])
+    fit = und.Regression("y ~ x").fit(data)
+    slope, intercept = np.polyfit(data.x, data.y, 1)
+    assert_allclose(fit.predict(data[:2]), [intercept, intercept + slope * data.x[1]])
+    assert_allclose(fit.predict(data[:1]), intercept)
+
+
+@extremes
+def test_maps(unit):
+    expected = np.linalg.eigvalsh(DATA.corr())[::-1]
+    assert_allclose(und.pca(DATA.assign(x=DATA.x * unit)).eigenvalues.iloc[:, 0], expected)
+    for refused in (lambda: und.pca(DATA * unit, scale=False), lambda: und.mds(DATA * unit)):
+        with pytest.raises(und.DataError, match="Rescale"):
+            refused()
