@@ -33,12 +33,13 @@ CROSSED = "(" + " + ".join(f"f{k}" for k in range(24)) + ")^4"
         (und.Regression("y ~ " + ":".join(FACTORS.columns[:12])), FACTORS, "over 9 factors"),
         (und.Regression("y ~ " + " + ".join([CROSSED] * 500)), FACTORS, "the limit is 20,000"),
         (und.Regression("y ~ I(x" + " + x" * 20_000 + ")"), eight_rows(), "the limit is 20,000"),
+        (pred.Tree("y ~ " + "*".join(FACTORS.columns[:12])), FACTORS, "limit of 50,000 columns"),
         (und.Regression("y ~ name"), PEOPLE, "5,000 levels in 5,000 rows"),
         (und.Regression("y ~ C(code)"), PEOPLE, "5,000 levels in 5,000 rows"),
         (pred.NeuralNet("y ~ x", hidden=10**11), eight_rows(), "Lower hidden or networks"),
         (pred.NeuralNet("y ~ x", networks=10**11), eight_rows(), "Lower hidden or networks"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_model_beyond_a_limit_is_refused(model, data, message):
     with pytest.raises(und.TwoCulturesError, match=message):

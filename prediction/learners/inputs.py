@@ -13,7 +13,9 @@ import numpy as np
 
 from understanding.arrays import Floats, require_memory, std_dev
 from understanding.data.columns import Factor
+from understanding.errors import DataError
 from understanding.formula import Encoding, Predictors
+from understanding.formula.matrices import MAX_WIDTH
 
 type Scaler = Callable[[Floats], Floats]
 
@@ -56,12 +58,11 @@ class Inputs:
         terms = encoding.formula.terms
         choices = [[parts(v.name, len(term.variables) == 1) for v in term.variables] for term in terms]
         if widths := [prod(map(len, choice)) for choice in choices]:
-            require_memory(
-                8.0 * predictors.n * sum(widths),
-                f"The inputs of {predictors.n:,} rows by {sum(widths):,} columns",
-                f"The widest term is {terms[np.argmax(widths)].name}: drop it, or merge its rare levels.",
-                copies=4,
-            )
+            what = f"The inputs of {predictors.n:,} rows by {sum(widths):,} columns"
+            remedy = f"The widest term is {terms[np.argmax(widths)].name}: drop it, or merge its rare levels."
+            if sum(widths) > MAX_WIDTH:
+                raise DataError(f"{what} are over the limit of {MAX_WIDTH:,} columns. {remedy}")
+            require_memory(8.0 * predictors.n * sum(widths), what, remedy, copies=4)
         return cls(encoding, tuple(Input(k, p) for k, choice in enumerate(choices) for p in product(*choice)))
 
     @cached_property
