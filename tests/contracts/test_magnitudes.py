@@ -50,6 +50,12 @@ def test_shrinkage_refuses_extreme_weights(model, unit):
         model.fit(DATA.assign(w=DATA.w * unit))
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_dispersion_absorbs_the_units_of_weights(unit):
+    model = und.Ridge("y ~ x + z", family="gamma", weights="w")
+    assert_allclose(model.fit(DATA.assign(w=DATA.w * unit)).predict(), model.fit(DATA).predict(), rtol=1e-6)
+
+
 def test_a_few_tiny_values_are_ordinary():
     data = DATA.assign(x=np.r_[1e-200, DATA.x[1:]])
     fit = und.Regression("y ~ x").fit(data)

@@ -160,9 +160,9 @@ def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
 
 
 def _least_penalty(training: Training) -> float:
-    return _LEAST_GLM_PENALTY * (
-        _typical_information(training) if training.family.estimates_dispersion else 1
-    )
+    if not training.family.estimates_dispersion:
+        return _LEAST_GLM_PENALTY
+    return _LEAST_GLM_PENALTY * _typical_information(training) * training.moments.weight / training.n
 
 
 def _log_evidence(training: Training) -> Callable[[Floats], Floats]:
