@@ -96,6 +96,9 @@ def test_a_file_as_people_save_it_equals_the_clean_one(read, content, note):
 REFUSED = {
     "stray cell": (CLEAN.replace("1.25", "about 1"), "'dose'.*'about 1' in row 3"),
     "units in every cell": (column(*[f"{n} kg" for n in range(30)]), "'0 kg' in row 2"),
+    "a footnote's mark": (CLEAN.replace("1.25", "1.25¹"), "'1.25¹' in row 3"),
+    "exponents": (column(*[f"{n}²" for n in range(30)]), "'0²' in row 2"),
+    "a year of three digits": (column("1 May 202", "2 May 2021", "3 May 2021"), "'1 May 202'"),
     "mostly censored": (column(*["<0.5"] * 40, *range(20)), "'<0.5' in row 2"),
     "thousands or decimals": (column("1,234", "2,500"), "decimal="),
     "both marks": (column("1,5", "2.5", "3.5"), "'1,5' in row 2"),
@@ -150,6 +153,7 @@ def test_what_is_ambiguous_names_its_cause(read, content, message):
         (["$1,200.50", "-$3"], {}, [1200.5, -3]),
         (["TRUE", "false", ""], {}, [True, False, None]),
         (["9007199254740992", "9007199254740993"], {}, ["9007199254740992", "9007199254740993"]),
+        (["-9007199254740992", "-9007199254740993"], {}, ["-9007199254740992", "-9007199254740993"]),
         (["31/01/2024", "01/02/2024"], {}, [pd.Timestamp(2024, 1, 31), pd.Timestamp(2024, 2, 1)]),
         (["13/01/2024", "2024-03-02"], {}, [pd.Timestamp(2024, 1, 13), pd.Timestamp(2024, 3, 2)]),
         (["01/13/45", "02/15/29"], {}, [pd.Timestamp(1945, 1, 13), pd.Timestamp(2029, 2, 15)]),
@@ -319,12 +323,21 @@ def test_typed_formats_have_their_levels_merged_too(tmp_path, suffix):
     assert_frame_equal(read_table(path), EXPECTED, check_dtype=False)
 
 
-def test_an_ordered_factor_keeps_its_order(tmp_path):
-    grade = pd.Categorical(["high", "low", None, "Low", "low"], ["low", "Low", "high"], ordered=True)
+def test_a_factor_keeps_its_levels_and_their_order(tmp_path):
+    grade = pd.Categorical(
+        ["high", "low", None, "?", "", "lost"], ["low", "lost", "high", "", "?"], ordered=True
+    )
     pd.DataFrame({"grade": grade}).to_parquet(tmp_path / "data.parquet")
-    grade = read_table(tmp_path / "data.parquet")["grade"]
-    assert grade.dtype == pd.CategoricalDtype(["low", "high"], ordered=True)
-    assert grade.cat.codes.tolist() == [1, 0, -1, 0, 0]
+    grade = read_table(tmp_path / "data.parquet", missing="lost")["grade"]
+    assert grade.dtype == pd.CategoricalDtype(["low", "high", "?"], ordered=True)
+    assert grade.cat.codes.tolist() == [1, 0, -1, 2, -1, -1]
+
+
+def test_value_labels_are_levels_however_they_are_spelt(tmp_path):
+    labels = {1: "aa", 2: "Aa", 3: "AA", 4: "NA"}
+    frame, path = pd.DataFrame({"type": [4, 3, 2, 1]}), tmp_path / "data.sav"
+    pyreadstat.write_sav(frame, str(path), variable_value_labels={"type": labels})
+    assert read_table(path)["type"].tolist() == ["NA", "AA", "Aa", "aa"]
 
 
 @pytest.mark.parametrize("sign", "$£¥")

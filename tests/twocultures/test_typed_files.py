@@ -135,6 +135,9 @@ def test_parquet_keeps_what_pandas_stored(tmp_path):
     frame.to_parquet(path := tmp_path / "data.parquet")
     assert_frame_equal(read_table(path), frame)
     assert read_table(path).attrs["labels"] == {"x": "Dose"}
+    for name in ("__null_dask_index__", "x"):
+        frame.rename_axis(name).to_parquet(path)
+        assert list(read_table(path)) == ["x", "month"]
     for index in (pd.RangeIndex(1, 3, name="year"), pd.Index([1, 5], name="year")):
         frame.set_axis(index).to_parquet(path)
         assert read_table(path)["year"].tolist() == list(index)
@@ -155,6 +158,13 @@ def test_durations_and_times_in_a_workbook(workbook):
     assert frame["at"].dt.total_seconds().tolist() == [9.5 * 3600, 23 * 3600]
 
 
+def test_long_durations_and_merged_cells_in_an_ods_file():
+    frame = read_table(FILES / "shifts.ods")
+    assert frame["took"].tolist() == list(pd.to_timedelta([20, 26.5, 100, -1.5], "h"))
+    assert listed(frame["site"]) == ["A", None, "B", "C"]
+    assert "merged down" in frame.attrs["notes"][0]
+
+
 def test_errors_and_uncalculated_formulas_are_pointed_out(workbook):
     frame = read_table(workbook(["x", "y"], [1, 2], ["#DIV/0!", 3], [4, "=A4*2"], [5, 6]))
     assert (listed(frame["x"]), listed(frame["y"])) == ([1, None, 4, 5], [2, 3, None, 6])
@@ -167,7 +177,7 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_loading(workbook):
     book = openpyxl.load_workbook(path := workbook(["x", "y"], [1, 2]))
     book.active["XFD1048576"] = 1
     book.save(path)
-    with pytest.raises(DataError, match="column XFD and row 1,048,576"):
+    with pytest.raises(DataError, match="limit exceeded"):
         read_table(path)
 
 

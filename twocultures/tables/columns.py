@@ -15,7 +15,7 @@ from .dates import CLOCK, DATE, DURATION, AmbiguousOrder, read_dates, read_durat
 from .numbers import MISSING, Numbers, among, codes_of, is_filled, matches
 
 FEW_LEVELS = 12
-NEARLY_NUMBER = r"[<>~≤≥(]?=? ?-?[$€£¥]? ?-?\d[\d.,]*[-)%]?( ?[a-zµμ°][a-zA-Z/²]{0,4})?"
+NEARLY_NUMBER = r"[<>~≤≥(]?=? ?-?[$€£¥]? ?-?\d[\d.,]*[-)%\p{No}]?( ?[a-zµμ°][a-zA-Z/²]{0,4})?"
 INITIALS = [{"y", "n"}, {"m", "f"}, {"t", "f"}]
 REGIONS = ["EU", "EMEA", "APAC", "LATAM"]
 
@@ -43,10 +43,9 @@ class Column:
         """The typed column; `decimal` settles cells like 1,234 when the column itself does not."""
         if numbers.complete:
             # Identifiers this long would lose digits as floats, and distinct ones would merge.
-            if np.fmax.reduce(numbers.point) >= 2**53:
-                long = self.cells.filter(numbers.point >= 2**53)
-                if matches(long, r"\d+").all():
-                    return self.as_text()
+            long = np.abs(numbers.point) >= 2**53
+            if long.any() and matches(self.cells.filter(long), r"-?\d+").all():
+                return self.as_text()
             return self._numbers(numbers, decimal)
         codes, present = np.asarray(self._coded.indices), np.count_nonzero(~numbers.missing)
         for pattern, read in ((DATE, self._dates), (DURATION, self._durations)):

@@ -10,7 +10,7 @@ _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
 # With hyphens, a year of two digits may stand at either end.
 _SHORT_FIRST, _SHORT_LAST = rf"\d\d-{_MONTH}-{_DAY}", rf"({_DAY}-{_MONTH}|{_MONTH}-{_DAY})-\d\d"
-_NAMED_MONTH = r"\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+_NAMED_MONTH = r"\d\d?[- ][A-Za-z]{3,9}[- ](\d{4}|\d\d)|[A-Za-z]{3,9} \d\d?, \d{4}"
 _UNSPACED = r"(\d\d?)((?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(\d{4}|\d\d)"  # SAS and Stata
 _DAYS = "|".join([_YEAR_FIRST, _YEAR_LAST, _SHORT_FIRST, _SHORT_LAST, _NAMED_MONTH, _UNSPACED])
 DATE = rf"({_DAYS})([ T:]\d\d?:\d\d.*)?"

@@ -163,7 +163,9 @@ def _masked(cells: pa.Array, absent: np.ndarray) -> pa.Array:
 
 
 def _normalised(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    # NFKC would make a digit of a footnote's mark or an exponent, as in 12.5¹ and 10².
+    plain = pc.utf8_normalize(pc.replace_substring_regex(cells, r"\p{No}", "?"), "NFKC")
+    return pc.replace_substring(plain, "\u2212", "-")
 
 
 def _plain(cells: pa.Array, mark: str) -> np.ndarray | None:

@@ -29,7 +29,7 @@ class Variable:
     value_labels: Mapping[Any, str] = field(default_factory=dict)
 
     def read(self, missing: tuple[str, ...], as_text: bool, notes: list[str]) -> pd.Series:
-        """Keep a stored type, but check its text as a CSV file's is checked."""
+        """Keep a stored type, but check plain text as a CSV file's is checked."""
         try:
             values = pd.Series(self.load()).reset_index(drop=True)
         except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
@@ -38,22 +38,18 @@ class Variable:
             values = _without_codes(values, missing)
         if self.value_labels:
             values = self._labelled(values, missing, notes)
-        categorical = values.dtype == "category"
-        kind = pd.api.types.infer_dtype(values.cat.categories if categorical else values)
-        if categorical and kind in ("integer", "floating"):
-            kept = _without_codes(values.cat.categories.to_series(), missing).notna()
-            values = values.cat.remove_categories(values.cat.categories[~kept])
-        if kind != "string" and not as_text:
+        if values.dtype == "category" and not as_text:
+            # The file's author declared these levels, so "N/A" is an answer, and "AA" is not "Aa".
+            levels = values.cat.categories.to_series()
+            kept = _without_codes(levels, missing) if levels.dtype.kind in "iuf" else levels
+            return values.cat.remove_categories(levels[kept.isna() | kept.isin(["", *missing])])
+        if pd.api.types.infer_dtype(values) != "string" and not as_text:
             return values
         words = values.astype("string").fillna("").tolist()
         cells = pc.utf8_trim_whitespace(pa.array(words, pa.string()))
         column = Column(self.name, cells, np.arange(1, len(cells) + 1), missing, notes)
         if as_text:
             return column.as_text()
-        if categorical:
-            levels = column.levels()
-            order = levels.groupby(values, observed=True).first().dropna().unique()
-            return levels.astype(pd.CategoricalDtype(order, values.cat.ordered))
         numbers = read_numbers(cells, missing)
         if numbers.complete:
             notes.append(f"{self.name!r} holds numbers stored as text, and was kept as text.")

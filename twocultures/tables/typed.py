@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,37 +28,32 @@ def _parquet(path: Path, _: str | int | None) -> Stored:
     groups = map(about.row_group, range(about.num_row_groups))
     require_shape(about.num_rows, len(schema))
     require_bytes(sum(group.total_byte_size for group in groups))
+    # pandas stores row labels as columns. Those that have a name are data.
+    stored = [
+        name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names
+    ]
     # Text that recurs is stored once, so its full size shows only after it is read as codes.
-    text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+    text = [f.name for f in schema if f.type in (pa.string(), pa.large_string()) and f.name not in stored]
     with pyarrow.parquet.ParquetFile(path, read_dictionary=text) as file:
         table = file.read()
     pieces = (
         piece for place, name in enumerate(schema.names) if name in text for piece in table[place].chunks
     )
     require_bytes(sum(pc.sum(pc.binary_length(p.dictionary).take(p.indices)).as_py() or 0 for p in pieces))
-    # pandas stores row labels as columns. Those that have a name are data.
-    unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
-    index = (
-        table.select(unnamed).cast(pa.schema(map(schema.field, unnamed), schema.metadata))
-        if unnamed
-        else None
-    )
-    own = table.slice(0, 0).select([]).to_pandas()
-    variables = [
+    own = table.select(stored).to_pandas()
+    unwanted = {None, "__null_dask_index__", *set(schema.names).difference(stored)}
+    named = [name for name in own.index.names if name not in unwanted]
+    variables = [Variable(str(name), partial(own.index.get_level_values, name)) for name in named]
+    variables += [
         Variable(
             field.name,
             partial(_from_arrow, cells, pa.large_string() if field.name in text else field.type),
             own.attrs.get("labels", {}).get(field.name),
         )
         for field, cells in zip(schema, table.columns, strict=True)
-        if field.name not in unnamed
+        if field.name not in stored
     ]
-    for run in (schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(run, dict) and run["name"]:
-            variables.insert(
-                0, Variable(run["name"], partial(np.arange, run["start"], run["stop"], run["step"]))
-            )
-    return Stored(variables, len(table), None if index is None else index.to_pandas().index)
+    return Stored(variables, len(table), None if named else own.index)
 
 
 def _from_arrow(cells: pa.ChunkedArray, kind: pa.DataType) -> pd.Series:

@@ -5,6 +5,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -19,25 +20,19 @@ from .grid import Grid, trimmed
 from .limits import require_shape
 from .numbers import SPREADSHEET_ERRORS, number_text
 
-_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
 # A formula whose result is empty text has the type "str".
 _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+# calamine converts a duration in an .ods file only if it is under a day.
+_ODS_DURATION = re.compile(r"(-?)PT(\d+)H(\d\d)M([\d.]+)S")
+_ODS_MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 def sheet_grid(path: Path, sheet: str | int | None, notes: list[str]) -> Grid:
-    uncalculated: dict[str, list[bytes]] = {}
+    has_merges = path.suffix.lower() != ".ods"
     with CalamineWorkbook.from_path(path) as book:
-        has_merges = path.suffix.lower() != ".ods"
-
-        def load(name: str) -> Any:
-            if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path):
-                markup = _markup(path, name)
-                _require_extent(markup)
-                uncalculated[name] = _UNCALCULATED.findall(markup) if b"<f" in markup else []
-            return book.get_sheet_by_name(name, load_merged_cells=has_merges)
-
+        load: Callable[[str], Any] = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
         worksheet = _first_table(book, load, notes) if sheet is None else load(_named(book, sheet))
         if not worksheet.height:
             raise DataError(f"The sheet {worksheet.name!r} is empty.")
@@ -48,7 +43,17 @@ def sheet_grid(path: Path, sheet: str | int | None, notes: list[str]) -> Grid:
             if left == right < len(cells[0]):
                 for row in cells[top + 1 : bottom + 1]:
                     row[left] = cells[top][left]
-    if places := uncalculated.get(worksheet.name):
+    if not has_merges and _ODS_MERGED_DOWN.search(zipfile.Path(path, "content.xml").read_bytes()):
+        notes.append(
+            "The file has cells merged down several rows. Only the first of those rows has the value, and the "
+            "others are missing: unmerge and fill them, or save the file as .xlsx."
+        )
+    is_xml = path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path)
+    if (
+        is_xml
+        and b"<f" in (markup := _markup(path, worksheet.name))
+        and (places := _UNCALCULATED.findall(markup))
+    ):
         notes.append(
             f"Read as missing: {counted(len(places), 'formula')} saved without a value, in "
             f"{listing(map(bytes.decode, places))}. Open the workbook and save it, to calculate them."
@@ -77,7 +82,7 @@ def _first_table(book: Any, load: Callable[[str], Any], notes: list[str]) -> Any
 
 
 def _markup(path: Path, name: str) -> bytes:
-    """A sheet's XML. calamine shows neither a sheet's extent before loading it, nor its formulas."""
+    """A sheet's XML. calamine does not show its formulas."""
     with zipfile.ZipFile(path) as archive:
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
         sheet = next(sheet for sheet in sheets if sheet.get("name") == name)
@@ -87,25 +92,14 @@ def _markup(path: Path, name: str) -> bytes:
         return archive.read(posixpath.join("xl", target).lstrip("/"))
 
 
-def _require_extent(markup: bytes) -> None:
-    """calamine allocates the whole rectangle, so one stray cell in a far corner would exhaust memory."""
-    letters, rows = set(), b"0"
-    for cell in _CELL.finditer(markup):
-        letters.add(cell[1])
-        rows = cell[2]
-    last = max(letters, key=lambda name: (len(name), name), default=b"")
-    try:
-        require_shape(int(rows), sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1])))
-    except DataError as error:
-        raise DataError(f"Its cells reach column {last.decode()} and row {int(rows):,}. {error}") from None
-
-
 def _cell_text(value: object) -> str:
     match value:
         case float():
             return number_text(value)
         case CellError():
             return value.value if value.value in SPREADSHEET_ERRORS else "#VALUE!"
+        case str() if parts := _ODS_DURATION.fullmatch(value):
+            return parts.expand(r"\1\2:\3:\4")
         case datetime.timedelta():
             minutes, seconds = divmod(abs(value.total_seconds()), 60)
             clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
