@@ -33,16 +33,25 @@ CROSSED = "(" + " + ".join(f"f{k}" for k in range(24)) + ")^4"
         (und.Regression("y ~ " + ":".join(FACTORS.columns[:12])), FACTORS, "over 9 factors"),
         (und.Regression("y ~ " + " + ".join([CROSSED] * 500)), FACTORS, "the limit is 20,000"),
         (und.Regression("y ~ I(x" + " + x" * 20_000 + ")"), eight_rows(), "the limit is 20,000"),
+        (pred.Tree("y ~ " + "*".join(FACTORS.columns[:12])), FACTORS, "limit of 50,000 columns"),
         (und.Regression("y ~ name"), PEOPLE, "5,000 levels in 5,000 rows"),
         (und.Regression("y ~ C(code)"), PEOPLE, "5,000 levels in 5,000 rows"),
         (pred.NeuralNet("y ~ x", hidden=10**11), eight_rows(), "Lower hidden or networks"),
         (pred.NeuralNet("y ~ x", networks=10**11), eight_rows(), "Lower hidden or networks"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_model_beyond_a_limit_is_refused(model, data, message):
     with pytest.raises(und.TwoCulturesError, match=message):
         model.fit(data)
+
+
+def test_a_factor_of_100_000_levels_is_a_term_if_they_repeat():
+    rng, level = np.random.default_rng(0), np.arange(200_000) // 2
+    data = pd.DataFrame({"level": level, "x": rng.normal(size=len(level)), "y": rng.normal(size=len(level))})
+    x, y = (np.diff(data[name])[::2] for name in "xy")
+    slope = und.Regression("y ~ x + C(level)").fit(data).coefficients.loc["x", "estimate"]
+    assert slope == pytest.approx(x @ y / (x @ x))
 
 
 def test_a_long_formula_takes_memory_in_proportion():

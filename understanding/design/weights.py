@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Floats, Ints, magnitude, require_squarable
 from understanding.data.columns import Factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.data.rows import Rows
@@ -31,6 +31,7 @@ def read_weights(data: Dataset, name: str | None) -> Floats | None:
         raise DataError(
             f"Weights must be finite and not negative, but {name!r} is {weights[faulty][0]:g} at {data.locate(faulty)}."
         )
+    require_squarable(magnitude(weights[~np.isnan(weights)]), f"The weights column {name!r}")
     return weights
 
 
