@@ -97,6 +97,8 @@ def _examine(model, data):
     difference = oracles.disagreement(fit) if isinstance(fit, und.RegressionFit) else None
     if difference:
         raise Fault(difference)
+    if isinstance(fit, und.RegressionFit) and (wrong := oracles.wrong_test(fit)):
+        raise Fault(wrong)
     _require_shown(fit)
     some = data.iloc[:: len(data) // 200 + 1]
     expected = fit.predict(some, unseen="average")

@@ -1,11 +1,13 @@
 """statsmodels' answer for a regression, set against ours wherever statsmodels converges."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import statsmodels.api as sm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+import understanding as und
 from understanding.regression.export import LATENT, statsmodels_family
 
 _MOST_WORK = 3e8
@@ -26,6 +28,33 @@ def disagreement(fit):
             return _of_glm(fit, axes, np.linalg.inv(triangle)) or _of_theta(fit, axes)
         except (ValueError, np.linalg.LinAlgError):
             return None
+
+
+def wrong_test(fit):
+    """What is amiss with the errors, or with the test of the last term, which a fit without it must confirm."""
+    if fit.problems or not fit.estimator.is_ml or fit.design.n * fit.rank**2 > 1e7 or not fit.terms:
+        return ""
+    plain = fit.with_model_errors()
+    if (fit.coefficients.p_value.isna() & plain.coefficients.p_value.notna()).any():
+        return "a robust error is missing"
+    formula = fit.design.formula
+    try:
+        smaller = replace(fit.model, formula=formula.text(formula.terms[:-1])).fit(fit.design.data)
+    except und.TwoCulturesError:
+        return ""
+    if smaller.problems or smaller.rank >= fit.rank:
+        return ""
+    table, name = plain.anova("lr", refit_theta=True), formula.terms[-1].name
+    if plain.overall_test is None or name not in table.index:
+        return f"a test is missing: {table.notes}"
+    gain = (smaller.deviance - fit.deviance) / fit.dispersion
+    gain = 2 * (fit.loglik - smaller.loglik) if fit.family.shapes else gain
+    found = table.statistic[name]
+    return (
+        ""
+        if np.isclose(found, gain, rtol=1e-4, atol=1e-4)
+        else f"{name} has {found:.6g}, and refitting {gain:.6g}"
+    )
 
 
 def _of_glm(fit, axes, to_design):

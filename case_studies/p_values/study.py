@@ -25,7 +25,9 @@ def searches() -> pd.DataFrame:
         data = noise(seed)
         chosen = und.Stepwise("y ~ .").fit(data)
         # The mistake on show: refitting the chosen formula as though it had been fixed in advance.
-        naive, fresh = (und.fit(chosen.formula, sample) for sample in (data, noise(1000 + seed)))
+        naive, fresh = (
+            und.fit(chosen.formula, sample, covariance="model") for sample in (data, noise(1000 + seed))
+        )
         rows += [
             (seed, naive.coefficients.p_value[term], fresh.coefficients.p_value[term])
             for term in chosen.terms

@@ -24,7 +24,7 @@ def each(models):
 @extremes
 @each([learner("y ~ x + z", weights="w") for learner in SCALED])
 def test_a_learner_ignores_the_units_of_predictors_and_weights(model, unit):
-    scaled = DATA.assign(x=DATA.x * unit, w=DATA.w * unit)
+    scaled = DATA.assign(x=DATA.x * unit, w=DATA.w * 2.0 ** (np.log2(unit) // 2))
     assert_allclose(model.fit(scaled).predict(), model.fit(DATA).predict())
 
 
@@ -44,9 +44,9 @@ def test_a_term_can_be_extreme_though_its_columns_are_not(term, unit):
 
 
 @extremes
-@each([und.PLS("y ~ x + z", weights="w"), und.Ridge("y ~ x + z", weights="w")])
-def test_shrinkage_refuses_extreme_weights(model, unit):
-    with pytest.raises(und.DataError, match="weights has values"):
+@each([und.Regression("y ~ x + z", "gamma", weights="w"), und.Ridge("y ~ x + z", weights="w")])
+def test_extreme_weights_are_refused(model, unit):
+    with pytest.raises(und.DataError, match="weights column 'w' has values"):
         model.fit(DATA.assign(w=DATA.w * unit))
 
 

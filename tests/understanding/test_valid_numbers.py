@@ -131,8 +131,6 @@ def test_the_log_of_an_exposure_makes_a_count_model(make, rng):
     fit = make("n ~ x + offset(log(t))").fit(data)
     assert fit.family.name == "poisson" and fit.predict().min() > 0
     assert_allclose(fit.predict(data.assign(t=2 * data.t)), 2 * fit.predict())
-    with pytest.raises(und.OptionError, match="suggests a rate"):
-        make("n ~ x + offset(log(t))").fit(data.assign(n=data.n + 0.5))
 
 
 def test_an_effect_through_a_steep_log_is_a_possible_change(rng):

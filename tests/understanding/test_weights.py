@@ -77,7 +77,7 @@ def test_counts_behave_as_repeated_rows(model, table):
 def test_a_frequency_table_is_recognised_and_compared_case_by_case():
     counted, rows = tc.compare(MODELS, HOUSING, weights="Freq"), tc.compare(MODELS, expanded(HOUSING))
     assert counted.recommended == "main" and "Freq (counts)" in str(counted.fits["main"])
-    columns = ["n", "bic", "risk", "lower", "upper"]
+    columns = ["n", "bic", "risk", "risk_lower", "risk_upper"]
     assert_allclose(counted.table[columns], rows.table[columns])
     two = und.fit("I(Sat == 'High') ~ Infl", r_data("MASS", "housing"), weights="Freq")
     assert two.bic == pytest.approx(-2 * two.loglik + 3 * np.log(1681))
@@ -91,7 +91,7 @@ def test_a_frequency_table_is_recognised_and_compared_case_by_case():
 def test_a_table_of_billions_is_never_expanded():
     huge = HOUSING.assign(Freq=HOUSING.Freq * 10**6)
     tracemalloc.start()
-    study = tc.compare(MODELS, huge, weights="Freq")
+    study = tc.compare(MODELS, huge, weights="Freq", metric="log_loss")
     fit, risk = study.fits["main"], study.risks["main"]
     assert "main" in study.verdict and tracemalloc.get_traced_memory()[1] < 1e8
     tracemalloc.stop()

@@ -16,7 +16,7 @@ from understanding.display import Block, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import listing
-from understanding.inference.anova import UntestableError, hotelling
+from understanding.inference.anova import hotelling
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.errors import RobustFit
 from understanding.inference.estimates import Estimates
@@ -118,12 +118,7 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
             if self.sandwich and self.sandwich.degrees:
                 directions = np.zeros((df, len(self.parameters)))
                 directions[:, columns] = axes[:, :df].T @ triangle
-                try:
-                    test = hotelling(
-                        wald, df, self.sandwich.degrees.of_all(self.unscaled_root.of(directions))
-                    )
-                except UntestableError:
-                    continue
+                test = hotelling(wald, df, self.sandwich.degrees.of_all(self.unscaled_root.of(directions)))
             rows[term] = [edf, test.statistic, df, test.p_value]
         table = pd.DataFrame.from_dict(rows, "index", columns=["edf", "statistic", "df", "p_value"])
         notes = ["The tests of smooth terms are approximate."] * bool(self.smooths)

@@ -207,14 +207,7 @@ def _family_of_rates(formula: Formula, value: Column) -> str | None:
     ]
     if not logs or isinstance(value, Factor) or not isinstance(formula.response.node, Name):
         return None
-    if _is_zero_one(value) or value.min() < 0:
-        return None
-    if (value % 1).any():
-        raise OptionError(
-            f"{logs[0].name} suggests a rate, but {formula.response.name} is not a count. Pass family='quasipoisson' "
-            "or 'gamma' to multiply by the exposure, or 'gaussian' to add its log."
-        )
-    return "poisson"
+    return None if _is_zero_one(value) or value.min() < 0 or (value % 1).any() else "poisson"
 
 
 def _require_order(formula: Formula, value: Factor) -> None:

@@ -42,9 +42,8 @@ type Restriction = Constraint | Submodel
 
 def hotelling(statistic: float, df: int, wishart_df: float) -> Test:
     """Wald's chi-square as an F, given the degrees of freedom of the covariance behind it."""
-    if (left := wishart_df - df + 1) <= 0.5:
-        raise UntestableError("it has more coefficients than the groups or rows can give a covariance for")
-    return Test(statistic * left / (wishart_df * df), df, left)
+    left = max(wishart_df - df + 1, 1)
+    return Test(statistic * left / ((left + df - 1) * df), df, left)
 
 
 def wald(fit: TestedFit, constraint: Constraint) -> float:

@@ -6,7 +6,8 @@ that determine it with what the model expects. Together they reject a true model
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,8 +61,10 @@ def misstated_variance(fit: MaximumFit) -> str:
         return ""
     directions = root.dense[is_tested] @ root.dense.T / np.sqrt(variances[is_tested, None])
 
+    squares_of = partial(_squares, fit, family, fit.dispersion, 1 - fit.rank / fit.n, is_fixed)
+
     def survey(rows: Batch) -> tuple[Gram, Floats, Floats]:
-        found = _squares(fit, family, rows, is_fixed)
+        found = squares_of(rows)
         matrix, weighted = rows.predictors.compact(), found.cases * found.information
         return (
             matrix.gram(weighted * found.squares),
@@ -84,7 +87,7 @@ def misstated_variance(fit: MaximumFit) -> str:
         suspects = directions[np.argsort(-evidence)[: min(_MOST_TESTED, np.count_nonzero(evidence))]]
 
         def part(rows: Batch) -> Floats:
-            found = _squares(fit, family, rows, is_fixed)
+            found = squares_of(rows)
             return _sums(
                 found, np.abs(rows.predictors.compact().times(suspects)) * np.sqrt(found.information)
             )
@@ -96,15 +99,17 @@ def misstated_variance(fit: MaximumFit) -> str:
     return f"the variance does not follow the {family.name} family"
 
 
-def _squares(fit: MaximumFit, family: GlmFamily, rows: Batch, is_fixed: bool) -> _Squares:
+def _squares(
+    fit: MaximumFit, family: GlmFamily, dispersion: float, free: Any, is_fixed: bool, rows: Batch
+) -> _Squares:
     eta, cases = fit.inputs_on(rows)[-1], np.ones(rows.n) if rows.counts is None else rows.counts
     mean, weights = family.mean([eta]), rows.unit_weights / cases
-    information, free = weights * family.information_at(eta), np.array(1 - fit.rank / fit.n)
+    information = weights * family.information_at(eta)
     if fit.design.n * fit.design.encoding.width**2 <= _WORK_FOR_LEVERAGES:
         free = 1 - information * rows.predictors.compact().variances(fit.unscaled_root)
         cases, free = cases * (free > 0.01), np.maximum(free, 0.01)
     gap, variance = rows.y - mean, np.maximum(family.variance(mean), TINY)
-    squares = gap**2 * weights / (variance * fit.dispersion * free)
+    squares = gap**2 * weights / (variance * dispersion * free)
     if family.canonical == "identity":
         return _Squares(cases, information, squares, np.minimum(squares - 1, _MOST_EXCESS), None)
     nudge = 1e-3 * (np.abs(mean) + TINY) if family.outcome == "number" else 1e-3

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from understanding.design.screen import PartitionedData
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
+from understanding.design.screen import PartitionedData
 from understanding.model import Path, Shortcut
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.shrinkage.folds import FoldFits

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from understanding.arrays import Floats, require_squarable
+from understanding.arrays import Floats
 from understanding.cores import runs
 from understanding.design import Design
 from understanding.distributions.glm import GlmFamily
@@ -83,7 +83,6 @@ class Training:
             moments = self.known or self.blocks.reduce(
                 partial(Moments.of, diagonal=self.is_wide), Moments.joined
             )
-        require_squarable(moments.weight / self.n, "The column of weights")
         if not np.isfinite(moments.scatter).all():
             raise DataError(
                 "The data have values beyond 1e150, whose squares overflow. Rescale those columns."

@@ -28,7 +28,7 @@ def test_it_equals_filling_by_hand():
     by_hand = und.fit("y ~ log(x) + g", gappy().fillna({"x": 5, "g": "a"}))
     assert_allclose(fit.predict(gappy()), by_hand.predict())
     assert fit.aic == pytest.approx(by_hand.aic)
-    assert fit.filled.value.to_dict() == {"x": 5, "g": "a"} and "too sure" in fit.notes[0]
+    assert fit.filled.value.to_dict() == {"x": 5, "g": "a"} and "no standard errors" in fit.notes[0]
 
 
 def test_each_fold_fills_from_its_own_training_rows():

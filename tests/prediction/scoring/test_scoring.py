@@ -72,5 +72,5 @@ def test_bad_candidates_are_refused(cars, models):
 def test_an_exposure_without_its_family_names_the_way_out():
     with pytest.raises(und.FitError, match="family='poisson'"):
         pred.Learner("Claims ~ Age + offset(log(Holders))", PoissonRegressor()).fit(
-            r_data("MASS", "Insurance").assign(Claims=lambda data: data["Claims"] // 9)
+            r_data("MASS", "Insurance").assign(Claims=lambda data: data["Claims"] / 9)
         )
