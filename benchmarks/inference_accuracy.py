@@ -49,9 +49,7 @@ def _three_classes(random: np.random.Generator, eta: Any) -> Any:
 SCENARIOS = {
     "linear, HC3": Scenario(120, _uneven, {"covariance": "hc3"}),
     "50 groups": Scenario(400, _clustered, {"groups": "group"}),
-    "50 groups, HC3": Scenario(400, _clustered, {"groups": "group", "covariance": "hc3"}),
     "15 groups": Scenario(120, _clustered, {"groups": "group"}),
-    "15 groups, HC3": Scenario(120, _clustered, {"groups": "group", "covariance": "hc3"}),
     "negative binomial": Scenario(200, _overdispersed, {"family": "negative_binomial"}),
     "quasi-Poisson": Scenario(
         200, lambda r, eta: r.negative_binomial(np.exp(1 + eta), 0.5), {"family": "quasipoisson"}

@@ -65,6 +65,8 @@ def _of_glm(fit, axes, to_design):
     low, high = fit.family.bounds
     if not (result.converged and low < eta.min() and eta.max() < high):
         return None
+    if fit.link.name == "inverse" and eta.min() < 0 < eta.max():
+        return None  # a curve with a pole between two rows describes nothing
     # statsmodels clips means, so its own deviance can be too low.
     deviance = float(design.unit_weights @ fit.family.deviance_at(design.y, eta))
     slack = 1e-6 * (deviance + 1e-3 * np.nan_to_num(fit.null_deviance))

@@ -116,11 +116,15 @@ class Additive(FormulaModel):
         infinite, separated = np.zeros(len(owners), dtype=bool), _separated(design, owners < 0)
         if separated is not None:
             infinite[owners < 0] = separated[1].infinite
+        separation = separated and separated[1].solution.separation
+        separated_rows = separation.rows if separation else 0
         penalties = Penalties(
             as_array(basis.to_design[penalised]), np.unique(owners[penalised], return_inverse=True)[1]
         )
         smoother = Smoother(design, solver, penalties, basis.gram.toarray() / basis.n * 1e-9 * infinite.any())
-        found = smoother.best()
+        # Where most rows are fitted perfectly without them, the curves have nothing left to learn from.
+        is_moot = 2 * separated_rows > design.n
+        found = smoother.stiffest() if is_moot else smoother.best()
         if self.stiffness != 1:
             found = smoother.at(found.logs + np.log(self.stiffness), found.solution.beta)
         strengths, maximum = np.zeros(len(owners)), Maximum.of(basis, found.solution)

@@ -96,6 +96,9 @@ class Smoother:
             (self._descend(self.at(self._centre + start)) for start in starts), key=lambda found: found.reml
         )
 
+    def stiffest(self) -> Smoothed:
+        return self.at(self._centre + _RANGE[1])
+
     def at(self, logs: Floats, start: Floats | None = None) -> Smoothed:
         penalty = self.penalties.matrix(logs)
         solution = self.solver.solve(start, Gram.of(penalty + self.floor))

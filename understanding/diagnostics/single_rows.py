@@ -60,7 +60,7 @@ def studentised(residuals: Residuals) -> Floats:
     if residuals.family.estimates_dispersion:
         whole = residuals if residuals.rows is None else Residuals(residuals.fit)
         rest = whole.fit.design.batch.total(whole.unit_deviance) - residuals.unit_deviance / np.maximum(
-            1 - residuals.leverage, 1e-300
+            1 - residuals.leverage, 1e-16
         )
         squares = squares * max(residuals.df_residual - 1, 0) / np.maximum(rest, 1e-16 * squares + 1e-300)
     return np.copysign(np.sqrt(squares), residuals.pearson)

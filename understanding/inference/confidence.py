@@ -15,6 +15,7 @@ from understanding.display.progress import track
 from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, FitError, listing, require_choice, require_whole
 from understanding.inference.anova import Tester, by_likelihood
+from understanding.inference.at_limit import AtLimit
 from understanding.inference.bootstrap import bootstrap, resampled_design
 from understanding.inference.estimator import Restricted
 from understanding.inference.maximum import Maximum
@@ -22,6 +23,8 @@ from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.root import as_array
 from understanding.solvers.solver import Solver
+
+_NO_LOSS = 0.01
 
 type Restrict = Callable[[Constraint], Restricted]
 
@@ -54,7 +57,9 @@ def coefficient_intervals(
         bounds = _percentiles(fit, level, replicates, seed, notes)
     elif method == "profile" and not fit.family.is_least_squares and not fit.is_exact:
         estimated = wanted & ~fit.maximum.aliased & ~fit.undetermined
-        bounds = profile_bounds(fit, estimated, critical_value(level=level), Tester(fit).restrict)
+        is_limit = fit.solution.separation and not fit.solution.boundary
+        restrict = AtLimit.of(fit, exactly=True).restrict if is_limit else Tester(fit).restrict
+        bounds = profile_bounds(fit, estimated, critical_value(level=level), restrict)
         if (failed := np.isnan(bounds).any(axis=0) & estimated).any():
             notes.append(
                 f"The profile of {listing(np.array(labels)[failed])} did not converge. Try the bootstrap."
@@ -72,14 +77,14 @@ def profile_bounds(fit: TestedFit, wanted: Bools, cutoff: float, restrict: Restr
     rough = 0.1 * fit.family.link.unitless or 0.1 * float(np.abs(fit.parameters).max())
     for k in track(estimated, len(estimated), "Profiling") if fit.converged else ():
         row, estimate = as_array(fit.maximum.to_parameters[[k]])[0], fit.parameters[k]
+        beyond = cache(partial(_beyond, restrict, fit.dispersion, row, cutoff))
         for end, side in enumerate((-1, 1)):
-            beyond = cache(partial(_beyond, restrict, fit.dispersion, row, cutoff))
             with suppress(FitError):
                 if not fit.maximum.infinite[k]:
                     step = side * cutoff * (float(root.take([k]).std_errors()[0]) or rough)
                     bounds[end, k] = _crossing(beyond, estimate, estimate + step, step / 2)
                 else:
-                    bounds[end, k] = _separated_bound(fit, beyond, row, estimate, side)
+                    bounds[end, k] = _separated_bound(fit, beyond, row, estimate, side, cutoff)
     return bounds
 
 
@@ -100,7 +105,11 @@ def _crossing(
 
     for _ in range(doublings):
         if beyond(trial) > 0:
-            end = brentq(beyond, inside, trial, xtol=1e-9 * abs(step)) if beyond(inside) <= 0 else inside
+            end = (
+                brentq(beyond, inside, trial, xtol=1e-9 * abs(step), rtol=1e-8)
+                if beyond(inside) <= 0
+                else inside
+            )
             if abs(beyond(end)) > 1e-3:
                 raise FitError("The profile jumps, so a restricted fit has missed its maximum.")
             return float(end)
@@ -109,11 +118,12 @@ def _crossing(
 
 
 def _separated_bound(
-    fit: TestedFit, beyond: Callable[[float], float], row: Floats, estimate: float, side: int
+    fit: TestedFit, beyond: Callable[[float], float], row: Floats, estimate: float, side: int, cutoff: float
 ) -> float:
     """The side to which the estimate runs off is open. The other is sought outwards from zero."""
     assert fit.solution.separation is not None
-    if side * estimate > 0:
+    # If the other coefficients can separate the same rows without it, any value of it fits as well.
+    if side * estimate > 0 or beyond(0.0) < _NO_LOSS - cutoff:
         return side * np.inf
     # This much moves the linear predictor by a total sum of squares of about 1.
     unit = side * float(np.linalg.norm(row / fit.solution.separation.space.lengths))

@@ -1,0 +1,80 @@
+"""Refitting a separated model under a constraint. Only the deviance is wanted, so no separation is proved again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from understanding.arrays import Floats
+from understanding.inference.estimator import Restricted
+from understanding.inference.tested import TestedFit
+from understanding.linalg.blocks import Blocks
+from understanding.linalg.constraints import Constraint
+from understanding.linalg.gram import Gram
+from understanding.solvers.newton import maximise
+from understanding.solvers.objective import Expansion, Objective, expansion_of
+
+_ENOUGH_GAIN, _MOST_STEPS = 1e-8, 60
+
+
+@dataclass(frozen=True, eq=False)
+class AtLimit(Objective):
+    """The rise in deviance from the maximum: exact for `rows`, the separated among them, and otherwise quadratic."""
+
+    fit: TestedFit
+    rows: Blocks
+    scale_of_rows: Gram
+    is_exact: bool
+
+    @classmethod
+    def of(cls, fit: TestedFit, exactly: bool) -> AtLimit:
+        solver, separation = fit.solver(), fit.solution.separation
+        assert separation is not None
+        blocks = solver.basis.blocks
+        return cls(
+            fit,
+            blocks if exactly else separation.rows_of(fit.family, blocks),
+            solver.objective.metric,
+            exactly,
+        )
+
+    @property
+    def metric(self) -> Gram:
+        return self.scale_of_rows
+
+    def _own(self, beta: Floats) -> Expansion:
+        return Expansion(*self.rows.reduce(partial(expansion_of, self.fit.family, None, False, beta, True)))
+
+    @cached_property
+    def _at_limit(self) -> Expansion:
+        return self._own(self.fit.solution.beta)
+
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        solution, own, limit = self.fit.solution, self._own(beta), self._at_limit
+        if self.is_exact:
+            return own._replace(deviance=own.deviance - limit.deviance)
+        others, move = solution.information - limit.information, beta - solution.beta
+        pull = others.times(move) + limit.gradient
+        rise = own.deviance - limit.deviance + float(move @ (pull + limit.gradient))
+        return Expansion(rise, own.gradient - pull, own.information + others, own.squares)
+
+    def restrict(self, constraint: Constraint) -> Restricted:
+        solution, found = self.fit.solution, Restricted(np.inf, converged=False)
+        assert solution.separation is not None
+        outwards = solution.separation.space.along(solution.beta)
+        # The start moves where the information is least, which is along the separation.
+        root = (solution.information + self.metric * 1e-6).inverse_root()
+        if root is None:
+            return found
+        # From far out, rows that the constraint turns to the wrong side have no curvature to guide the steps.
+        for share in (1, 0.8, 0):
+            start = constraint.nearest(solution.beta - share * outwards, root)
+            stop = maximise(self, start, None, constraint, iterations=_MOST_STEPS, enough=_ENOUGH_GAIN)
+            if stop.expansion.is_finite:
+                converged = abs(stop.step @ stop.expansion.gradient) < 1e3 * _ENOUGH_GAIN
+                found = min(found, Restricted(stop.expansion.deviance, bool(converged)))
+                if converged:
+                    break
+        return found
