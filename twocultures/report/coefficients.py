@@ -1,18 +1,31 @@
 """Several models' coefficients in columns, as papers print them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from prediction.learners.committee import CommitteeFit
+from prediction.learners.mars.model import MarsFit
+from twocultures.evidence.base import Evidence
 from understanding.display import Criterion, Described, Interval, Note, Summary, Table, Text, WithError
 from understanding.display.rounding import is_missing
 from understanding.errors import OptionError, listing, require_choice
+from understanding.fits import Fit
+from understanding.inference.estimates import EstimatedFit
+from understanding.inference.linear import LinearFit
+from understanding.regression.discriminant import DiscriminantFit
 from understanding.selection.ranking import unrankable
+from understanding.shrinkage.fit import ShrinkageFit
 
-_STATISTICS = {"n": ("Rows", int), "r2": ("R²", float), "aic": ("AIC", Criterion), "bic": ("BIC", Criterion)}
+_STATISTICS: dict[str, tuple[Callable[[Fit], float], type]] = {
+    "Rows": (lambda fit: fit.n, int),
+    "R²": (lambda fit: fit.core.r2 if isinstance(fit.core, LinearFit) else np.nan, float),
+    "AIC": (lambda fit: fit.aic, Criterion),
+    "BIC": (lambda fit: fit.bic, Criterion),
+}
 _LEGENDS = {"std_error": "Standard errors are in parentheses.", "interval": "95% intervals are in brackets."}
 
 
@@ -33,9 +46,9 @@ class CoefficientTable(Described):
         rows = [(term, [self._cell(frame, term) for frame in frames.values()]) for term in terms]
         rows += self._differences().items()
         left_out = self._unrankable()
-        for attribute, (label, kind) in _STATISTICS.items():
+        for label, (read, kind) in _STATISTICS.items():
             values = [
-                None if kind is Criterion and name in left_out else getattr(fit, attribute, None)
+                None if kind is Criterion and name in left_out else read(fit)
                 for name, fit in self.fits.items()
             ]
             if not all(map(is_missing, values)):
@@ -69,7 +82,7 @@ class CoefficientTable(Described):
             "Response": [fit.design.formula.response.name for fit in fits],
             "Event": [str(fit.target.event) if fit.target.event is not None else "" for fit in fits],
             "Family": [fit.target.family.name for fit in fits],
-            "Link": [getattr(getattr(fit, "link", None), "name", "") for fit in fits],
+            "Link": [fit.family.link.name if isinstance(fit.core, LinearFit) else "" for fit in fits],
         }
         return {label: values for label, values in scales.items() if len(set(values) - {""}) > 1}
 
@@ -96,17 +109,23 @@ def coefficient_table(fits: Any, uncertainty: str = "std_error") -> CoefficientT
     require_choice("uncertainty", uncertainty, _LEGENDS)
     if isinstance(fits, Sequence):
         fits = {f"({number})": fit for number, fit in enumerate(fits, start=1)}
-    elif hasattr(fits, "fits"):
-        fits = {name: fit for name, fit in fits.fits.items() if hasattr(fit, "coefficients")}
+    elif isinstance(fits, Evidence | CommitteeFit):
+        fits = {name: fit for name, fit in fits.fits.items() if _has_coefficients(fit)}
     if not isinstance(fits, Mapping) or not fits:
         raise OptionError(
             "A coefficient table needs a list or dict of fits, or a comparison that holds some."
         )
-    if without := [repr(name) for name, fit in fits.items() if not hasattr(fit, "coefficients")]:
+    if without := [repr(name) for name, fit in fits.items() if not _has_coefficients(fit)]:
         raise OptionError(
             f"There are no coefficients in {listing(without)}. Pass fits such as und.fit returns."
         )
     return CoefficientTable(dict(fits), uncertainty)
+
+
+def _has_coefficients(fit: object) -> bool:
+    return isinstance(fit, Fit) and isinstance(
+        fit.core, EstimatedFit | ShrinkageFit | DiscriminantFit | MarsFit
+    )
 
 
 def _coefficients(fit: Any) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def likelihood_ratios(fit: TestedFit) -> pd.DataFrame:
     infinite = fit.maximum.infinite
     n = fit.design.n
     restrict = AtLimit.of(
-        fit, n * fit.rank**2 <= _WORK_FOR_EXACT and n * infinite.sum() <= _MOST_VISITS
+        fit, n * fit.rank**2 <= _WORK_FOR_EXACT and n * int(infinite.sum()) <= _MOST_VISITS
     ).restrict
     p_values = []
     for row in as_array(fit.maximum.to_parameters[np.flatnonzero(infinite)]):

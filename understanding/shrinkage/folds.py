@@ -41,7 +41,7 @@ class FoldFits:
         whole = Training.on(design, blocks)
         if (
             whole.is_least_squares
-            and not whole.is_wide
+            and not (whole.is_wide or whole.has_many_levels)
             and (folds.max() + 2.0) * whole.width**2 < _MOST_CELLS
         ):
             first = blocks.reduce(by_fold, join_by_fold)
@@ -101,7 +101,8 @@ class FoldFits:
         return True
 
     def _own_moments(self, repeat: int, test: Ints) -> Moments | None:
-        if not self.whole.is_least_squares or self.whole.width >= self._cases_beside(test):
+        whole = self.whole
+        if not whole.is_least_squares or whole.has_many_levels or whole.width >= self._cases_beside(test):
             return None
         if self.first and not repeat:
             return self.first[int(self.folds[0, test[0]])]

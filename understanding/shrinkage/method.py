@@ -85,6 +85,8 @@ class PathMethod(FormulaModel):
 
     def check(self, training: Training, settings: Floats, resampled: bool) -> None:
         """Refuse settings that these rows cannot bear."""
+        if (settings == 0).any() and training.has_many_levels:
+            raise OptionError("penalty=0 is a plain regression. With so many levels, fit it with Regression.")
         if (settings == 0).any() and training.spectrum.rank < training.scaling.width:
             raise OptionError(
                 f"penalty=0 leaves the coefficients undetermined: the {training.scaling.width:,} columns have "

@@ -8,6 +8,9 @@ import numpy as np
 from scipy.special import betaln
 
 from understanding.arrays import Floats
+from understanding.cores import runs
+from understanding.formula import Predictors
+from understanding.linalg.root import Root
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Scaling
 
@@ -93,6 +96,12 @@ class Posterior:
         unseen = [self.unseen * (columns - scores @ self.vectors.T)] if self.unseen else []
         return np.hstack([self.level * ones, scores @ self.core, *unseen])
 
+    def spreads(self, predictors: Predictors) -> Floats:
+        """The standard errors of the linear predictor."""
+        pieces = runs(predictors.n, 2_000_000 // len(self.scaling.varies) + 1)
+        each = (np.linalg.norm(self.project(predictors.take(rows).matrix()), axis=1) for rows in pieces)
+        return np.concatenate([np.empty(0), *each])
+
     def std_errors(self) -> Floats:
         scaling = self.scaling
         hidden = np.maximum(1 - np.vecdot(self.vectors, self.vectors), 0)
@@ -102,6 +111,29 @@ class Posterior:
         if scaling.intercept:
             errors[0] = np.linalg.norm(self.project(np.eye(1, len(errors))))
         return errors
+
+
+@dataclass(frozen=True, eq=False)
+class RootPosterior:
+    """The same, from the `root` of the covariance in the data's units, which keeps a large factor sparse."""
+
+    root: Root
+    scaling: Scaling
+    dispersion: float
+    df: float
+
+    @property
+    def new_dispersion(self) -> float:
+        return self.dispersion
+
+    def project(self, matrix: Floats) -> Floats:
+        return matrix @ self.root.toarray()
+
+    def spreads(self, predictors: Predictors) -> Floats:
+        return np.sqrt(predictors.compact().variances(self.root))
+
+    def std_errors(self) -> Floats:
+        return np.where(self.scaling.constant, np.nan, self.root.std_errors())
 
 
 def _penalty_posterior(

@@ -12,7 +12,6 @@ import pandas as pd
 from scipy import special
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.cores import runs
 from understanding.data.dataset import Data
 from understanding.design import Design
 from understanding.display import Block, Text
@@ -22,7 +21,6 @@ from understanding.formula import Predictors
 from understanding.inference.describe import coefficient_table
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.linear import inputs_at
-from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
 from understanding.model import BatchShortcut
 from understanding.parametric import ParametricFit
@@ -31,13 +29,12 @@ from understanding.shrinkage.conflict import POSTERIOR, likelihood_peaks, prior_
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
 from understanding.shrinkage.model import Shrinkage
+from understanding.shrinkage.modes import modes_of
 from understanding.shrinkage.partitioned import from_moments
-from understanding.shrinkage.posterior import Posterior, log_penalty_prior
-from understanding.shrinkage.spectrum import Spectrum
+from understanding.shrinkage.posterior import Posterior, RootPosterior, log_penalty_prior
 from understanding.shrinkage.training import Training
 from understanding.solvers.folds import FoldFits, Folds
 from understanding.solvers.outer import best_penalties
-from understanding.solvers.solver import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,7 +70,7 @@ class Ridge(Shrinkage):
         return ""
 
     def candidates(self, training: Training) -> Floats:
-        if not (values := training.spectrum.values * _typical_information(training)).size:
+        if not (values := _eigenvalues(training) * _typical_information(training)).size:
             return np.ones(1)
         low = (
             1e-3 * values[-1]
@@ -83,19 +80,19 @@ class Ridge(Shrinkage):
         return np.geomspace(max(1e3 * values[0], 10 * low), low, PATH_LENGTH)
 
     def trace(self, training: Training, settings: Floats) -> Trace:
-        spectrum, settings = training.spectrum, settings.astype(float)
-        if training.is_least_squares:
+        settings = settings.astype(float)
+        if _has_spectrum(training):
+            spectrum = training.spectrum
             kept = spectrum.kept(settings)
             fitted, constants = kept * spectrum.projections, np.full(len(settings), training.mean)
             squares = spectrum.residual_squares(fitted)
             return Trace(settings, constants, spectrum.slopes(fitted), squares, lambda: kept.sum(axis=1))
-        modes, first = _Modes(training), int(training.intercept)
+        modes = modes_of(training)
         found = {penalty: modes.at(penalty) for penalty in np.unique(settings)[::-1]}
         betas = np.array([found[penalty].beta for penalty in settings])
         return Trace(
             settings,
-            betas[:, :first].sum(axis=1),
-            betas[:, first:] @ spectrum.vectors.T,
+            *modes.standardised(betas),
             np.array([found[penalty].deviance for penalty in settings]),
             lambda: np.array([modes.edf(penalty, found[penalty]) for penalty in settings]),
             all(solution.converged and not solution.separation for solution in found.values()),
@@ -107,7 +104,11 @@ class Ridge(Shrinkage):
     def choose(self, training: Training) -> Estimate:
         evidence, note = _log_evidence(training), ""
         penalty = _peak(training, evidence)
-        if training.family.discrete and training.spectrum.rank and penalty < 1.001 * _least_penalty(training):
+        if (
+            training.family.discrete
+            and len(_eigenvalues(training))
+            and penalty < 1.001 * _least_penalty(training)
+        ):
             ratio, note = training.scaling.width**-0.5, _NO_MAXIMUM
             penalty = _peak(training, lambda at: evidence(at) + log_penalty_prior(np.log(at), ratio))
         return replace(self.trace(training, np.array([penalty])).estimate(training), note=note)
@@ -130,30 +131,34 @@ class Ridge(Shrinkage):
         models = FoldModels.of(fits, design.blocks(folds), Folds.of(folds), design.target.transform)
         return BatchShortcut("one design", np.isfinite(found).all(axis=1), models.predict)
 
-    def posterior(self, training: Training, estimate: Estimate, chosen: bool) -> Posterior:
-        """Exact for the gaussian family; otherwise the normal approximation at the mode."""
-        spectrum, scaling = training.spectrum, training.scaling
-        weight, pivot = training.moments.weight, np.zeros(scaling.width)
-        if not training.is_least_squares:
-            spectrum, weight, pivot = _Modes(training).expansion(estimate.setting)
-        return Posterior.of(
-            scaling,
-            spectrum,
-            estimate.setting,
-            chosen=chosen,
-            fixed_dispersion=None if training.family.estimates_dispersion else training.unit,
-            weight=weight,
-            pivot=pivot,
-        )
+    def posterior(self, training: Training, estimate: Estimate, chosen: bool) -> Posterior | RootPosterior:
+        return modes_of(training).posterior(estimate.setting, chosen)
+
+
+def _has_spectrum(training: Training) -> bool:
+    """Whether one decomposition gives the fit at every penalty."""
+    return training.is_least_squares and not training.has_many_levels
+
+
+def _eigenvalues(training: Training) -> Floats:
+    """Of the standardised cross-products; for very many levels, only a generous range of them."""
+    return (
+        training.moments.weight * np.array([10, 1e-3])
+        if training.has_many_levels
+        else training.spectrum.values
+    )
 
 
 def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
     """The penalty that maximises `evidence`."""
-    low, high = training.spectrum.penalty_range()
+    if training.has_many_levels:
+        high, low = _eigenvalues(training) * [1e4, 1e-4]
+    else:
+        low, high = training.spectrum.penalty_range()
     if not training.is_least_squares:
         low, high = _least_penalty(training), high * _typical_information(training)
         high = max(high, low / _LEAST_GLM_PENALTY)
-    spacing = 0.25 if training.is_least_squares else 1.5
+    spacing = 0.25 if _has_spectrum(training) else 1.5
     found = best_penalties(
         lambda logs: -2 * evidence(np.exp(logs[:, 0])), np.log([low]), np.log([high]), spacing
     )
@@ -167,9 +172,9 @@ def _least_penalty(training: Training) -> float:
 
 
 def _log_evidence(training: Training) -> Callable[[Floats], Floats]:
-    if training.is_least_squares:
+    if _has_spectrum(training):
         return training.spectrum.log_evidence
-    return np.vectorize(_Modes(training).log_evidence, otypes=[float])
+    return np.vectorize(modes_of(training).log_evidence, otypes=[float])
 
 
 def _typical_information(training: Training) -> float:
@@ -180,66 +185,19 @@ def _typical_information(training: Training) -> float:
     return float(family.information_at(eta)[0])
 
 
-class _Modes:
-    """Penalised fits of a GLM on the principal components, each started from the one before."""
-
-    def __init__(self, training: Training) -> None:
-        self.training, self.first = training, int(training.intercept)
-        self.slopes: Floats = np.diag(np.append(np.zeros(self.first), np.ones(training.spectrum.rank)))
-        self.start: Floats | None = None
-
-    def at(self, penalty: float) -> Solution:
-        solution = self.training.principal.solve(
-            self.start, Gram.of(penalty * self.slopes) if penalty else None
-        )
-        self.start = solution.beta
-        return solution
-
-    def edf(self, penalty: float, solution: Solution) -> float:
-        shrunk = solution.root.variances()[self.first :].sum() * penalty if penalty else 0.0
-        return self.training.spectrum.rank - float(shrunk)
-
-    def log_evidence(self, penalty: float) -> float:
-        """Laplace's approximation, up to a constant."""
-        solution = self.at(penalty)
-        slopes = solution.beta[self.first :]
-        misfit = solution.deviance + penalty * slopes @ slopes
-        if self.training.family.estimates_dispersion:
-            misfit = self.training.spectrum.rows * np.log(misfit)
-        else:
-            misfit /= self.training.unit
-        return float(-(misfit + solution.information.log_determinant() - len(slopes) * np.log(penalty)) / 2)
-
-    def expansion(self, penalty: float) -> tuple[Spectrum, float, Floats]:
-        """The least-squares problem that matches the likelihood at the mode; its weight; and its centre."""
-        solution, first, spectrum = self.at(penalty), self.first, self.training.spectrum
-        information = solution.information.corner - penalty * self.slopes
-        weight = float(information[0, 0]) if first else 1.0
-        pivot = information[:first, first:].sum(axis=0) / weight
-        values, turn = np.linalg.eigh(information[first:, first:] - weight * np.outer(pivot, pivot))
-        values, turn = np.maximum(values[::-1], 1e-16 * values.max(initial=1e-100)), turn[:, ::-1]
-        projections = solution.beta[first:] @ turn * (values + penalty) / np.sqrt(values)
-        unexplained = solution.deviance - ((projections * penalty / (values + penalty)) ** 2).sum()
-        floor = max(unexplained, 0.0) * self.training.family.estimates_dispersion
-        working = replace(
-            spectrum, values=values, vectors=spectrum.vectors @ turn, projections=projections, floor=floor
-        )
-        return working, weight, spectrum.vectors @ pivot
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
     """Standard errors and intervals are those of the posterior under `prior`. There are no tests."""
 
     model: Ridge
     penalty_was_chosen: bool
-    _posterior: Posterior | None
+    _posterior: Posterior | RootPosterior | None
 
     # On wide noise, ridge's AIC falls below the mean's by about edf^2 / n.
     most_edf_share: ClassVar[float] = 0.1
 
     @cached_property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Posterior | RootPosterior:
         return self._posterior or self.model.posterior(
             Training.of(self.design), self.estimate, self.penalty_was_chosen
         )
@@ -293,11 +251,7 @@ class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
         return self.posterior.new_dispersion
 
     def eta_and_spread(self, predictors: Predictors) -> tuple[Floats, Floats]:
-        pieces = runs(predictors.n, 2_000_000 // len(self.parameters) + 1)
-        spreads = (
-            np.linalg.norm(self.posterior.project(predictors.take(rows).matrix()), axis=1) for rows in pieces
-        )
-        return inputs_at(self.family, predictors, self.parameters)[0], np.concatenate([np.empty(0), *spreads])
+        return inputs_at(self.family, predictors, self.parameters)[0], self.posterior.spreads(predictors)
 
     def plot(self, *, seed: int = 0) -> Figure:
         """The path, as for every shrunken fit."""

@@ -37,8 +37,8 @@ class Moments(NamedTuple):
         # Differences from a row of the data keep the digits of large values, and are exactly 0 if constant.
         origin = stacked(block.take([int(block.unit_weights.argmax())]))[:, 0]
         weight = float(block.unit_weights.sum())
-        if isinstance(block.matrix, Coded) and not diagonal:
-            return cls._of_codes(block, block.matrix, origin, weight)
+        if isinstance(block.matrix, Coded):
+            return cls._of_codes(block, block.matrix, origin, weight, diagonal)
         rows = stacked(block, origin)
         root = np.sqrt(block.unit_weights)
         shift = rows @ block.unit_weights / weight
@@ -48,17 +48,20 @@ class Moments(NamedTuple):
         return cls(weight, origin + shift, squares - weight * _square(shift, diagonal))
 
     @classmethod
-    def _of_codes(cls, block: Block, matrix: Coded, row: Floats, weight: float) -> Moments:
+    def _of_codes(cls, block: Block, matrix: Coded, row: Floats, weight: float, diagonal: bool) -> Moments:
         """Only numbers are measured from a row of the data, so that codes stay codes."""
         origin = row * np.isin(np.arange(len(row)), [*matrix.dense_at, matrix.size])
         matrix = replace(matrix, dense=matrix.dense - origin[matrix.dense_at, None])
         y = (block.y if block.offset is None else block.y - block.offset) - origin[-1]
         sums, products = matrix.transposed_times(np.array([block.unit_weights, block.weigh(y)]))
-        squares = np.block(
-            [[matrix.gram(block.weights).toarray(), products[:, None]], [products, block.weigh(y) @ y]]
+        gram, own = matrix.gram(block.weights), block.weigh(y) @ y
+        squares = (
+            np.append(gram.diag(), own)
+            if diagonal
+            else np.block([[gram.toarray(), products[:, None]], [products, own]])
         )
         shift = np.append(sums, block.weigh(y).sum()) / weight
-        return cls(weight, origin + shift, squares - weight * np.outer(shift, shift))
+        return cls(weight, origin + shift, squares - weight * _square(shift, diagonal))
 
     def joined(self, other: Moments) -> Moments:
         """The moments of both sets of rows. A negative weight and scatter take rows away."""

@@ -23,6 +23,9 @@ from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
 from understanding.solvers.solver import Solver
 
+# Beyond so many columns, a decomposition costs more than eliminating a large factor at each penalty.
+_MOST_DECOMPOSED = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -38,6 +41,7 @@ class Training:
     width: int
     known: Moments | None = None
     is_sampled: bool = False
+    has_many_levels: bool = False
 
     @classmethod
     def of(cls, design: Design) -> Training:
@@ -48,14 +52,19 @@ class Training:
         family = design.target.family
         assert isinstance(family, GlmFamily)
         is_sampled = design.target.weights_are == "sampling" and not design.formula.trials
+        layout = design.encoding.layout
+        is_large = (
+            design.in_memory and layout.width > _MOST_DECOMPOSED and layout.is_coded and bool(layout.large)
+        )
         return cls(
             lambda: blocks,
             family,
             design.formula.intercept,
             design.cases,
-            design.encoding.width,
+            layout.width,
             None,
             is_sampled,
+            is_large,
         )
 
     @cached_property
@@ -78,16 +87,20 @@ class Training:
 
     @cached_property
     def moments(self) -> Moments:
-        require_room(min(self.width, self.n), self.width, copies=8)
+        if not self.has_many_levels:
+            self._require_room()
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self.known or self.blocks.reduce(
-                partial(Moments.of, diagonal=self.is_wide), Moments.joined
+                partial(Moments.of, diagonal=self.is_wide or self.has_many_levels), Moments.joined
             )
         if not np.isfinite(moments.scatter).all():
             raise DataError(
                 "The data have values beyond 1e150, whose squares overflow. Rescale those columns."
             )
         return moments
+
+    def _require_room(self) -> None:
+        require_room(min(self.width, self.n), self.width, copies=8)
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -104,6 +117,8 @@ class Training:
         moments, scaling = self.moments, self.scaling
         if self.is_wide:
             return self._root.T @ self._root
+        if self.has_many_levels:
+            return replace(self, has_many_levels=False, known=None).products
         scatter = moments.scatter
         if not self.intercept:
             scatter = scatter + moments.weight * np.outer(moments.mean, moments.mean)
@@ -134,6 +149,7 @@ class Training:
 
     @cached_property
     def _root(self) -> Floats:
+        self._require_room()
         return self.blocks.reduce(
             partial(_root, self.scaling, self.mean), lambda *parts: _shortened(np.vstack(parts))
         )

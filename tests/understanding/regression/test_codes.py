@@ -1,6 +1,7 @@
 """Factors kept as codes give the numbers of the full matrix, at the cost of the codes."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 import prediction as pred
 import understanding as und
 from understanding.formula import matrices
+from understanding.shrinkage import training
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +106,27 @@ def test_a_large_factor_is_tested_by_refitting_without_it(panel):
     table, without = und.fit("y ~ x + C(g)", some).anova(), und.fit("y ~ x", some)
     gain = without.deviance - und.fit("y ~ x + C(g)", some).deviance
     assert_allclose(table.loc["C(g)", ["df", "sum_sq"]], [2999, gain], rtol=1e-9)
+
+
+@pytest.mark.parametrize("response", ["y", "b"])
+def test_ridge_eliminates_a_large_factor_too(response, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"g": rng.integers(320, size=3000), "x": rng.normal(1e4, 1, 3000), "w": rng.uniform(1, 2, 3000)}
+    )
+    data["y"] = rng.normal(0, 0.7, 320)[data.g] + data.x - 1e4 + rng.normal(size=3000)
+    model, data = und.Ridge(f"{response} ~ x + C(g)", weights="w"), data.assign(b=data.y > 0)
+    decomposed = model.fit(data)
+    given = replace(model, penalty=decomposed.penalty).fit(data)
+    expected = (
+        given.coefficients,
+        given.intervals(),
+        pred.cross_validate(given.model, data, pred.KFold(2, 1)).estimate,
+    )
+    monkeypatch.setattr(training, "_MOST_DECOMPOSED", 100)
+    assert model.fit(data).penalty == pytest.approx(decomposed.penalty, rel=1e-3)
+    fit = given.model.fit(data)
+    assert fit.posterior.root.sparse is not None and fit.edf == pytest.approx(given.edf)
+    assert_allclose(fit.coefficients, expected[0], rtol=1e-5, atol=1e-8)
+    assert_allclose(fit.intervals(), expected[1], rtol=1e-5, atol=1e-7)
+    assert pred.cross_validate(given.model, data, pred.KFold(2, 1)).estimate == pytest.approx(expected[2])
