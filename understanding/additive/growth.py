@@ -36,7 +36,7 @@ def enlarged(fit: AdditiveFit) -> Design | None:
         terms = [term.name for term in design.formula.terms if variable in term.variables]
         # Rows of one group share their errors, which would look like waves.
         size = k if fit.model.grouping is not None else _size_needed(x, scores, k)
-        size = min(max(size, 2 * k if set(terms) & set(fit.crowded) else k), MOST_K)
+        size = min(max(size, 2 * FIRST_K if set(terms) & set(fit.crowded) else k), MOST_K)
         added = (
             sum(encoding.slices[term].stop - encoding.slices[term].start for term in terms)
             * (size - k)
@@ -52,6 +52,9 @@ def _size_needed(x: Floats, scores: Floats, k: int) -> int:
 
     A curve far too fast for its basis is fitted as flat, so its degrees of freedom alone would not show it.
     """
+    # Rows with one value of x may be copies of one unit, so together they count once.
+    x, same = np.unique(x, return_inverse=True)
+    scores = np.bincount(same, scores)
     bins = np.minimum((_BINS * (x - x.min()) / np.ptp(x)).astype(np.intp), _BINS - 1)
     sums, squares = np.bincount(bins, scores, _BINS), np.bincount(bins, scores**2, _BINS)
     filled = np.flatnonzero(squares)

@@ -121,10 +121,12 @@ class Additive(FormulaModel):
         penalties = Penalties(
             as_array(basis.to_design[penalised]), np.unique(owners[penalised], return_inverse=True)[1]
         )
-        smoother = Smoother(design, solver, penalties, basis.gram.toarray() / basis.n * 1e-9 * infinite.any())
-        # Where most rows are fitted perfectly without them, the curves have nothing left to learn from.
+        # A faint ridge keeps separated coefficients finite. Beside few other rows, it must outweigh rounding,
+        # and there is nothing to choose the smoothness by.
         is_moot = 2 * separated_rows > design.n
-        found = smoother.stiffest() if is_moot else smoother.best()
+        floor = 1e-4 if is_moot else 1e-9 * bool(separated_rows)
+        smoother = Smoother(design, solver, penalties, basis.gram.toarray() / basis.n * floor)
+        found = smoother.at(smoother.centre) if is_moot else smoother.best()
         if self.stiffness != 1:
             found = smoother.at(found.logs + np.log(self.stiffness), found.solution.beta)
         strengths, maximum = np.zeros(len(owners)), Maximum.of(basis, found.solution)

@@ -93,11 +93,8 @@ class Smoother:
         """REML often has a second peak at a straight line, so the search sets out from a smooth and a rough fit."""
         starts = (-3,) if self.solver.family.is_least_squares else (-3, -8)
         return min(
-            (self._descend(self.at(self._centre + start)) for start in starts), key=lambda found: found.reml
+            (self._descend(self.at(self.centre + start)) for start in starts), key=lambda found: found.reml
         )
-
-    def stiffest(self) -> Smoothed:
-        return self.at(self._centre + _RANGE[1])
 
     def at(self, logs: Floats, start: Floats | None = None) -> Smoothed:
         penalty = self.penalties.matrix(logs)
@@ -112,7 +109,7 @@ class Smoother:
 
     def _descend(self, current: Smoothed) -> Smoothed:
         """Minimise the quadratic's REML, refit, and expand again. A move that proves worse is halved."""
-        low, high, spacing = self._centre + _RANGE[0], self._centre + _RANGE[1], _SPACING
+        low, high, spacing = self.centre + _RANGE[0], self.centre + _RANGE[1], _SPACING
         for _ in range(_ROUNDS):
             if not current.solution.converged or (quadratic := self._expand(current)) is None:
                 break
@@ -150,7 +147,7 @@ class Smoother:
         )
 
     @cached_property
-    def _centre(self) -> Floats:
+    def centre(self) -> Floats:
         # A family whose variance has a shape still to be estimated is near enough to its simplest here.
         basis, family = self.solver.basis, self.solver.family.simplest()
         assert isinstance(family, GlmFamily)

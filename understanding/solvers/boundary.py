@@ -71,12 +71,11 @@ def _barred(family: Likelihood, strength: float, y: Floats, inputs: Inputs, expe
         if np.isfinite(bound):
             room = side * (inputs[-1] - bound)
             # Towards an open side the barrier levels off, or it would push rows that nothing holds to infinity.
-            far = room + (1.0 if family.link.unitless else np.inf)
-            deviance = deviance - 2 * strength * np.log(room / far if family.link.unitless else room)
-            pull, curvature = (
-                pull + side * strength * (1 / room - 1 / far),
-                curvature + strength * (room**-2 - far**-2),
+            gap, inverse = (
+                (-np.expm1(-room), 1 / np.expm1(room)) if family.link.unitless else (room, 1 / room)
             )
+            deviance = deviance - 2 * strength * np.log(gap)
+            pull, curvature = pull + side * strength * inverse, curvature + strength * inverse / gap
     pairs = [(a, b, values + curvature * (a == last)) for a, b, values in pairs]
     return Derivatives(deviance, [*score[:-1], score[-1] + pull], pairs)
 
