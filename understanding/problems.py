@@ -9,8 +9,8 @@ class Problem(str):
     """A note that must stand wherever a fit's numbers appear.
 
     Code asks for its `kind` and never reads its words. It is a string, so a model of your own may give plain text
-    in its place. The product's own kinds are "convergence", "separation", "boundary", "runaway", "exact", "rank"
-    and "tuning".
+    in its place. The product's own kinds are "convergence", "separation", "boundary", "flat", "runaway",
+    "exact", "rank" and "tuning".
     """
 
     kind: str
@@ -33,6 +33,7 @@ _HEADINGS = {
     "convergence": "The fit did not converge",
     "exact": "The fit is exact",
     "boundary": "The maximum is on a boundary",
+    "flat": "The likelihood is flat",
     "runaway": "Runaway means",
 }
 

@@ -53,9 +53,7 @@ def wald(fit: TestedFit, constraint: Constraint) -> float:
     solution = fit.solution
     if solution.without_error(constraint.matrix).any():
         lack = "separation leaves its coefficients without finite estimates"
-        raise UntestableError(
-            lack if solution.separation else "its coefficients have no errors on the boundary"
-        )
+        raise UntestableError(lack if solution.separation else "its coefficients have no standard errors")
     if not fit.solver_root.is_finite:
         raise UntestableError("the fit has no covariance")
     # Whitened by the model's own covariance, the equations have one scale.

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 
 from understanding.arrays import Floats
+from understanding.errors import FitError
 from understanding.inference.estimator import Restricted
 from understanding.inference.tested import TestedFit
 from understanding.linalg.blocks import Blocks
@@ -27,9 +30,11 @@ class AtLimit(Objective):
     rows: Blocks
     scale_of_rows: Gram
     is_exact: bool
+    most_passes: float
+    _passes: Iterator[int] = field(default_factory=count)
 
     @classmethod
-    def of(cls, fit: TestedFit, exactly: bool) -> AtLimit:
+    def of(cls, fit: TestedFit, exactly: bool, most_passes: float = np.inf) -> AtLimit:
         solver, separation = fit.solver(), fit.solution.separation
         assert separation is not None
         blocks = solver.basis.blocks
@@ -38,6 +43,7 @@ class AtLimit(Objective):
             blocks if exactly else separation.rows_of(fit.family, blocks),
             solver.objective.metric,
             exactly,
+            most_passes,
         )
 
     @property
@@ -45,6 +51,8 @@ class AtLimit(Objective):
         return self.scale_of_rows
 
     def _own(self, beta: Floats) -> Expansion:
+        if next(self._passes) > self.most_passes:
+            raise FitError("The profile takes too long.")
         return Expansion(*self.rows.reduce(partial(expansion_of, self.fit.family, None, False, beta, True)))
 
     @cached_property

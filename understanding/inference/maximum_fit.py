@@ -213,6 +213,13 @@ class MaximumFit(LinearFit, EstimatedFit):
         found = []
         if solution.separation:
             found.append(Problem("separation", self._separation(solution.separation.rows)))
+        elif solution.flat and not solution.boundary:
+            names = listing(np.array(self.estimates.labels)[self.estimates.without_error])
+            text = (
+                f"Flat likelihood: a wide range of values of {names} fits equally well, so they have no standard "
+                "errors. Take the log of very skewed predictors, or use fewer terms."
+            )
+            found.append(Problem("flat", text))
         if solution.boundary:
             found.append(Problem("boundary", self._boundary(solution.boundary)))
         elif (

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from understanding.distributions.tails import LEVEL, Test, critical_value
+from understanding.errors import FitError
 from understanding.inference.at_limit import AtLimit
 from understanding.inference.confidence import profile_bounds
 from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.root import as_array
 
-_MOST_PROFILED, _MOST_WORK = 20, 3e8
+_MOST_PROFILED, _MOST_WORK, _MOST_PASSES = 20, 3e8, 3000
 # Coefficients times the rows that each refit visits. A small table's are all visited; else only the separated ones.
 _MOST_VISITS, _WORK_FOR_EXACT = 40_000, 3e6
 
@@ -30,12 +33,11 @@ def likelihood_ratios(fit: TestedFit) -> pd.DataFrame:
     """`p_value`, `lower` and `upper` for the infinite coefficients."""
     infinite = fit.maximum.infinite
     n = fit.design.n
-    restrict = AtLimit.of(
-        fit, n * fit.rank**2 <= _WORK_FOR_EXACT and n * int(infinite.sum()) <= _MOST_VISITS
-    ).restrict
-    p_values = []
-    for row in as_array(fit.maximum.to_parameters[np.flatnonzero(infinite)]):
-        excess, converged = restrict(Constraint.zero(row[None]))
-        p_values.append(Test(excess / fit.dispersion, 1).p_value if converged else np.nan)
+    is_small = n * fit.rank**2 <= _WORK_FOR_EXACT and n * int(infinite.sum()) <= _MOST_VISITS
+    restrict, p_values = AtLimit.of(fit, is_small, _MOST_PASSES).restrict, np.full(infinite.sum(), np.nan)
+    with suppress(FitError):
+        for k, row in enumerate(as_array(fit.maximum.to_parameters[np.flatnonzero(infinite)])):
+            excess, converged = restrict(Constraint.zero(row[None]))
+            p_values[k] = Test(excess / fit.dispersion, 1).p_value if converged else np.nan
     lower, upper = profile_bounds(fit, infinite, critical_value(level=LEVEL), restrict)[:, infinite]
     return pd.DataFrame({"p_value": p_values, "lower": lower, "upper": upper}, fit.estimates.names[infinite])

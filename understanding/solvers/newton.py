@@ -35,6 +35,7 @@ _LIMIT_SLACK = 1e5
 _LEAST_DAMPING = 1e-14
 _DAMPING_GROWTH = 5
 _STIFFNESS = 1e5
+_LAST_GAIN, _FALLING = 1e-8, 0.999
 # Towards a maximum at infinity each step gains 1 / e of the one before. Then so many are taken at once.
 _CRAWLING, _STRIDE = (0.2, 0.7), 10
 
@@ -80,6 +81,13 @@ class Stop:
         squares = point.squares + (self.limit.row**2 if self.limit else 0)
         return float(np.max(beyond / lengths / np.sqrt(squares), where=beyond > 0, initial=0))
 
+    @property
+    def is_level(self) -> bool:
+        """Whether nothing is left to gain, though some direction may have no curvature."""
+        with np.errstate(all="ignore"):
+            gain = abs(self.step @ self.expansion.gradient)
+            return bool(self.score <= LAST_SCORE and gain <= EPSILON * self.expansion.deviance)
+
     def is_maximum(self, null_deviance: float = np.inf) -> bool:
         """Whether the gradient vanishes, the surface falls away on all sides, and the null model is no better."""
         with np.errstate(all="ignore"):
@@ -119,7 +127,7 @@ def maximise(
 
     with np.errstate(all="ignore"):
         stop = Stop(objective, constraint, start, expand(start), np.full(len(start), np.inf))
-        previous, idle, blocked = np.inf, 0, 0
+        previous, before, idle, blocked = np.inf, np.inf, 0, 0
         for _ in range(iterations if stop.expansion.is_finite else 0):
             beta, point = stop.beta, stop.expansion
             root, information = _damped(objective, point.information, 0.0), point.information
@@ -133,10 +141,17 @@ def maximise(
             stop, gain = replace(stop, step=step, is_concave=is_concave), float(step @ point.gradient)
             is_short = objective.size(step) <= LAST_STEP * objective.scale(beta)
             is_level = limit is not None and gain < limit.gain
-            idle += is_short or is_level
+            idle += (is_short and not point.deviance < _FALLING * before) or is_level
+            before = point.deviance
             if is_level and _is_at_limit(replace(stop, limit=limit), root, idle > _MOST_IDLE_STEPS):
                 return replace(stop, limit=limit)
-            if gain < enough or (is_short and (idle > _MOST_IDLE_STEPS or stop.score <= LAST_SCORE)):
+            # Where the residuals are tiny, a short step can still be many standard errors.
+            is_spent = (
+                gain <= _LAST_GAIN * abs(point.deviance) + EPSILON**2
+                and is_short
+                and stop.score <= LAST_SCORE
+            )
+            if gain < enough or is_spent or (is_short and idle > _MOST_IDLE_STEPS):
                 return stop
             room = objective.room(beta, step)
             if (blocked := blocked + (room <= 1)) > most_blocked:

@@ -213,7 +213,11 @@ class Solver:
         for start in starts:
             stop, separation = self._climb(start, penalty, constraint)
             if stop.expansion.is_finite:
-                found.append((not stop.is_maximum(null), stop.expansion.deviance, stop, separation))
+                # With every digit kept, a level point of a concave likelihood is its maximum, however flat.
+                is_plateau = is_single and self.by_roots and stop.is_level and stop.expansion.deviance <= null
+                found.append(
+                    (not (stop.is_maximum(null) or is_plateau), stop.expansion.deviance, stop, separation)
+                )
                 if is_single and not found[-1][0]:
                     break
         if not found:
@@ -273,14 +277,19 @@ class Solver:
             if self.family.is_bounded
             else 0
         )
-        is_last_step = converged and not touching and not (stop.limit and self.family.is_bounded)
+        is_plateau = converged and not (stop.limit or touching or stop.is_maximum())
+        is_last_step = (
+            converged and not touching and not is_plateau and not (stop.limit and self.family.is_bounded)
+        )
         beta = stop.beta + stop.step if is_last_step and objective.size(stop.step) < 10 else stop.beta
         deviance = stop.expansion.deviance - _cost(penalty, stop.beta)
         if touching or (not self.family.has_one_information and not stop.constraint):
             # On the boundary the expected information is infinite, and would give errors of zero.
             point = objective.expand(beta, expected=not touching)
             deviance, information = point.deviance, point.penalised(penalty, beta).information
-        if touching and information.is_finite:
+        if is_plateau:
+            information = Gram.of(information.toarray())
+        if (touching or is_plateau) and information.is_finite:
             unit = np.median(np.abs(information.diag()) / objective.metric.diag()) or 1.0
             flat = NullSpace.of(information, np.sqrt(objective.metric.diag() * unit * 1e3))
         return Solution(
