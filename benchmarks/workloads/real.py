@@ -89,7 +89,7 @@ def multinomial_folds():
     x = np.asarray(patsy.dmatrix(terms, data.astype({"color": "category", "clarity": "category"})))[:, 1:]
     x, y = (x - x.mean(axis=0)) / x.std(axis=0), data["cut"].astype("category").cat.codes.to_numpy()
     splits = splits_of(pred.cross_validate(f"cut ~ {terms}", data, plan))
-    estimator = LogisticRegression(alpha=0, solver="lbfgs", max_iter=1000)
+    estimator = LogisticRegression(alpha=0, solver="newton-cholesky")
     return Race(
         lambda: pred.cross_validate(f"cut ~ {terms}", data, plan, metric="log_loss").interval.estimate,
         lambda: -cross_val_score(estimator, x, y, cv=splits, scoring="neg_log_loss").mean(),
