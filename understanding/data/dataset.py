@@ -23,7 +23,7 @@ class Dataset:
     Resampling hands these to `Model.fit`, so that resampling inside a fit can see `units` (rows with one
     code stay together: a group, or a bootstrap's copies of a row), the column they are `grouped_by`, and
     `in_time_order`. `reserved` columns are left out of ``y ~ .``. `resampled` marks rows that resampling chose,
-    not the user. `dates` names those of the columns read so far that held dates.
+    not the user. `dates` names the columns of dates; one that holds them as objects joins when it is read.
 
     Once counted rows have been taken apart, `cells` gives the row of which each is a piece, or -1 for a single case.
     `known` holds what was found out about the whole table, which its parts share.
@@ -48,7 +48,7 @@ class Dataset:
         # A pickle keeps only its own rows' labels, so it records where those stood.
         self._places: Ints | None = None
         self._loaded: dict[str, Column] = {}
-        self.dates: set[str] = set()
+        self.dates = {name for name, dtype in zip(self.names, frame.dtypes, strict=True) if dtype.kind == "M"}
         self._load: Callable[[str], Column] = partial(_from_frame, frame, self.names, self.dates)
 
     @classmethod
