@@ -152,9 +152,9 @@ def fold_notes(unseen: int, problems: list[tuple[str, ...]], splits: Splits) -> 
     """`problems` holds those of each fold."""
     notes: list[str] = []
     if unseen:
-        notes.append(
-            f"{counted(unseen, 'held-out prediction')} met a level unseen in training, and used the average level."
-        )
+        met = f"{counted(unseen, 'held-out prediction')} met a level unseen in training"
+        kind = "unseen" if unseen > 0.02 * np.count_nonzero(splits.folds >= 0) else "rare level"
+        notes.append(Problem(kind, f"{met}, and used the average level."))
     kinds = Counter(kind_of(problem) for own in problems for problem in own)
     examples = {kind_of(problem): problem for own in problems for problem in own}
     notes += [
