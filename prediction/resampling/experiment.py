@@ -149,6 +149,8 @@ def prepare(
         raise OptionError(
             f"A frequency table of more than {MOST_CASES:,} cases can be split only by KFold or Holdout."
         )
+    if (order := plan.order(data)) is not None:
+        data, rows = data.take(order), Rows(rows.total, rows.dropped, rows.usable, rows.positions[order])
     responses = _responses(specified, data)
     require_one_response(responses)
     targets = {name: response.target for name, response in responses.items()}

@@ -98,6 +98,10 @@ class Plan(ABC):
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         """Splits of usable rows."""
 
+    def order(self, data: Dataset) -> Ints | None:
+        """The order in which `split` needs the rows, unless they stand in it already."""
+        return None
+
     @property
     def as_given(self) -> object:
         """What the caller passed as `plan`, which can be applied to other rows."""
