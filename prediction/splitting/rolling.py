@@ -9,8 +9,8 @@ import numpy as np
 
 from prediction.splitting.plans import Plan
 from prediction.splitting.splits import Splits
-from understanding.arrays import Ints, require_memory
-from understanding.data.columns import Factor, missing
+from prediction.splitting.times import time_columns, times_of
+from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Dataset
 from understanding.design import require_column_name
 from understanding.design.response import Response
@@ -21,8 +21,9 @@ _ORIGINS = 10
 
 @dataclass(frozen=True)
 class RollingOrigin(Plan):
-    """The rows stand in time order. Each origin trains on the periods before it and tests on the next `horizon`.
+    """Each origin trains on the periods before it and tests on the next `horizon`.
 
+    Rows are sorted by the column `time`; without one they must stand in time order, oldest first.
     A period is a complete row; or all rows with one value of the column `time`; or a group, where groups follow
     one another. The first origin comes after `initial` periods (half of them, or `window`), and the next `step`
     later (`horizon`). `horizon` left open gives ten origins. `window` limits training to the latest periods, and
@@ -44,6 +45,19 @@ class RollingOrigin(Plan):
                 require_whole(setting, getattr(self, setting), 1)
         require_whole("gap", self.gap, 0)
         require_column_name("time", self.time)
+
+    def order(self, data: Dataset) -> Ints | None:
+        if self.time is not None:
+            times = times_of(data, self.time)
+            return np.argsort(times, kind="stable") if (times[1:] < times[:-1]).any() else None
+        steps = {} if data.resampled else {name: np.diff(times_of(data, name)) for name in time_columns(data)}
+        backward = [name for name, step in steps.items() if step.max() <= 0]
+        if backward and not any(step.min() >= 0 for step in steps.values()):
+            raise DataError(
+                f"The rows run backwards in {backward[0]}, so rolling origins would train on the future. "
+                f"Give the plan time={backward[0]!r}."
+            )
+        return None
 
     def split(self, data: Dataset, response: Response, seed: int) -> Splits:
         starts, noun = self._periods(data)
@@ -73,25 +87,15 @@ class RollingOrigin(Plan):
     def _periods(self, data: Dataset) -> tuple[Ints, str]:
         """The row at which each period starts, then the number of rows."""
         if self.time is not None:
-            return _runs(self._times(data, self.time)), "period"
+            if self.order(data) is not None:
+                raise DataError(
+                    f"The time {self.time!r} goes backwards. Use data.sort_values({self.time!r})."
+                )
+            return _runs(times_of(data, self.time)), "period"
         if data.units is not None and len(starts := _runs(data.units)) - 1 == len(np.unique(data.units)):
             return starts, "group"
         return np.arange(len(data) + 1), "row"
 
-    @staticmethod
-    def _times(data: Dataset, name: str) -> Ints:
-        column = data[name]
-        if isinstance(column, Factor) and not column.ordered:
-            raise DataError(f"The time {name!r} is text, which has no order. Convert it with pd.to_datetime.")
-        if (absent := missing(column)).any():
-            raise DataError(f"The time {name!r} is missing at {data.locate(absent)}. Drop those rows.")
-        times = column.codes if isinstance(column, Factor) else column
-        if (backward := np.append(False, times[1:] < times[:-1])).any():
-            raise DataError(
-                f"The time {name!r} goes backwards at {data.locate(backward)}. Use data.sort_values({name!r})."
-            )
-        return times
 
-
-def _runs(values: Ints) -> Ints:
+def _runs(values: Floats | Ints) -> Ints:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))

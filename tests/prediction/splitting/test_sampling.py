@@ -86,8 +86,8 @@ def test_rolling_origins_by_hand(data):
 def test_rows_of_one_time_stay_together(data):
     pairs = splits_of("y ~ x", data, pred.RollingOrigin(initial=18, time="t"))
     assert [(len(train), list(test)) for train, test in pairs] == [(54, [54, 55, 56]), (57, [57, 58, 59])]
-    with pytest.raises(und.DataError, match="sort_values"):
-        pred.cross_validate("y ~ x", data[::-1], pred.RollingOrigin(time="t"))
+    newest_first = pred.cross_validate("y ~ x", data[::-1], pred.RollingOrigin(initial=18, time="t"))
+    assert sorted(newest_first.held_out["row"]) == list(range(6))
     with pytest.raises(und.DataError, match="none to test"):
         pred.cross_validate("y ~ x", data, pred.RollingOrigin(initial=60))
 
