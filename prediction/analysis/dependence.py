@@ -17,7 +17,7 @@ from prediction.scoring.intervals import Uncertainty
 from prediction.scoring.metrics import Metric
 from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.data.columns import Column, Factor, as_factor
+from understanding.data.columns import Column, Factor, as_factor, as_numbers, read_column
 from understanding.design.response import Target
 from understanding.display import Described, Plot, Summary, Table, Text
 from understanding.distributions.tails import critical_value
@@ -163,6 +163,8 @@ def partial_dependence(
     """The bounds add the spread of the rows to that of the fits, which the jackknife scales up to a new sample."""
     splits, n = table.splits, len(table.observed)
     name = _predictor(origin, column)
+    if values is not None and name in origin.data.dates and np.asarray(values).dtype.kind in "MO":
+        values = list(as_numbers(read_column(pd.Series(values), name), name))
     grid = _grid(origin.data[name], name, values)
     shared = np.random.default_rng(origin.seed).permutation(n)[:_SHARED_ROWS]
     work = partial(_with_each_value, origin, splits, table.target, name, grid, shared)
@@ -180,6 +182,8 @@ def partial_dependence(
         variance += inflation * np.average(common, axis=2, weights=weights[shared]).var(axis=0)
     margin = critical_value(len(common) - 1 or np.inf) * np.sqrt(variance)
     labels = np.asarray(grid.to_pandas()) if isinstance(grid, Factor) else grid
+    if name in origin.data.dates:
+        labels = pd.to_datetime(labels, unit="D").round("s").to_numpy()
     keys = {"value": labels}
     if table.target.outcome == "classes":
         keys = {

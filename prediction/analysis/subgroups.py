@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pandas as pd
 
+from prediction.analysis.values import written
 from prediction.scoring import intervals
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
 from prediction.scoring.scored import Scored
 from understanding.arrays import Bools, Floats, Ints
-from understanding.data.columns import Column, Factor, as_factor
+from understanding.data.columns import Factor, as_factor
 from understanding.data.dataset import Dataset
 from understanding.design import require_column_name
 from understanding.display import Block, Described, Interval, Plot, Summary, Table, Text
@@ -91,7 +92,7 @@ class Subgroups(Described):
 def by_subgroup(risk: Estimated, table: HeldOut, data: Dataset, column: str, bins: int) -> Subgroups:
     require_column_name("column", column)
     require_whole("bins", bins, 2)
-    codes, labels = _subgroups(data[column], bins)
+    codes, labels = _subgroups(data, column, bins)
     metric, tested = risk.scorer, (table.folds >= 0).any(axis=0)
     if len(present := np.unique(codes[tested])) > MOST_SUBGROUPS:
         raise DataError(
@@ -118,13 +119,16 @@ def by_subgroup(risk: Estimated, table: HeldOut, data: Dataset, column: str, bin
     return Subgroups(risk, column, pd.DataFrame.from_dict(lines, orient="index").rename_axis(column))
 
 
-def _subgroups(column: Column, bins: int) -> tuple[Ints, list[Hashable]]:
+def _subgroups(data: Dataset, name: str, bins: int) -> tuple[Ints, list[Hashable]]:
     """Each row's subgroup, and their labels. Missing values form the last."""
-    factor = as_factor(column)
+    factor = as_factor(column := data[name])
     codes, labels = factor.codes, list(factor.levels)
     if not isinstance(column, Factor) and len(labels) > max(bins, _FEW_VALUES):
         edges = np.unique(np.nanquantile(column, np.arange(1, bins) / bins, method="lower"))
         codes = np.where(codes < 0, -1, np.searchsorted(edges, column))
-        between = [f"over {low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
-        labels = [f"up to {edges[0]:.6g}", *between, f"over {edges[-1]:.6g}"]
+        shown = [written(edge, data, name) for edge in edges]
+        between = [f"over {low} to {high}" for low, high in pairwise(shown)]
+        labels = [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
+    elif data.resolve(name) in data.dates:
+        labels = [written(day, data, name) for day in np.array(labels)]
     return np.where(codes < 0, len(labels), codes), [*labels, "(missing)"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from prediction.analysis.values import written
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
@@ -46,8 +47,10 @@ def rows_outside(fit: Fit, test: Dataset, positions: Ints) -> pd.DataFrame:
             continue
         old, new = as_numbers(train[name], name), as_numbers(test[name], name)
         low, high = np.nanmin(old), np.nanmax(old)
-        record(new < low, name, new, f"below {low:.6g}")
-        record(new > high, name, new, f"above {high:.6g}")
+        is_date = train.resolve(name) in train.dates
+        values = pd.to_datetime(new, unit="D").round("s").to_numpy(object) if is_date else new
+        record(new < low, name, values, f"below {written(low, train, name)}")
+        record(new > high, name, values, f"above {written(high, train, name)}")
         if low < high and np.isfinite(old).all():
             numbers.append((old, new))
     ratio = (

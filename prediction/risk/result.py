@@ -36,6 +36,7 @@ from understanding.arrays import Floats
 from understanding.design.response import Target
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Text
 from understanding.errors import FitError, OptionError
+from understanding.problems import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -279,5 +280,9 @@ class Risk(Described):
 def transform_notes(target: Target) -> tuple[str, ...]:
     if not target.transform or target.transform.back == "linear":
         return ()
-    what = "means, by smearing" if target.transform.back == "mean" else "medians"
-    return (f"Predictions are taken back to the units of {target.name} ({what}).",)
+    what = (
+        f"means of {target.name}, by smearing"
+        if target.transform.back == "mean"
+        else f"medians of {target.name}"
+    )
+    return (Problem("units", f"Predictions of {target.formula.response.name} are converted to {what}."),)
