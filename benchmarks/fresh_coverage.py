@@ -57,15 +57,47 @@ def uneven_groups(rng, n):
     return frame(x, x[:, 0] + 0.2 * x[:, 3] + noise, group=group)
 
 
+def with_noise(noise):
+    """Correlated predictors, and a slope that the first model lacks."""
+
+    def draw(rng, n):
+        x = correlated(rng, n)
+        return frame(x, x[:, 0] + 0.2 * x[:, 3] + noise(rng, n))
+
+    return draw
+
+
+def multiplied(rng, n):
+    x = rng.uniform(0, 1, (n, 5))
+    return frame(x, (1 + 2 * x[:, 0] + x[:, 3]) * rng.lognormal(0, 0.8, n))
+
+
+def contaminated(rng, n):
+    return rng.normal(size=n) * np.where(rng.random(n) < 0.05, 4, 1)
+
+
+MSE = {"metric": "mse"}
 # How rows are drawn, how many, the second model if not all five terms, and the options of the comparison.
 SETTINGS = {
-    "unequal variance, correlated terms, 150": (unequal_variance, 150, None, {"metric": "mse"}),
+    "unequal variance, correlated terms, 150": (unequal_variance, 150, None, MSE),
     "the same, MAE": (unequal_variance, 150, None, {"metric": "mae"}),
-    "a missed curve, against a quintic, 120": (curve, 120, "y ~ poly(x0, 5) + x1", {"metric": "mse"}),
-    "skewed predictors, wrong shape, 100": (skewed_predictors, 100, None, {"metric": "mse"}),
+    "a missed curve, against a quintic, 120": (curve, 120, "y ~ poly(x0, 5) + x1", MSE),
+    "skewed predictors, wrong shape, 100": (skewed_predictors, 100, None, MSE),
     "overdispersed counts, 200": (counts, 200, None, {"metric": "mse", "family": "poisson"}),
     "log loss, 150": (events, 150, None, {"metric": "log_loss"}),
     "30 groups of 1 to 15": (uneven_groups, 240, None, {"metric": "mse", "groups": "group"}),
+    "t(3), correlated terms, 100": (with_noise(lambda rng, n: rng.standard_t(3, n)), 100, None, MSE),
+    "t(4), 60": (with_noise(lambda rng, n: rng.standard_t(4, n)), 60, None, MSE),
+    "lognormal, correlated terms, 100": (with_noise(lambda rng, n: rng.lognormal(0, 1, n)), 100, None, MSE),
+    "lognormal 1.3, correlated terms, 100": (
+        with_noise(lambda rng, n: rng.lognormal(0, 1.3, n)),
+        100,
+        None,
+        MSE,
+    ),
+    "Pareto (index 3.5), 200": (with_noise(lambda rng, n: rng.pareto(3.5, n)), 200, None, MSE),
+    "one error in 20 is four times as large, 100": (with_noise(contaminated), 100, None, MSE),
+    "errors that multiply (log SD 0.8), 100": (multiplied, 100, None, MSE),
 }
 
 

@@ -22,12 +22,20 @@ from prediction.scoring.metrics import METRICS
 from prediction.scoring.scored import Scored
 
 FRESH_ROWS = 5000
+
+
+def lognormal(rng, n, log_sd):
+    mean = np.exp(log_sd**2 / 2)
+    return (rng.lognormal(0, log_sd, n) - mean) / (mean * np.sqrt(np.expm1(log_sd**2)))
+
+
 # Each has mean 0 and variance 1.
 NOISES = {
     "normal": lambda rng, n: rng.normal(size=n),
     "t5": lambda rng, n: rng.standard_t(5, n) / np.sqrt(5 / 3),
     "t3": lambda rng, n: rng.standard_t(3, n) / np.sqrt(3),
-    "lognormal": lambda rng, n: (rng.lognormal(size=n) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1)),
+    "lognormal": lambda rng, n: lognormal(rng, n, 1.0),
+    "lognormal 1.3": lambda rng, n: lognormal(rng, n, 1.3),
 }
 
 
@@ -115,6 +123,7 @@ TARGETED = {
 BEYOND = {
     "linear, 100, t3": Setting(100, 0.15, "t3"),
     "linear, 100, lognormal": Setting(100, 0.15, "lognormal"),
+    "linear, 100, lognormal 1.3": Setting(100, 0.15, "lognormal 1.3"),
     "linear, 500, lognormal": Setting(500, 0.07, "lognormal"),
     "20 groups of 10, t5, 80% shared": Setting(200, 0.4, "t5", groups=20, within=0.8),
     "logistic, 200, no signal": replace(LOGISTIC, rows=200, shared=1, added=3, slope=0.0),

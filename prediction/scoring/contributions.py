@@ -59,13 +59,15 @@ class Contributions:
     """`values` is repeats by units: how far each unit moved that repeat's score, to first order.
 
     `held` marks the units that each repeat held out, unless that is all. `overlap` is the number of training
-    rows for each tested row, or 0 where no two rows help to predict each other.
+    rows for each tested row, or 0 where no two rows help to predict each other. `of_numbers` says that the
+    response is a number, whose losses have no bound.
     """
 
     estimate: float
     values: Floats
     held: Bools | None
     overlap: float
+    of_numbers: bool
 
     @classmethod
     def of(cls, losses: Losses, metric: Metric, estimate: float | None = None) -> Contributions:
@@ -100,7 +102,7 @@ class Contributions:
             values, held = values[:, seen], held[:, seen]
         fits = int((table.folds.max(axis=1).astype(np.int64) + 1).sum())
         overlap = 0.0 if in_time or fits == 1 else tested.shape[1] * fits / np.count_nonzero(tested) - 1
-        return cls(estimate, values, None if held.all() else held, overlap)
+        return cls(estimate, values, None if held.all() else held, overlap, table.family.outcome == "number")
 
     def minus(self, other: Contributions, sign: int) -> Contributions:
         """The paired difference from a model on the same splits."""
@@ -116,21 +118,21 @@ class Contributions:
         """Each unit's share in the error of the estimate, which averages the repeats."""
         return self.values[0] if len(self.values) == 1 else self.values.mean(axis=0)
 
-    def wobble(self) -> Floats | None:
+    def between_repeats(self) -> Floats | None:
         """How each unit's contribution moves when other rows train the model; None without repeats.
 
         Its sum of squares is the variance across repeats, summed over units.
         """
         repeats = len(self.values)
-        spare = (repeats - 1) * self.units if self.held is None else int(self.held.sum()) - self.units
-        if spare < self.units / 4:
+        df = (repeats - 1) * self.units if self.held is None else int(self.held.sum()) - self.units
+        if df < self.units / 4:
             return None
         if self.held is None:
             deviations, share = self.values - self.by_unit, 1.0
         else:
             own_mean = self.by_unit * repeats / self.held.sum(axis=0)
             deviations, share = (self.values - own_mean) * self.held, self.held.mean()
-        deviations *= share * np.sqrt(self.units / spare)
+        deviations *= share * np.sqrt(self.units / df)
         return deviations.ravel()
 
 

@@ -7,13 +7,14 @@ constants were set by simulation; benchmarks/interval_coverage.py measures them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prediction.scoring.contributions import Contributions, distance_from_perfect, pooled_score
 from prediction.scoring.held_out import Losses
 from prediction.scoring.metrics import Metric
+from understanding.arrays import Floats
 from understanding.display import Interval
 from understanding.distributions.tails import LEVEL, critical_value
 
@@ -23,8 +24,8 @@ DESCRIPTION = "allows for shared training rows and skewed losses"
 
 # The variance over units already holds a part of what training adds, so not all of it is added again.
 _TRAINING_SHARE = 0.9
-# An unstable learner's losses jump between repeats, and the jumps cancel. So training may add no more than
-# this multiple of one repeat's variance, plus what a few parameters of a smooth model would add.
+# For an unstable learner, the variance between repeats overstates the covariance between folds. So training adds
+# at most this multiple of one repeat's variance, plus what a few parameters of a smooth model would add.
 _MOST_FROM_TRAINING = 1.3
 _FREE_PARAMETERS = 2
 _UNREPEATED_INFLATION = 0.5
@@ -32,18 +33,29 @@ _UNREPEATED_INFLATION = 0.5
 _SMALL_SAMPLE = 2.0
 _SKEW_GAIN = 1.25
 _SHORT_SIDE = 0.8
+_LONG_SIDE = 0.5
+# By the losses' L-skewness: the least margin on the long side at 100 units, in L-scales. Squared normal errors
+# have 0.47 and t(5) errors 0.58, but t(3) errors that lack their large ones have as little as 0.5.
+_L_SKEWNESS, _LEAST_MARGIN = (0.43, 0.51, 0.6, 1.0), (0.0, 1.22, 1.22, 6.4)
+# It fades faster than a standard error does, so large samples keep the t interval.
+_FADING = 0.6
+# Unequal variances skew losses without a heavy tail. So the margin grows by at most this over the root of the units.
+_MOST_GROWTH = 8.0
+# With such tails or few units the estimate is seldom too high, so the short side gives up a little.
+_HEAVY, _SHORTENED = (0.47, 0.57), (1.0, 0.89)
 # Two spellings of one model differ by less than this share of their loss, which is no gap at all.
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """An estimate, with the standard deviation and the skewness of its error."""
+    """An estimate, with the standard deviation and the skewness of its error. No bound passes `limits`."""
 
     estimate: float
     std_error: float
     skewness: float
     units: int
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
     def of(cls, parts: Contributions, loss: float, *, paired: bool) -> Uncertainty:
@@ -56,8 +68,8 @@ class Uncertainty:
         one_parameter = 2 * loss / units
         if not parts.overlap:
             training = 0.0
-        elif (wobble := parts.wobble()) is not None:
-            across = float(wobble @ wobble)
+        elif (deviations := parts.between_repeats()) is not None:
+            across = float(deviations @ deviations)
             one_repeat = sampling + across * (1 - 1 / len(parts.values))
             most = _MOST_FROM_TRAINING * one_repeat + _FREE_PARAMETERS * one_parameter**2
             training = min(_TRAINING_SHARE * parts.overlap * across, most)
@@ -73,7 +85,9 @@ class Uncertainty:
     def of_shortfall(cls, parts: Contributions, best: Contributions, metric: Metric) -> Uncertainty:
         loss = (_loss(parts, metric) + _loss(best, metric)) / 2
         found = cls.of(parts.minus(best, metric.sign), loss, paired=True)
-        return found.zero_within(_ROUNDING * loss)
+        # The other score plus the shortfall must be a score that the metric can take.
+        low, high = sorted(metric.sign * (bound - best.estimate) for bound in metric.bounds)
+        return replace(found, limits=(low, high)).zero_within(_ROUNDING * loss)
 
     def zero_within(self, resolution: float) -> Uncertainty:
         is_rounding = abs(self.estimate) + self.std_error < resolution
@@ -89,7 +103,8 @@ class Uncertainty:
 
     def interval(self, level: float = LEVEL) -> Interval:
         down, up = self.margins(level)
-        return Interval(self.estimate, self.estimate - down, self.estimate + up)
+        lower, upper = np.clip([self.estimate - down, self.estimate + up], *self.limits).tolist()
+        return Interval(self.estimate, lower, upper)
 
 
 def risk_interval(table: Losses, metric: Metric) -> Interval:
@@ -102,11 +117,14 @@ def shortfall_interval(table: Losses, best: Losses, metric: Metric) -> Interval:
     return Uncertainty.of_shortfall(*parts, metric).interval()
 
 
-def score_interval(parts: Contributions, metric: Metric) -> Interval:
+def score_interval(parts: Contributions, metric: Metric, level: float = LEVEL) -> Interval:
     estimate, (floor, ceiling), power = parts.estimate, metric.bounds, metric.power
-    down, up = Uncertainty.of(parts, _loss(parts, metric), paired=False).margins(short_side=_SHORT_SIDE)
+    down, up = Uncertainty.of(parts, _loss(parts, metric), paired=False).margins(level, _SHORT_SIDE)
     if np.isnan(down):
         return Interval(estimate, np.nan, np.nan)
+    if parts.of_numbers and parts.units > 2 and not np.isfinite(ceiling - floor):
+        short, long = _under_heavy_tails(metric.sign * parts.by_unit, *(down, up)[:: metric.sign])
+        down, up = (short, long)[:: metric.sign]
     lower, upper = estimate - down, estimate + up
     if floor == 0 and metric.sign > 0 and estimate > 0:
         # On the scale of the mean loss, so that RMSE's bounds are the roots of MSE's. Past half of the
@@ -116,11 +134,29 @@ def score_interval(parts: Contributions, metric: Metric) -> Interval:
         upper = estimate * (1 + up) ** power
     if np.isfinite(ceiling - floor):
         # Units that were all predicted perfectly leave room for a rare miss (Clopper and Pearson).
-        miss = 1 - ((1 - LEVEL) / 2) ** (1 / parts.units)
+        miss = 1 - ((1 - level) / 2) ** (1 / parts.units)
         lower, upper = (
             (lower, max(upper, floor + miss)) if metric.sign > 0 else (min(lower, ceiling - miss), upper)
         )
     return Interval(estimate, max(lower, floor), min(upper, ceiling))
+
+
+def _under_heavy_tails(losses: Floats, short: float, long: float) -> tuple[float, float]:
+    """The margins towards better and worse scores, allowing for large losses that the sample happens to lack.
+
+    Their absence shrinks the variance and the skewness. L-moments (Hosking, 1990) are linear in the ordered
+    losses, so they still show a heavy tail.
+    """
+    n = len(losses)
+    ordered, rank = np.sort(losses), np.arange(n) / (n - 1)
+    scale = float((2 * rank - 1) @ ordered)
+    if not scale > 0:
+        return short, long
+    skewness = (6 * rank * (np.arange(n) - 1) / (n - 2) - 6 * rank + 1) @ ordered / scale
+    least = scale * float(np.interp(skewness, _L_SKEWNESS, _LEAST_MARGIN)) * (100 / n) ** _FADING
+    short *= float(np.interp(skewness, _HEAVY, _SHORTENED)) * n / (n + 2)
+    growth = 1 + np.array([_LONG_SIDE, _MOST_GROWTH]) / n**0.5
+    return short, float(np.clip(least, *long * growth))
 
 
 def _loss(parts: Contributions, metric: Metric) -> float:

@@ -1,6 +1,6 @@
 """The winner's curse: the best of many models owes a part of its score to luck."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,15 +16,6 @@ _OUT_OF_REACH = 5.0
 def level_for(comparisons: int) -> float:
     """Bonferroni's level for each of several intervals."""
     return 1 - (1 - LEVEL) / max(comparisons, 1)
-
-
-def tied_with_best(shortfalls: Mapping[str, Uncertainty]) -> list[str]:
-    """The models that cannot be told from the best, itself included, by Bonferroni's rule over its rivals.
-
-    The truly best model is left out at most 2.5% of the time. With two models, this is the paired interval.
-    """
-    level = level_for(len(shortfalls) - 1)
-    return [name for name, shortfall in shortfalls.items() if not shortfall.interval(level).lower > 0]
 
 
 def could_win(shortfall: Uncertainty) -> bool:
@@ -45,9 +36,9 @@ def optimism(
     """
     by_unit = np.array([gap.by_unit for gap in gaps])
     covariance = by_unit @ by_unit.T
-    wobbles = [wobble for gap in gaps if gap.overlap and (wobble := gap.wobble()) is not None]
-    if wobbles:
-        stacked = np.array(wobbles)
+    deviations = [own for gap in gaps if gap.overlap and (own := gap.between_repeats()) is not None]
+    if deviations:
+        stacked = np.array(deviations)
         covariance += gaps[0].overlap * (stacked @ stacked.T)
     # The correlations come from the units, and the sizes from the intervals.
     spread, wanted = np.sqrt(np.diag(covariance)), np.array([each.std_error for each in shortfalls])

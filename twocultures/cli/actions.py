@@ -69,13 +69,15 @@ def fit(context: Context) -> None:
 
 def compare(context: Context) -> None:
     formulas, against = named_formulas(context.params["formulas"]), context.params["against"] or []
-    plan = build(PLANS, "plan", context.params["plan"] or "kfold", _given(context, "folds", "repeats"))
+    kind = context.params["plan"] or ("rolling-origin" if context.params["time"] else "kfold")
+    plan = build(PLANS, "plan", kind, _given(context, "folds", "repeats", "time"))
     used = [*formulas.values(), *against]
     data = _read(context, "file", used)
     test = _read(context, "test", used) if context.params["test"] else None
     require_other_rows(test, data)
     models = formulas | challengers(against, formulas, data, _given(context, "weights", "groups"))
     options = _response(context, used[0], data) | _given(context, "metric", "seed", "jobs")
+    options["missing"] = "impute" if context.params["impute"] else "drop"
     _deliver(tc.compare(models, data, plan, test=test, **options), context, data)
 
 
@@ -146,7 +148,7 @@ def _read(context: Context, argument: str, formulas: Sequence[str]) -> pd.DataFr
         if reading:
             raise OptionError(f"--{next(iter(reading))} says how to read a file, but {source} is a folder.")
         return read_folder(folder)
-    used = [*formulas, *_given(context, "weights", "groups").values()]
+    used = [*formulas, *_given(context, "weights", "groups", "time").values()]
     frame = load_table(source, Path(), used, reading)
     for note in frame.attrs.get("notes", ()):
         tell(f"Note{'' if argument == 'file' else ' on the test file'}: {as_flags(note)}")

@@ -93,6 +93,8 @@ def compare(
     event: opt.Event = None,
     weights: opt.Weights = None,
     groups: opt.Groups = None,
+    impute: opt.Impute = False,
+    time: opt.Time = None,
     plan: opt.Plan = None,
     folds: opt.Folds = None,
     repeats: opt.Repeats = None,

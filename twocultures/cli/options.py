@@ -52,6 +52,12 @@ Plan = Annotated[
     str | None,
     _option("NAME", "kfold (the default), leave-one-out, holdout, bootstrap or rolling-origin."),
 ]
+Time = Annotated[
+    str | None, _option("COLUMN", "Judge forecasts: sort the rows by it, and test each fit on later ones.")
+]
+Impute = Annotated[
+    bool, _option(None, "Keep rows that lack a predictor, by filling the gaps within each fold.", "--impute")
+]
 Folds = Annotated[int | None, _option("N", "Folds of cross-validation; 10 by default.")]
 Repeats = Annotated[int | None, _option("N", "Times to repeat it; 5 by default.")]
 Metric = Annotated[
@@ -94,7 +100,7 @@ READING = {
 _QUOTED = r"""'(?:[^'\\\n]|\\[\\'nrt])*'|"[^"\\\n]*\""""
 # A keyword and its value, or else a quotation, which is the user's text and is passed over.
 _KEYWORD = re.compile(
-    rf"(?<!\w)(?:({'|'.join([*READING, 'family', 'event'])})=(\[)?({_QUOTED}|[1-9]\d*)(?(2)\])|{_QUOTED})"
+    rf"(?<!\w)(?:({'|'.join([*READING, 'family', 'event', 'time'])})=(\[)?({_QUOTED}|[1-9]\d*)(?(2)\])|{_QUOTED})"
 )
 
 

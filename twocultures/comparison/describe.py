@@ -13,11 +13,13 @@ from understanding.display import Block, Plot, Summary, Table, Text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_INTERVALS = {"risk": ("risk_lower", "risk_upper"), "delta": ("delta_lower", "delta_upper")}
+_INTERVALS = {"risk": ("risk_lower", "risk_upper"), "delta": ("joint_lower", "joint_upper")}
 
 
 def tables(study: Evidence) -> Iterator[Table]:
     labels = {"risk": study.scorer.label, "delta": "behind best", "gain": "vs mean"}
+    if study.standings.baseline_has_offset:
+        labels["gain"] = "vs offset"
     table = study.table
     criteria = ["df", "aic", "bic"] if study.ranked else ["df"] * int(table["df"].notna().any())
     yield Table(
@@ -26,7 +28,7 @@ def tables(study: Evidence) -> Iterator[Table]:
         intervals=_INTERVALS,
         labels=labels,
         spans={
-            **({"likelihood": criteria} if criteria else {}),
+            **({"likelihood": criteria} if study.ranked else {}),
             "cross-validation": ["risk", "delta", "gain"],
         },
         highlight=[study.recommended],
@@ -47,7 +49,8 @@ def tables(study: Evidence) -> Iterator[Table]:
         title = "With the incomplete rows too (not comparable with the risks above)"
         yield Table(frame.rename_axis("model"), title, {"n": "count"}, {"risk": _INTERVALS["risk"]}, labels)
     if study.test_table is not None:
-        yield Table(study.test_table, "On the test rows", {"n": "count"}, _INTERVALS, labels)
+        shown = study.test_table.drop(columns=["delta_lower", "delta_upper"])
+        yield Table(shown, "On the test rows", {"n": "count"}, _INTERVALS, labels)
 
 
 def complexity_section(table: pd.DataFrame, label: str, plot: Callable[[], Figure]) -> Summary:

@@ -20,13 +20,13 @@ def _label(name: str) -> str:
     return literal(name if len(name) <= 34 else shorten(name, 34, placeholder=" …"))
 
 
-def plot_risks(risks: pd.DataFrame, label: str, recommended: str, tied: Collection[str]) -> Figure:
+def plot_risks(risks: pd.DataFrame, label: str, recommended: str | None, tied: Collection[str]) -> Figure:
     table = risks.sort_values("delta", kind="stable").head(_MOST_MODELS)
     figure, (left, right) = new_figure(1, 2, height=1.2 + 0.3 * len(table), sharey=True)
     for position, (name, row) in enumerate(table.iterrows()):
         colour = PALETTE[1] if name == recommended else PALETTE[0] if name in tied else GREY
-        for ax, column in ((left, "risk"), (right, "delta")):
-            ax.plot([row[f"{column}_lower"], row[f"{column}_upper"]], [position] * 2, color=colour)
+        for ax, column, bounds in ((left, "risk", "risk"), (right, "delta", "joint")):
+            ax.plot([row[f"{bounds}_lower"], row[f"{bounds}_upper"]], [position] * 2, color=colour)
             ax.plot(row[column], position, "o", color=colour, markersize=5)
     left.set_yticks(range(len(table)), [_label(name) for name in table.index])
     left.set(xlabel=literal(label), ylim=(len(table) - 0.5, -0.5))
@@ -35,7 +35,9 @@ def plot_risks(risks: pd.DataFrame, label: str, recommended: str, tied: Collecti
     return figure
 
 
-def plot_complexity(complexity: pd.DataFrame, risks: pd.DataFrame, label: str, recommended: str) -> Figure:
+def plot_complexity(
+    complexity: pd.DataFrame, risks: pd.DataFrame, label: str, recommended: str | None
+) -> Figure:
     table = complexity.join(risks[["risk_lower", "risk_upper", "delta"]])
     table = table.dropna(subset="effective_df").sort_values("delta", kind="stable")
     figure, ax = new_figure()

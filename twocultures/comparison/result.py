@@ -14,6 +14,7 @@ from twocultures.evidence.base import Evidence
 from twocultures.evidence.causes import find_causes
 from twocultures.evidence.complexity import complexity_table
 from twocultures.evidence.findings import Finding
+from twocultures.evidence.notes import notes_on
 from twocultures.evidence.traps import find_traps
 from twocultures.evidence.verdict import sentences
 from understanding.data.dask_frames import needs_all_rows
@@ -33,15 +34,21 @@ class Comparison(Evidence):
     @cached_property
     def causes(self) -> tuple[Finding, ...]:
         """Why AIC, BIC and risk disagree, where they do."""
-        return () if not self.experiment.in_memory else tuple(find_causes(self))
+        return () if not self.experiment.in_memory else tuple(find_causes(self, self.traps))
 
     @cached_property
     def traps(self) -> tuple[Finding, ...]:
-        """Repeated units, duplicates or a leaking predictor, each with what it does to the risks."""
+        """What in the data or its coding may mislead: repeated units, duplicates, time, a leak and others."""
         return () if not self.experiment.in_memory else tuple(find_traps(self))
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What else a reader of the table must know, such as dropped rows and the fits' problems."""
+        return tuple(notes_on(self, self.traps))
+
+    @property
     def verdict(self) -> str:
+        """The recommendation and its reasons, in a few sentences."""
         return " ".join(map(show, sentences(self, self.causes, self.traps)))
 
     @cached_property

@@ -16,18 +16,15 @@ from prediction.risk.result import Risk
 from prediction.scoring.metrics import Metric
 from prediction.splitting.plans import Plan
 from prediction.validation import assess
-from twocultures.evidence.standings import Standings
+from twocultures.evidence.baseline import offsets_alone
+from twocultures.evidence.choice import Choice, choose, parameters_of
+from twocultures.evidence.standings import Standings, Status
 from understanding.data.dataset import Data, Dataset
 from understanding.data.sharing import together
 from understanding.display import Described
-from understanding.errors import listing
 from understanding.fits import ApproximateLoo, Fit
 from understanding.model import Model
 from understanding.selection.ranking import unrankable
-
-_NEAR = 0.02
-_AS_GOOD = 0.005
-_UNSEARCHED = "Repeated units, duplicates and leaks were not looked for: that needs all rows at once."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,12 +73,11 @@ class Evidence(Described):
     @cached_property
     def parameters(self) -> dict[str, float]:
         """What "simpler" means: the parameters in each mean, infinite for a model that counts none."""
-        counts = {name: fit.rank for name, fit in self.fits.items()}
-        return {name: np.inf if np.isnan(count) else count for name, count in counts.items()}
+        return {name: parameters_of(fit) for name, fit in self.fits.items()}
 
     @cached_property
     def unrankable(self) -> dict[str, str]:
-        """The models left to risk alone, each with the reason."""
+        """The models that AIC and BIC cannot rank, each with the reason."""
         return unrankable(self.fits)
 
     @property
@@ -92,7 +88,8 @@ class Evidence(Described):
     @cached_property
     def standings(self) -> Standings:
         unconverged = frozenset(name for name, fit in self.fits.items() if not fit.converged)
-        return Standings(self.risks, self.scorer, self.seed, unconverged)
+        offsets = tuple(offsets_alone(self.experiment, self.scorer))
+        return Standings(self.risks, self.scorer, self.seed, unconverged, offsets)
 
     @property
     def best(self) -> str:
@@ -108,8 +105,17 @@ class Evidence(Described):
 
     @property
     def tied(self) -> tuple[str, ...]:
-        """The best model and those that cannot be told from it, allowing for the number of comparisons."""
+        """The best model and those whose shortfall from it may be chance."""
         return self.standings.tied
+
+    @property
+    def status(self) -> dict[str, Status]:
+        """Each model's place: "best", "tied", "worse", "far behind" or "not converged".
+
+        A model is "worse" if its joint interval excludes zero. One whose interval does not is "far behind" if it
+        has twice the best risk, or 1.5 times because of a few rows.
+        """
+        return dict(self.standings.status)
 
     @property
     def corrected_risk(self) -> float:
@@ -118,28 +124,26 @@ class Evidence(Described):
 
     @property
     def baseline(self) -> float:
-        """The risk of predicting the mean, on the same folds."""
+        """The risk, on the same folds, of predicting the mean, or from the offset alone if that is better."""
         return self.standings.baseline
 
     @cached_property
-    def recommended(self) -> str:
-        """The best model, or a simpler one that is both tied with it and within 2% of it.
+    def choice(self) -> Choice:
+        return choose(self.standings, self.fits, self.ranked)
 
-        Of several, it is the simplest within 0.5%, or else the nearest: a second step down must come almost free.
-        A tie alone is not enough: with few rows, the mean ties with a line that is truly better.
+    @property
+    def recommended(self) -> str | None:
+        """The best model, or a simpler one that is tied with it and within 2%. None if none beats the baseline.
+
+        A candidate that is itself the baseline, such as ``y ~ 1``, takes the place of None. A Poisson model of
+        overdispersed counts gives way to a family that fits them, if that is within 5% of the best.
         """
-        standings, best = self.standings, self.best
-        behind = {
-            name: gap
-            for name in standings.tied
-            if self.parameters[name] <= self.parameters[best] - 0.5
-            and np.isfinite(self.parameters[name])
-            and (gap := standings.relative(standings.shortfall(name).estimate, best)) <= _NEAR
-            and not self.fits[name].problems
-        }
-        if as_good := [name for name in behind if behind[name] <= _AS_GOOD]:
-            return min(as_good, key=lambda name: (self.parameters[name], behind[name]))
-        return min(behind, key=behind.__getitem__, default=best)
+        return self.choice.name
+
+    @property
+    def featured(self) -> str:
+        """The model that the verdict and the report dwell on."""
+        return self.best if self.recommended is None else self.recommended
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -154,8 +158,9 @@ class Evidence(Described):
     def table(self) -> pd.DataFrame:
         """A row for each model; criteria that cannot be ranked are NaN.
 
-        `delta` is the paired shortfall from the best. `gain` is the share of the way from predicting the mean
-        to a perfect score.
+        `delta` is the paired shortfall from the best. `delta_lower` and `delta_upper` bound one such comparison;
+        `joint_lower` and `joint_upper` allow for all of them, and decide ties. `gain` is the share of the way
+        from the baseline to a perfect score.
         """
         return self._table.copy()
 
@@ -183,8 +188,7 @@ class Evidence(Described):
         data, risks = Dataset.of(self.data).having(reserved=self.experiment.data.reserved), {}
         options = {name: value for name, value in self.options.items() if name != "metric"}
         for name, model in self.experiment.models.items():
-            incomplete = {f"missing {column}" for column in data.missing(model.parse(data).predictors)}
-            if incomplete - set(model.unusable(data)):
+            if data.missing(model.parse(data).predictors) and not loses_rows(model, data):
                 alone = prepare({name: model}, data, self.plan.as_given, seed=self.seed, **options)
                 if len(alone.data) > len(self.experiment.data):
                     risks[name] = assess(alone, name, self.scorer, self.jobs)
@@ -203,37 +207,27 @@ class Evidence(Described):
         )
 
     @cached_property
+    def test_standings(self) -> Standings:
+        return Standings(self.test_risks, self.scorer, self.seed)
+
+    @cached_property
     def test_table(self) -> pd.DataFrame | None:
         """`table`'s columns for risk, on the test rows. The recommendation never sees them."""
         if self.test is None:
             return None
         counts = [[risk.n] for risk in self.test_risks.values()]
-        return _tabulate(Standings(self.test_risks, self.scorer, self.seed), counts, "n")
+        return _tabulate(self.test_standings, counts, "n")
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        notes = [*self.experiment.notes, *([] if self.experiment.in_memory else [_UNSEARCHED])]
-        for name, fit in self.fits.items():
-            loo = self.approximate_loo.get(name)
-            own = (*fit.problems, *self.risks[name].notes, *([loo.warning] if loo and loo.warning else []))
-            notes += [f"{name}: {note}" for note in own]
-        on_test = (note for risk in self.test_risks.values() for note in risk.notes)
-        notes += [
-            f"On the test rows: {note}"
-            for note in dict.fromkeys(on_test)
-            if not any(note in n for n in notes)
-        ]
-        for why in dict.fromkeys(self.unrankable.values()):
-            names = [name for name, own_reason in self.unrankable.items() if own_reason == why]
-            each = f"{names[0]} is" if len(names) == 1 else f"Each of {listing(names, len(names))} is"
-            notes.append(f"{each} left to risk alone: {why}.")
-        return tuple(notes)
+
+def loses_rows(model: Model, data: Dataset) -> bool:
+    """Whether the model drops rows because they lack a predictor."""
+    return bool(set(model.unusable(data)) - set(model.unusable(data, predictors=False)))
 
 
 def _tabulate(standings: Standings, leading: list[list[Any]], columns: str) -> pd.DataFrame:
     rows = [
-        [*first, *standings.interval(name), *standings.shortfall(name).interval()]
+        [*first, *standings.interval(name), *standings.paired(name), *standings.joint(name)[1:]]
         for first, name in zip(leading, standings.risks, strict=True)
     ]
-    columns += " risk risk_lower risk_upper delta delta_lower delta_upper"
+    columns += " risk risk_lower risk_upper delta delta_lower delta_upper joint_lower joint_upper"
     return pd.DataFrame(rows, index=pd.Index(list(standings.risks), name="model"), columns=columns.split())

@@ -11,11 +11,11 @@ import numpy as np
 from prediction.scoring.metrics import METRICS, MeanLoss
 from prediction.scoring.scored import Scored
 from twocultures.evidence.base import Evidence
-from twocultures.evidence.findings import Finding, called
+from twocultures.evidence.costly_rows import row_losses, row_metric
+from twocultures.evidence.findings import Finding, called, rows_called
 from twocultures.evidence.standings import share
 from understanding.arrays import Floats, Ints
-from understanding.display import Criterion, Percent, PValue, Text
-from understanding.display.row_names import name_rows
+from understanding.display import Criterion, Percent, Text
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
@@ -28,6 +28,8 @@ _MOST_INFLUENTIAL = 5
 # rows, and its tail is exponential, so adding log(rows / 100) keeps false alarms as rare in larger data.
 _EXTREME = 8.0
 _DECISIVE_AIC = 10.0
+# If so few more parameters do harm, the cause is leverage and not their number.
+_FEW_PARAMETERS = 2
 # Any row can tip a close race, so rows are influential only if they move AIC by this much.
 _LARGE_SWING = 6.0
 # Above this p-value, what AIC's extra parameters earn is ordinary for useless ones.
@@ -35,12 +37,16 @@ _CHANCE = 0.1
 _NEGLIGIBLE_GAIN, _NEGLIGIBLE_AT_MOST = 0.01, 0.02
 
 
-def find_causes(study: Evidence) -> Iterator[Finding]:
+def find_causes(study: Evidence, traps: Sequence[Finding]) -> Iterator[Finding]:
+    # AIC judges known groups and the folds new ones, so such a model's lead says nothing else about it.
+    explained = {name for trap in traps if trap.kind == "term is the groups" for name in trap.models}
     if "AIC" not in study.picks:
         return
     by_aic, by_bic = study.picks["AIC"], study.picks["BIC"]
     rival = study.best_ranked
-    if by_aic != rival and study.standings.shortfall(by_aic, rival).estimate > 0:
+    if by_aic in explained:
+        found = []
+    elif by_aic != rival and study.standings.shortfall(by_aic, rival).estimate > 0:
         found = _settle(_Dispute(study, by_aic, rival))
     else:
         # One wild row can win over risk as well, if the other rows happen to point its way.
@@ -107,8 +113,7 @@ class _Dispute:
             return self.fits
 
     def name_rows(self, rows: Ints) -> str:
-        data, rows = self.study.experiment.data, np.sort(rows)
-        return name_rows(data.index[rows], data.positions[rows])
+        return rows_called(self.study.experiment.data, rows)
 
     def finding(self, kind: str, parts: Sequence[object], **numbers: float) -> Finding:
         return Finding(kind, Text(parts), {"aic_lead": self.aic_lead, **numbers}, self.names)
@@ -143,29 +148,22 @@ def _deciding_rows(dispute: _Dispute) -> list[Finding]:
     if not (lead := second.aic - first.aic) < min(0, dispute.aic_lead - _LARGE_SWING):
         return []
     parts = [
-        f"AIC's choice rests on a few influential rows: without {dispute.name_rows(rows)}, it prefers ",
-        *(f"{called(dispute.rival)}, by ", Criterion(-lead), "."),
+        f"But without {dispute.name_rows(rows)}, AIC prefers {called(dispute.rival)}, by ",
+        *(Criterion(-lead), "."),
     ]
     return [dispute.finding("influential rows", parts, rows=len(rows), aic_lead_without=lead)]
 
 
 def _costly_rows(dispute: _Dispute) -> Finding | None:
     """A few held-out rows on which AIC's choice loses more than its whole shortfall."""
-    study, scorer = dispute.study, dispute.study.scorer
-    # Under the error rate, every row on which two models differ stands out from the others.
-    if not isinstance(scorer, MeanLoss) or scorer.name == "error":
+    first, second = (dispute.study.risks[name] for name in dispute.names)
+    if (metric := row_metric(first)) is not first.scorer or metric is None:
         return None
-    behind = np.zeros(len(study.experiment.data))
-    for first, second in zip(*(study.risks[name].table.repeats() for name in dispute.names), strict=True):
-        behind[first.rows] += scorer.loss(first) - scorer.loss(second)
-    behind *= 1 if study.experiment.weights is None else study.experiment.weights
+    behind = row_losses(first.table, metric) - row_losses(second.table, metric)
     rows = _extreme_rows(behind)
     if not len(rows) or behind[rows].sum() < behind.sum():
         return None
-    text = (
-        f"Risk's choice rests on a few influential rows: without {dispute.name_rows(rows)}, "
-        f"it too prefers {called(dispute.by_aic)}."
-    )
+    text = f"But without {dispute.name_rows(rows)}, cross-validation prefers {called(dispute.by_aic)} too."
     part = share(behind[rows].sum(), behind.sum())
     return dispute.finding("influential rows", [text], rows=len(rows), share_of_gap=part)
 
@@ -173,11 +171,11 @@ def _costly_rows(dispute: _Dispute) -> Finding | None:
 def _errors_of(fit: Fit) -> str:
     transform = fit.target.transform
     scale = f" on the scale of {fit.design.formula.response.name}" if transform and transform.curves else ""
-    return f"{fit.target.family.name} errors{scale}"
+    return f"{fit.target.family.name.replace('_', ' ')} errors{scale}"
 
 
 def _error_model(dispute: _Dispute) -> Finding | None:
-    (first, second), (by_aic, rival), refits = dispute.fits, dispute.names, dispute.refits
+    (first, second), rival, refits = dispute.fits, dispute.rival, dispute.refits
     if _errors_of(first) == _errors_of(second):
         return _misjudged_variance(dispute, *refits)
     errors = [dispute.squared.score(rows) for rows in dispute.training]
@@ -186,10 +184,9 @@ def _error_model(dispute: _Dispute) -> Finding | None:
     if not min(from_errors, dispute.aic_lead, refits[1].aic - refits[0].aic) > _DECISIVE_AIC:
         return None
     parts = [
-        f"AIC judges the error model as well as the mean, and risk only the mean: {called(by_aic)} leads by ",
-        Criterion(dispute.aic_lead),
-        f" since {_errors_of(first)} suit the data better than {_errors_of(second)}.",
-        f" Try the terms of {called(rival)} with that error model."
+        f"AIC also judges the spread around the mean, where {_errors_of(first)} fit better than ",
+        f"{_errors_of(second)}.",
+        f" Try the terms of {called(rival)} with those errors."
         if set(first.terms) != set(second.terms)
         else "",
     ]
@@ -224,10 +221,8 @@ def _misjudged_variance(dispute: _Dispute, first: Fit, second: Fit) -> Finding |
         else "Try a negative binomial or quasi family."
     )
     parts = [
-        "The error model is wrong: where the two models differ, errors have ",
-        f"{ratio:,.1f}",
-        f" times the variance that it assumes, so AIC charges {called(dispute.by_aic)} too little ",
-        f"for its terms. {remedy}",
+        f"AIC overrates {called(dispute.by_aic)}: where the two models differ, the errors have {ratio:,.1f} ",
+        f"times the variance that the likelihood assumes. {remedy}",
     ]
     return dispute.finding("error model", parts, variance_ratio=ratio)
 
@@ -237,43 +232,32 @@ def _overfitting(dispute: _Dispute) -> Finding | None:
     seen = [dispute.squared.score(rows) for rows in dispute.training]
     unseen = [dispute.study.risks[name].score(dispute.squared) for name in dispute.names]
     better, worse = 1 - share(seen[0], seen[1]), share(unseen[0], unseen[1]) - 1
-    if not (first.df > second.df and better > 0 and worse > 0 and better + worse > 0.2):
+    if not (first.rank - second.rank > _FEW_PARAMETERS and better > 0 and worse > 0 and better + worse > 0.2):
         return None
-    if first.n > 15 * first.df and not dispute.study.standings.shortfall(by_aic, rival).interval().lower > 0:
+    if first.n > 15 * first.df and not dispute.study.standings.joint(by_aic, rival).lower > 0:
         return None
     parts = [
         *(
-            f"{called(by_aic)} overfits: with ",
-            first.df,
-            f" parameters for {counted(first.n, 'row')}, its squared error is ",
+            f"{called(by_aic)} overfits, with {first.df:,.0f} parameters for {counted(first.n, 'row')}: it beats "
         ),
-        *(
-            Percent(better),
-            f" below that of {called(rival)} on the training rows, but ",
-        ),
-        *([Percent(worse), " above it"] if worse < 1 else [f"{1 + worse:,.1f} times it"]),
-        " on held-out rows.",
+        f"{called(rival)} on the rows that it was fitted to, but not on others.",
     ]
     return dispute.finding("overfitting", parts, training_lead=better, held_out_shortfall=worse)
 
 
 def _without_evidence(dispute: _Dispute) -> Finding:
     study, (by_aic, rival) = dispute.study, dispute.names
-    gap = study.standings.shortfall(by_aic, rival).interval()
+    gap = study.standings.joint(by_aic, rival)
     numbers = {"delta": gap.estimate, "delta_lower": gap.lower, "delta_upper": gap.upper}
     behind = [f"{called(by_aic)} is behind {called(rival)} by ", gap]
     if not gap.lower > 0:
-        return dispute.finding(
-            "tie", ["AIC and risk differ over a tie: ", *behind, ", which may be chance."], **numbers
-        )
+        return dispute.finding("tie", [*behind, ", which may be chance."], **numbers)
     own = METRICS["mse" if dispute.fits[0].target.outcome == "number" else "log_loss"]
     first, second = (study.risks[name].score(own) for name in dispute.names)
     if first < second:
-        lead = f"The metric decides: by held-out {own.label}, risk too prefers {called(by_aic)} ("
+        lead = f"By {own.label}, cross-validation prefers {called(by_aic)} too ("
         return dispute.finding("metric", [lead, first, " against ", second, ")."], **numbers)
-    return dispute.finding(
-        "unknown", [*behind, ", and no check here can tell why AIC prefers it."], **numbers
-    )
+    return dispute.finding("unknown", [*behind, ", for no cause that was found."], **numbers)
 
 
 def _against_bic(study: Evidence, by_aic: str, by_bic: str) -> Finding:
@@ -282,19 +266,11 @@ def _against_bic(study: Evidence, by_aic: str, by_bic: str) -> Finding:
     earned, extra = 2 * (large.loglik - small.loglik), large.df - small.df
     gain, price = share(earned, extra), float(np.log(large.n))
     if extra > 0 and (p_value := Test(earned, extra).p_value) > _CHANCE and _is_nested(small, large):
-        tie = [
-            f"AIC and BIC differ over a tie: what {called(by_aic)} adds to {called(by_bic)} may be chance (p = ",
-            *(PValue(p_value), "). It passes AIC's penalty of 2 a parameter, but not BIC's of "),
-            *(Criterion(price), "."),
-        ]
+        tie = [f"What {called(by_aic)} adds to {called(by_bic)} may be chance."]
         return Finding(
             "tie", Text(tie), {"p_value": p_value, "earned": gain, "bic_price": price}, (by_aic, by_bic)
         )
-    parts = [
-        *(f"BIC's penalty is {'heavier' if price > 2 else 'lighter'}: it charges ", Criterion(price)),
-        f" for a parameter where AIC charges 2, and those that separate {called(by_aic)} from {called(by_bic)} earn ",
-        *(Criterion(gain), " each."),
-    ]
+    parts = ["BIC charges ", Criterion(price), " for each parameter, and AIC 2."]
     return Finding("penalty", Text(parts), {"earned": gain, "bic_price": price}, (by_aic, by_bic))
 
 
@@ -310,16 +286,13 @@ def _idle_terms(study: Evidence, by_aic: str) -> Iterator[Finding]:
         p_value = Test(2 * (large.loglik - small.loglik), large.df - small.df).p_value
         if p_value >= 0.05 or not _is_nested(small, large):
             continue
-        upper = standings.shortfall(name, by_aic).interval().upper
+        upper = standings.joint(name, by_aic).upper
         at_most = standings.relative(upper, name)
         if at_most < _NEGLIGIBLE_AT_MOST:
             terms = [term for term in large.terms if term not in small.terms]
             parts = [
-                *(
-                    f"What {called(by_aic)} adds to {called(name)} ({listing(terms, most=4)}) is significant (p = ",
-                    PValue(p_value),
-                ),
-                f") but adds almost nothing to prediction: {study.scorer.label} improves by at most ",
+                f"What {called(by_aic)} adds to {called(name)} ({listing(terms, most=4)}) lowers AIC, ",
+                f"but improves the {study.scorer.label} by at most ",
                 *(Percent(max(at_most, 0)) if study.scorer.sign > 0 else max(upper, 0), "."),
             ]
             numbers = {"p_value": p_value, "gain": gain, "gain_upper": at_most}

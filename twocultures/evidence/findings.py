@@ -3,13 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from understanding.arrays import Ints
+from understanding.data.dataset import Dataset
 from understanding.display import Text
 from understanding.display.rounding import show
+from understanding.display.row_names import name_rows
 
 
 def called(name: str) -> str:
     """A model's name in a sentence. A formula is quoted, or its end would run into the words after it."""
     return f'"{name}"' if "~" in name else name
+
+
+def rows_called(data: Dataset, rows: Ints) -> str:
+    """Rows in a sentence, in the order of the user's table."""
+    rows = rows[np.argsort(data.positions[rows])]
+    return name_rows(data.index[rows], data.positions[rows])
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from understanding.arrays import Floats, Ints
-from understanding.data.columns import Column, Factor
+from understanding.data.columns import Column, Factor, number_in
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError
 
@@ -21,7 +21,13 @@ type Keys = NDArray[np.uint64]
 _FEWEST_UNITS = 20
 _LARGEST_UNIT = 50
 _MOST_VARYING = 4
-_LABEL_NAME = re.compile(r"(?i:(^|[\W_])(id|no|nr|key|code))$|[a-z]I[dD]$")
+_MOST_COLUMNS = 50
+# A column that is named as a label may have fewer.
+_FEWEST_NAMED_UNITS = 8
+_LABEL_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|key|code)|^(no|nr|subj|subject|patient|person|participant|individual|animal|cluster))$"
+    r"|[a-z]I[dD]$|(?i:^(subj|subject|patient|person|student|school|firm|county|state|case)[._]?(id|no|nr))$"
+)
 
 
 class Grouping(NamedTuple):
@@ -35,6 +41,10 @@ class Grouping(NamedTuple):
     def of(cls, columns: Iterable[str], keys: NDArray[Any]) -> Grouping:
         found, codes = np.unique(keys, return_inverse=True)
         return cls(tuple(columns), codes, len(found))
+
+
+def is_label_name(name: str) -> bool:
+    return bool(_LABEL_NAME.search(name))
 
 
 def copies(data: Dataset, predictors: Sequence[str], response: Sequence[str], seed: int) -> Grouping | None:
@@ -73,7 +83,9 @@ def fingerprint(data: Dataset, predictors: Sequence[str], rows: Ints, seed: int)
 
     The few predictors that vary within a unit are dropped one by one, each time the one that joins most rows.
     """
-    everywhere = _keys(data, predictors)
+    everywhere = _keys(
+        data, _without_derived(data, predictors) if len(predictors) <= _MOST_COLUMNS else predictors
+    )
     keys = {name: own for name, key in everywhere.items() if _distinct(own := key[rows]) <= 0.9 * len(rows)}
     best: tuple[float, tuple[str, ...]] = (0.15 * len(rows), ())
     for _ in range(_MOST_VARYING + 1):
@@ -86,7 +98,34 @@ def fingerprint(data: Dataset, predictors: Sequence[str], rows: Ints, seed: int)
         if _could_be_units(units, len(rows)) and repeated > 2 * by_chance and repeated - by_chance > best[0]:
             best = (1.1 * (repeated - by_chance), tuple(keys))
         del keys[min(keys, key=lambda name: _distinct(whole - keys[name]))]
-    return Grouping.of(best[1], _combined(everywhere[name] for name in best[1])) if best[1] else None
+    if not best[1]:
+        return None
+    return _coarser(data, best[1]) or Grouping.of(best[1], _combined(everywhere[name] for name in best[1]))
+
+
+def _coarser(data: Dataset, columns: Sequence[str]) -> Grouping | None:
+    """The column that marks the units alone, if it is a label or fixes another: a county, not county by floor."""
+    for name in sorted(
+        columns, key=lambda name: (-_distinct(_values(data[name])), not _is_whole(data[name]))
+    ):
+        grouping = Grouping.of([name], _values(data[name]))
+        fixes = (_is_fixed_by(grouping, _values(data[other])) for other in columns if other != name)
+        is_unit = isinstance(data[name], Factor) or is_label_name(name) or any(fixes)
+        if is_unit and _could_be_units(grouping.units, len(data)):
+            return grouping
+    return None
+
+
+def _without_derived(data: Dataset, columns: Sequence[str]) -> list[str]:
+    """An age and its square repeat together too. A column goes if one with too few values to be the units fixes it."""
+    kept = list(columns)
+    for name in columns:
+        grouping = Grouping.of([name], _values(data[name]))
+        if name in kept and grouping.units < max(_FEWEST_UNITS, len(data) / _LARGEST_UNIT):
+            kept = [
+                other for other in kept if other == name or not _is_fixed_by(grouping, _values(data[other]))
+            ]
+    return kept
 
 
 def identifier(
@@ -94,20 +133,22 @@ def identifier(
 ) -> Grouping | None:
     """The column of labels within whose values some residuals are most alike, if clearly.
 
-    Whole numbers may be a measurement, such as an age. They count as labels only if they are named so, fix a
-    predictor, or repeat equally often.
+    Whole numbers may be a measurement, such as an age, and a factor among the predictors a property, such as a
+    colour. They count as labels only if they are named so, fix a predictor, or repeat equally often; or, for the
+    factor, if its rows stand together.
     """
     best: tuple[float, Grouping | None] = (0.1, None)
     for name in _readable(data, columns):
         column = data[name]
         values = _values(column)
-        if not (values == np.rint(values)).all() or not _could_be_units(_distinct(values), len(data)):
+        fewest = _FEWEST_NAMED_UNITS if is_label_name(name) else _FEWEST_UNITS
+        if not _is_whole(column) or not _could_be_units(_distinct(values), len(data), fewest):
             continue
         grouping = Grouping.of([name], values)
         others = (_values(data[other]) for other in predictors if other != name)
         if not (
-            isinstance(column, Factor)
-            or _LABEL_NAME.search(name)
+            (isinstance(column, Factor) and (name not in predictors or _stands_in_blocks(grouping)))
+            or is_label_name(name)
             or np.ptp(np.bincount(grouping.codes)) == 0
             or any(_is_fixed_by(grouping, other) for other in others)
         ):
@@ -131,8 +172,8 @@ def _is_fixed_by(grouping: Grouping, values: NDArray[Any]) -> bool:
     return bool((of_unit[grouping.codes] == values).all() and np.ptp(values) > 0)
 
 
-def _could_be_units(units: int, rows: int) -> bool:
-    return max(_FEWEST_UNITS, rows / _LARGEST_UNIT) <= units <= 0.85 * rows
+def _could_be_units(units: int, rows: int, fewest: int = _FEWEST_UNITS) -> bool:
+    return max(fewest, rows / _LARGEST_UNIT) <= units <= 0.85 * rows
 
 
 def _intraclass_correlation(values: Floats, grouping: Grouping) -> float:
@@ -144,6 +185,17 @@ def _intraclass_correlation(values: Floats, grouping: Grouping) -> float:
     if between <= within * (1 + 3 * np.sqrt(2 / (units - 1) + 2 / (n - units))):
         return 0.0
     return (between - within) / (between + (n / units - 1) * within)
+
+
+def _is_whole(column: Column) -> bool:
+    """Text such as "0.25" is a measurement that was not read as a number."""
+    if isinstance(column, Factor):
+        return sum(bool((number_in(level) or 0) % 1) for level in column.levels) <= len(column.levels) / 2
+    return bool((column == np.rint(column)).all())
+
+
+def _stands_in_blocks(grouping: Grouping) -> bool:
+    return int(np.count_nonzero(np.diff(grouping.codes))) < grouping.units
 
 
 def _values(column: Column) -> NDArray[Any]:

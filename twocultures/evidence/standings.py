@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -14,19 +15,31 @@ from prediction.scoring.contributions import Contributions, distance_from_perfec
 from prediction.scoring.held_out import Losses
 from prediction.scoring.intervals import Uncertainty, score_interval
 from prediction.scoring.metrics import Metric
+from twocultures.evidence.costly_rows import CostlyRows, costly_rows
 from understanding.display import Interval
+from understanding.distributions.tails import LEVEL, critical_value
 
 _ROUNDING = 1e-12
+# A fitted intercept is this close to the mean.
+_SAME = 1e-7
+# Shortfalls, as shares of the best risk, that are no tie: if a few rows cause it, and whatever does.
+_FAR_BY_FEW_ROWS, _FAR = 0.5, 1.0
+
+type Status = Literal["best", "tied", "worse", "far behind", "not converged"]
 
 
 @dataclass(frozen=True, eq=False)
 class Standings:
-    """Each model's interval, and its paired shortfall from the best. The `barred` can neither win nor tie."""
+    """Each model's interval, and its paired shortfall from the best. The `barred` can neither win nor tie.
+
+    `offsets_alone` are the losses of models with an offset and no term, on the same folds.
+    """
 
     risks: Mapping[str, Risk]
     scorer: Metric
     seed: int
     barred: frozenset[str] = frozenset()
+    offsets_alone: Sequence[Losses] = ()
 
     @property
     def contenders(self) -> list[str]:
@@ -78,9 +91,48 @@ class Standings:
         """A gap as a share of a model's loss, or of what its AUC or R squared lacks from 1."""
         return share(gap, distance_from_perfect(self.risks[to].estimate, self.scorer))
 
+    def paired(self, name: str, other: str | None = None, level: float = LEVEL) -> Interval:
+        """The shortfall's interval. It reaches no further than the two models' own intervals allow."""
+        gap, sign = self.shortfall(name, other).interval(level), self.scorer.sign
+        own, rival = self.interval(name), self.interval(other or self.best)
+        reach = (own.upper - rival.lower if sign > 0 else rival.upper - own.lower) - gap.estimate
+        reach *= critical_value(np.inf, level) / critical_value(np.inf)
+        return gap._replace(upper=min(gap.upper, gap.estimate + max(reach, 0.0)))
+
+    def joint(self, name: str, other: str | None = None) -> Interval:
+        """`paired`, widened by Bonferroni's rule for the number of rivals. It decides ties.
+
+        The truly best model's interval then excludes zero at most 2.5% of the time.
+        """
+        return self.paired(name, other, winner.level_for(len(self.contenders) - 1))
+
+    def behind(self, name: str) -> float:
+        """The shortfall as a share of the best risk."""
+        return self.relative(self.shortfall(name).estimate, self.best)
+
     @cached_property
+    def costly_rows(self) -> dict[str, CostlyRows]:
+        """For each model that a few rows put far behind the best, those rows."""
+        far = [name for name in self.contenders if not self.behind(name) < _FAR_BY_FEW_ROWS]
+        best = self.risks[self.best]
+        return {name: rows for name in far if (rows := costly_rows(self.risks[name], best))}
+
+    @cached_property
+    def status(self) -> dict[str, Status]:
+        return {name: self._status(name) for name in self.risks}
+
+    def _status(self, name: str) -> Status:
+        if name == self.best:
+            return "best"
+        if name not in self.contenders:
+            return "not converged"
+        if self.joint(name).lower > 0:
+            return "worse"
+        return "tied" if self.behind(name) < _FAR and name not in self.costly_rows else "far behind"
+
+    @property
     def tied(self) -> tuple[str, ...]:
-        return tuple(winner.tied_with_best({name: self.shortfall(name) for name in self.contenders}))
+        return tuple(name for name, status in self.status.items() if status in ("best", "tied"))
 
     @cached_property
     def corrected_risk(self) -> float:
@@ -98,25 +150,47 @@ class Standings:
         return float(np.clip(estimate + self.scorer.sign * luck, *self.scorer.bounds))
 
     @cached_property
-    def _mean_table(self) -> Losses:
-        return self.risks[self.best].losses.of_training_means()
+    def _baseline(self) -> tuple[float, Losses]:
+        """An offset that does worse than the mean must not make a model look useful."""
+        tables = [self.risks[self.best].losses.of_training_means(), *self.offsets_alone]
+        scores = [pooled_score(table, self.scorer) for table in tables]
+        at = int(np.argmin(np.nan_to_num(self.scorer.sign * np.array(scores), nan=np.inf)))
+        return scores[at], tables[at]
 
-    @cached_property
+    @property
     def baseline(self) -> float:
-        """The risk of predicting the training rows' mean, or their class shares."""
-        return pooled_score(self._mean_table, self.scorer)
+        """The risk of predicting the training rows' mean or class shares, or from the offset alone if better."""
+        return self._baseline[0]
+
+    @property
+    def baseline_has_offset(self) -> bool:
+        return any(self._baseline[1] is table for table in self.offsets_alone)
 
     def gain(self, name: str) -> float:
-        """The share of the way from predicting the mean to a perfect score that a model goes."""
-        ahead = self.scorer.sign * (self.baseline - self.risks[name].estimate)
-        return share(ahead, distance_from_perfect(self.baseline, self.scorer))
+        """The share of the way from the baseline to a perfect score that a model goes."""
+        return self.gain_at(self.risks[name].estimate)
 
-    @cached_property
-    def beats_the_mean(self) -> bool:
-        """Whether the best model clearly does, allowing for its being picked among the others."""
-        mean = Contributions.of(self._mean_table, self.scorer, self.baseline)
-        lead = self._paired(mean, self._best_parts)
-        return lead.interval(winner.level_for(len(self.risks))).lower > 0
+    def gain_at(self, score: float) -> float:
+        ahead, whole = (
+            self.scorer.sign * (self.baseline - score),
+            distance_from_perfect(self.baseline, self.scorer),
+        )
+        return 0.0 if abs(ahead) < _SAME * whole else share(ahead, whole)
+
+    def beats_baseline(self, name: str) -> bool:
+        """Whether a model clearly does, allowing for its being picked among the others.
+
+        Rows that only the baseline misses by far make the paired interval wide, but not the model's own.
+        """
+        parts, level = (
+            self._best_parts if name == self.best else self._parts(name),
+            winner.level_for(len(self.risks)),
+        )
+        baseline = Contributions.of(self._baseline[1], self.scorer, self.baseline)
+        if self._paired(baseline, parts).interval(level).lower > 0:
+            return True
+        own = score_interval(parts, self.scorer, level)
+        return self.gain_at(own.upper if self.scorer.sign > 0 else own.lower) > 0
 
 
 def share(part: float, whole: float) -> float:

@@ -4,124 +4,116 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from twocultures.evidence.answer import answer
 from twocultures.evidence.base import Evidence
-from twocultures.evidence.findings import Finding, called
-from understanding.display import Percent, Text
+from twocultures.evidence.findings import Finding, called, rows_called
+from understanding.display import Text
 from understanding.errors import counted, listing
 
-_LARGE_GAIN = 0.1
-_VISIBLE_LUCK = 0.005
+# The winner's luck is worth a sentence if it is this large, and so many models could have won.
+_VISIBLE_LUCK, _FEWEST_LUCKY = 0.02, 4
+_MOST_WITH_ROWS = 2
+_SMALL_GAP = 0.01
+# A smaller difference in AIC or BIC is no preference.
+_CLOSE_CALL = 2.0
 
 
 def sentences(study: Evidence, causes: Sequence[Finding], traps: Sequence[Finding]) -> Iterator[Text]:
     """The first paragraph is the answer, and the others qualify it."""
-    yield Text([*_answer(study), *_against_the_mean(study), _caveat(study, traps)], lead=True)
-    if len(study.risks) > 1:
-        yield Text([*_ties(study), *_luck(study)])
-    if "AIC" in study.picks:
-        reasons = [part for cause in causes for part in (" ", *cause.text.parts)]
-        yield Text([_criteria(study), *reasons])
-    if study.test is not None:
-        yield Text(_on_test(study))
+    yield answer(study, traps)
+    paragraphs = [
+        [*_rivals(study), *_far_behind(study), *_luck(study)],
+        _criteria(study, causes),
+        _on_test(study),
+    ]
+    for paragraph in filter(None, paragraphs):
+        yield Text([part for sentence in paragraph for part in (" ", *sentence)][1:])
     yield from (trap.text for trap in traps)
 
 
-def _answer(study: Evidence) -> list[object]:
-    standings, name, best = study.standings, study.recommended, study.best
-    score = [f"{study.scorer.label} ", standings.interval(name)]
-    if len(study.risks) == 1:
-        return [f"{called(name)} has ", *score, "."]
-    if name == best:
-        return [f"Recommended: {called(name)}, which predicts best, with ", *score, "."]
-    gap = standings.shortfall(name).estimate
-    # A percentage of what an AUC lacks from 1 would be read as a percentage of the AUC.
-    behind = Percent(standings.relative(gap, best)) if study.scorer.sign > 0 else gap
-    return [
-        *(f"Recommended: {called(name)}, with ", *score, f". It is simpler than the best, {called(best)}, "),
-        *(["tied with it, and ", behind, " behind."] if gap else ["and predicts as well."]),
-    ]
+def _with_status(study: Evidence, *wanted: str) -> list[str]:
+    names = [name for name, status in study.status.items() if status in wanted]
+    return sorted(names, key=lambda name: study.standings.shortfall(name).estimate)
 
 
-def _against_the_mean(study: Evidence) -> list[object]:
-    standings, label = study.standings, study.scorer.label
-    if not np.isfinite(standings.baseline):
+def _rivals(study: Evidence) -> Iterator[list[object]]:
+    """The ties that the answer has not named; or, if there are none, the nearest rival."""
+    best, found = called(study.best), study.choice.overdispersion
+    for name in _with_status(study, "not converged"):
+        if study.standings.shortfall(name).estimate < 0:
+            yield [f"{called(name)} scores better than {best}, but is set aside because it did not converge."]
+    if study.recommended is None or study.standings.gain(study.recommended) == 0:
+        return
+    if found and found.model != study.featured:
+        return
+    tied, rivals = _with_status(study, "tied"), _with_status(study, "worse", "far behind")
+    if others := [called(name) for name in tied if name != study.featured]:
+        verb, gaps = ("is", "gap") if len(others) == 1 else ("are", "gaps")
+        yield [f"{listing(others, most=5)} {verb} tied with {best}: the {gaps} may be chance."]
+    elif not tied and rivals and study.status[nearest := rivals[0]] == "worse":
+        who = called(nearest) if len(rivals) == 1 else f"the nearest rival, {called(nearest)},"
+        small = ", but small" if study.standings.behind(nearest) < _SMALL_GAP else ""
+        yield [f"The gap is real{small}: {who} is behind by ", study.standings.joint(nearest), "."]
+
+
+def _far_behind(study: Evidence) -> Iterator[list[object]]:
+    """The rows are named for the first few models, which always include AIC's choice."""
+    costly, best = study.standings.costly_rows, called(study.best)
+    named = sorted(costly, key=lambda name: name != study.picks.get("AIC"))[:_MOST_WITH_ROWS]
+    for name in named:
+        rows, metric, (own, other) = costly[name]
+        cause = f"{called(name)} is far worse than {best}, mostly because of {rows_called(study.experiment.data, rows)}"
+        yield [f"{cause}: on the other rows its {metric.label} is ", own, " against ", other, "."]
+    if others := [called(name) for name in _with_status(study, "far behind") if name not in named]:
+        far = f"{listing(others, most=5)} {'is' if len(others) == 1 else 'are'} far worse than {best}"
+        yield [f"{far} on these rows, though by a very uncertain amount."]
+
+
+def _luck(study: Evidence) -> Iterator[list[object]]:
+    if study.recommended != study.best or len(study.tied) < _FEWEST_LUCKY:
+        return
+    luck = abs(study.corrected_risk - study.risks[study.best].estimate)
+    if study.standings.relative(luck, study.best) >= _VISIBLE_LUCK:
+        opening = f"The best of {len(study.risks):,} scores is optimistic: expect about "
+        yield [opening, study.corrected_risk, " on new data."]
+
+
+def _criteria(study: Evidence, causes: Sequence[Finding]) -> list[list[object]]:
+    if "AIC" not in study.picks or study.choice.overdispersion or study.best_ranked not in study.tied:
         return []
-    name = "the class shares" if study.experiment.target.classes else "the mean"
-    mean, gain = [f"predicting {name} (", standings.baseline, ")"], standings.gain(study.recommended)
-    if standings.beats_the_mean and gain > 0:
-        if study.scorer.sign > 0:
-            return [f" Its {label} is ", Percent(gain), " below that of ", *mean, "."]
-        return [" It goes ", Percent(gain), " of the way from ", *mean, " to a perfect score."]
-    if standings.beats_the_mean:
-        return [" It does no better than ", *mean, f", although {called(study.best)} does."]
-    subject = "It does not clearly beat" if len(study.risks) == 1 else "No model clearly beats"
-    doubt = [": a gain of ", Percent(gain), " is too uncertain on these rows"] if gain >= _LARGE_GAIN else []
-    return [f" {subject} ", *mean, *doubt, "."]
-
-
-def _caveat(study: Evidence, traps: Sequence[Finding]) -> str:
-    """A trap that undoes the answer belongs beside it."""
-    for trap in traps:
-        if trap.kind == "leak":
-            return f" But {trap.columns[0]} may give the answer away."
-        winner = min(trap.risks, key=lambda name: study.scorer.sign * trap.risks[name])
-        if winner not in study.tied:
-            return f" But {called(winner)} is best once the {trap.kind} are held out together."
-    return ""
-
-
-def _ties(study: Evidence) -> list[object]:
-    standings, best = study.standings, study.best
-    others = sorted(
-        (name for name in study.risks if name != best), key=lambda n: standings.shortfall(n).estimate
-    )
-    if tied := [name for name in others if name in standings.tied]:
-        allowing = f", allowing for {len(others):,} comparisons" if len(others) > 1 else ""
-        return [f"{listing(map(called, tied), most=5)} cannot be told from {called(best)}{allowing}."]
-    lead = "The gap is real: " + ("" if len(others) == 1 else "the nearest rival, ")
-    return [
-        f"{lead}{called(others[0])}{',' * (len(others) > 1)} is behind by ",
-        standings.shortfall(others[0]).interval(),
-        ".",
-    ]
-
-
-def _luck(study: Evidence) -> list[object]:
-    estimate = study.risks[study.best].estimate
-    if not study.standings.relative(abs(study.corrected_risk - estimate), study.best) >= _VISIBLE_LUCK:
-        return []
-    return [
-        f" Being picked from {len(study.risks):,} flatters {called(study.best)}: expect ",
-        study.corrected_risk,
-        ", not ",
-        estimate,
-        ".",
-    ]
-
-
-def _criteria(study: Evidence) -> str:
-    picks = study.picks | {"risk": study.best_ranked}
     judges: dict[str, list[str]] = {}
+    picks = {"AIC": study.picks["AIC"], "BIC": study.picks["BIC"], "cross-validation": study.best_ranked}
     for judge, name in picks.items():
         judges.setdefault(name, []).append(judge)
-    among = "Among the models that AIC can rank, " if study.best_ranked != study.best else ""
-    if len(judges) == 1:
-        return f"{among}AIC, BIC and risk agree on {called(study.best_ranked)}."
+    reasons = [list(cause.text.parts) for cause in causes if _adds_something(study, cause)]
+    own, by_aic, by_bic = (study.fits[name] for name in (study.best_ranked, picks["AIC"], picks["BIC"]))
+    is_close_call = len(judges) > 1 and max(own.aic - by_aic.aic, own.bic - by_bic.bic) < _CLOSE_CALL
+    if not reasons and (study.recommended is None or is_close_call):
+        return []
+    among = "Of the models with a likelihood, " if study.best_ranked != study.best else ""
     clauses = [f"{listing(who)} prefer{'s' * (len(who) == 1)} {called(name)}" for name, who in judges.items()]
-    return f"{among}{'; '.join(clauses)}."
+    agreed = f"AIC, BIC and cross-validation agree on {called(study.best_ranked)}"
+    return [[f"{among}{agreed if len(judges) == 1 else '; '.join(clauses)}."], *reasons]
 
 
-def _on_test(study: Evidence) -> list[object]:
-    table, name = study.test_table, study.recommended
-    assert table is not None
-    parts = [
-        f"On {counted(int(table['n'].iloc[0]), 'test row')}, {called(name)} scores ",
-        study.test_risks[name].interval,
-    ]
-    winner = table["delta"].idxmin()
-    if table.loc[name, "delta"] == 0:
-        return [*parts, ", the best there." if len(table) > 1 else "."]
-    how = "clearly better" if table.loc[name, "delta_lower"] > 0 else "better, but not clearly"
-    return [*parts, f"; {called(winner)} scores ", study.test_risks[winner].estimate, f", which is {how}."]
+def _adds_something(study: Evidence, cause: Finding) -> bool:
+    """The reader has been told of ties and of costly rows, and knows that BIC charges more than AIC."""
+    if cause.kind in ("unknown", "tie", "penalty"):
+        return False
+    if cause.kind in ("influential rows", "overfitting") and cause.models[0] in study.standings.costly_rows:
+        return False
+    return study.recommended is not None or cause.kind == "overfitting"
+
+
+def _on_test(study: Evidence) -> list[list[object]]:
+    if study.test is None:
+        return []
+    standings, name = study.test_standings, study.featured
+    risk, winner = study.test_risks[name], standings.best
+    parts = [f"On {counted(risk.n, 'test row')}, {called(name)} scores ", risk.interval]
+    if not standings.shortfall(name).estimate:
+        return [[*parts, ", the best there." if len(study.risks) > 1 else "."]]
+    how = {"worse": "clearly better", "far behind": "far better"}.get(
+        standings.status[name], "better, but not clearly"
+    )
+    return [[*parts, f"; {called(winner)} scores ", study.test_risks[winner].estimate, f", which is {how}."]]

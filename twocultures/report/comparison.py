@@ -65,7 +65,7 @@ def comparison_page(comparison: Evidence, provenance: Provenance | None = None) 
 def _ranked(comparison: Evidence) -> list[str]:
     """The recommended model, then the others from the best down."""
     return list(
-        dict.fromkeys([comparison.recommended, *comparison.table["delta"].sort_values(kind="stable").index])
+        dict.fromkeys([comparison.featured, *comparison.table["delta"].sort_values(kind="stable").index])
     )
 
 

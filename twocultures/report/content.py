@@ -101,9 +101,9 @@ def _computed(blocks: Sequence[Block], said: frozenset[Note]) -> list[Block]:
     return computed
 
 
-def left_out(refusal: TwoCulturesError) -> Note:
-    """A part that cannot be computed says why, and does not cost the reader the rest of the report."""
+def left_out(refusal: TwoCulturesError) -> Text:
+    """A part that cannot be computed says why, in plain text: it is no warning about the rest of the report."""
     # An error names its row by label alone, which a report must not repeat.
-    return Note(
+    return Text(
         "Left out: " + re.sub(rf"\bat row (?:{LABEL}|[\w.]*\([^)]*\)|\S*\w)", "at one row", str(refusal))
     )

@@ -83,6 +83,7 @@ def _values(result: object) -> dict[str, Any]:
     if isinstance(risk := found.get("risk"), Described):
         values["risk"] = _values(risk)
     if isinstance(result, Evidence):
+        values |= {"recommended": result.recommended, "status": result.status}
         values["fits"] = {name: _values(fit) for name, fit in result.fits.items()}
     return values
 

@@ -8,7 +8,7 @@ MOST_SHOWN = 20
 # Wording and library versions may change without any result changing.
 _NOT_RESULTS = ("summary", "verdict", "versions")
 _ROW_NAMES = ("model", "class", "term", "name")
-_ZERO_BOUNDED = ("delta", "delta_lower", "delta_upper")
+_ZERO_BOUNDED = ("delta", "delta_lower", "delta_upper", "joint_lower", "joint_upper")
 
 
 def drift(stored: Mapping[str, Any], new: Mapping[str, Any], tolerance: float) -> list[str]:
@@ -18,10 +18,22 @@ def drift(stored: Mapping[str, Any], new: Mapping[str, Any], tolerance: float) -
     if not lines:
         return []
     more = [f"and {len(lines) - MOST_SHOWN:,} more"] if len(lines) > MOST_SHOWN else []
-    versions = list(_differences(stored.get("versions", {}), new["versions"], "versions", 0))
+    before, now = stored.get("versions", {}), new["versions"]
+    libraries = {name: version for name, version in before.items() if name != "twocultures"}
+    versions = list(_differences(libraries, now, "versions", 0))
     return [
         "The results differ from the stored ones:",
         *(f"  {line}" for line in lines[:MOST_SHOWN] + more + versions),
+        *_other_release(before.get("twocultures"), now.get("twocultures")),
+    ]
+
+
+def _other_release(stored: str | None, now: str | None) -> list[str]:
+    if stored is None or stored == now:
+        return []
+    return [
+        f"The release differs: twocultures {stored} stored these results, and this is {now}. Its changelog lists "
+        "the defaults that have changed. To accept the new results, run the study without --check."
     ]
 
 
@@ -46,7 +58,7 @@ def _differences(stored: Any, new: Any, where: str, tolerance: float, floor: flo
 
 def _scale(row: Mapping[str, Any], key: str) -> float:
     """What a value near zero is measured against, since its own digits may be rounding error."""
-    if key in ("p_value", "statistic", "r2", "adj_r2"):
+    if key in ("gain", "p_value", "statistic", "r2", "adj_r2"):
         return 1.0
     scale = row.get("risk" if key in _ZERO_BOUNDED else "std_error")
     return abs(scale) if isinstance(scale, float) else 0.0

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -76,6 +76,8 @@ class StudyFile(_Section):
     weights: str | None = None
     groups: str | None = None
     metric: str | None = None
+    missing: Literal["drop", "impute"] = "drop"
+    time: str | None = None
     data: Annotated[Data, _short_for("file")]
     plan: Annotated[Plan, _short_for("kind")] = Plan()
     models: dict[str, Annotated[Model, _short_for("formula")]] = Field(min_length=1)

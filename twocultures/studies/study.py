@@ -73,14 +73,16 @@ class Study:
         test = self._load("test") if self.file.data.test else None
         with at_key(self.path, "data", "test"):
             require_other_rows(test, data)
-        for key in ("weights", "groups"):
+        for key in ("weights", "groups", "time"):
             with at_key(self.path, key):
                 if column := getattr(self.file, key):
                     Dataset(data).resolve(column)
         for name, model in self.models.items():
             with at_key(self.path, "models", name):
                 model.parse(Dataset(data))
-        options = self.file.model_dump(include={"family", "event", "weights", "groups", "metric", "seed"})
+        options = self.file.model_dump(
+            include={"family", "event", "weights", "groups", "metric", "missing", "seed"}
+        )
         comparison = tc.compare(self.models, data, self.plan, test=test, jobs=jobs, **options)
         command = shlex.join(["twocultures", "run", self.path.name])
         return Outcome(self, comparison, Provenance(data, test, command, self.file.about))
@@ -108,7 +110,7 @@ class Study:
     def _load(self, key: str) -> pd.DataFrame:
         reading = self.file.data.model_dump(exclude={"file", "test"}, exclude_none=True)
         used = [model.formula for model in self.file.models.values()]
-        used += filter(None, [self.file.weights, self.file.groups])
+        used += filter(None, [self.file.weights, self.file.groups, self.file.time])
         with at_key(self.path, "data", key):
             return load_table(getattr(self.file.data, key), self.path.parent, used, reading)
 
@@ -158,15 +160,27 @@ def read_study(path: str | os.PathLike[str]) -> Study:
     file = read_study_file(path)
     with at_key(path, "family"):
         find_family(file.family or "gaussian")
-    settings = _settings(path, file.plan, PLANS, "plan")
-    with at_key(path, "plan"):
-        plan = build(PLANS, "plan", file.plan.kind, settings)
+    plan = _plan(path, file)
     study = Study(path, file, {name: _model(path, name, model) for name, model in file.models.items()}, plan)
     for key, names in (("report", file.outputs.report), ("results", [file.outputs.results])):
         with at_key(path, "outputs", key):
             for name in filter(None, names):
                 _require_output(study, name, is_results=key == "results")
     return study
+
+
+def _plan(path: Path, file: StudyFile) -> Any:
+    """`time` stands for the plan's own, and makes rolling origins the default."""
+    section = file.plan
+    if file.time is not None:
+        with at_key(path, "time"):
+            given = {"kind": "rolling-origin", "time": file.time} | section.model_dump(exclude_unset=True)
+            if (given["kind"], given["time"]) != ("rolling-origin", file.time):
+                raise OptionError("This needs the plan rolling-origin, with no other time of its own.")
+        section = Plan(**given)
+    settings = _settings(path, section, PLANS, "plan")
+    with at_key(path, "plan"):
+        return build(PLANS, "plan", section.kind, settings)
 
 
 def _require_output(study: Study, name: str, *, is_results: bool) -> None:

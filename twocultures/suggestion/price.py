@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from prediction.analysis.values import written
 from prediction.learners.boosting import Boosting
 from prediction.learners.trees import Forest
 from prediction.resampling.experiment import Experiment, prepare
@@ -18,13 +19,14 @@ from prediction.scoring.intervals import shortfall_interval
 from prediction.scoring.metrics import MeanLoss, MetricChoice
 from prediction.validation import Candidates, assess, choose_metric, name_models
 from twocultures.evidence.base import Evidence
+from twocultures.evidence.costly_rows import row_losses
 from twocultures.suggestion.model import TermSearch, is_searchable, require_searchable
 from twocultures.suggestion.reference import DEFAULT_PLAN, gap_scale, on_same_variables, share_closed
 from twocultures.suggestion.shapes import FEWEST_ROWS
 from twocultures.suggestion.suggest import assess_beside
 from understanding.arrays import Bools, Floats
-from understanding.data.columns import Column, Factor
-from understanding.data.dataset import Data
+from understanding.data.columns import Factor
+from understanding.data.dataset import Data, Dataset
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Table, Text
 from understanding.errors import OptionError, listing
 from understanding.model import Model
@@ -99,14 +101,12 @@ class Price(Described):
         rows = []
         weights = self.formula.table.weights
         tested = (self.formula.table.folds >= 0).sum(axis=0) * (1 if weights is None else weights)
-        excess = (_row_losses(self.formula) - _row_losses(self.black_box)) * (
-            1 if weights is None else weights
-        )
+        excess = _row_losses(self.formula) - _row_losses(self.black_box)
         variables = sorted(_variables(self.experiment, self.formula.name))
         for name in variables if self.lower > 0 and excess.sum() > 0 else ():
             regions = [
                 (text, tested[inside].sum() / tested.sum(), excess[inside].sum() / excess.sum())
-                for text, inside in _regions(name, self.experiment.data[name])
+                for text, inside in _regions(name, self.experiment.data)
                 if FEWEST_ROWS <= inside.sum() < len(inside)
             ]
             rows += sorted(regions, key=lambda region: region[1] - region[2])[:1]
@@ -258,22 +258,20 @@ def _best(risks: Mapping[str, Risk]) -> Risk:
 
 
 def _row_losses(risk: Risk) -> Floats:
-    """Summed over repeats. A metric without a loss for each row gives way to the squared error."""
+    """Weighted, and summed over repeats. A metric without a loss for each row gives way to the squared error."""
     usual = "brier" if risk.table.family.outcome == "classes" else "mse"
     metric = risk.scorer if isinstance(risk.scorer, MeanLoss) else risk.find(usual)
     assert isinstance(metric, MeanLoss)
-    total = np.zeros(risk.n)
-    for rows in risk.table.repeats():
-        total[rows.rows] += metric.loss(rows)
-    return total
+    return row_losses(risk.table, metric)
 
 
-def _regions(name: str, column: Column) -> Iterator[tuple[str, Bools]]:
+def _regions(name: str, data: Dataset) -> Iterator[tuple[str, Bools]]:
+    column = data[name]
     if isinstance(column, Factor):
         for code in np.argsort(-column.counts(), kind="stable")[:50]:
             yield f"{name} = {column.levels[code]}", column.codes == code
         return
     fifth = np.searchsorted(np.quantile(column, [0.2, 0.4, 0.6, 0.8], method="lower"), column)
     for inside in (fifth == k for k in np.unique(fifth)):
-        low, high = column[inside].min(), column[inside].max()
-        yield f"{name} = {low:g}" if low == high else f"{name} from {low:g} to {high:g}", inside
+        low, high = (written(end, data, name) for end in (column[inside].min(), column[inside].max()))
+        yield f"{name} = {low}" if low == high else f"{name} from {low} to {high}", inside

@@ -48,7 +48,7 @@ def test_contributions_are_each_groups_share_of_the_centred_loss():
     parts = Contributions.of(risk.table, risk.scorer)
     assert_allclose(parts.values, expected, atol=1e-14)
     assert parts.overlap == 9
-    assert_allclose(parts.wobble() @ parts.wobble(), expected.var().sum())
+    assert_allclose(parts.between_repeats() @ parts.between_repeats(), expected.var().sum())
 
 
 def test_rmse_bounds_are_the_roots_of_mse_bounds():
