@@ -1,10 +1,12 @@
 """The field trial: every model, on real tables as they come.
 
     python -m benchmarks.field --fits 3000 --seed 1
+    python -m benchmarks.field --comparisons 200 --seed 1 --show 40   # and print the first 40
     python -m benchmarks.field --seed 1 --table MASS::Boston   # one table's cases again, with tracebacks
 
 Each fit is refused on purpose, or it passes the convergence check, agrees with statsmodels where that converges,
 prints, exports and pickles, and its shortcut equals refitting. Anything else is a fault, and the exit status is then 1.
+Each comparison is refused on purpose, or has a verdict that agrees with its table and no impossible bound.
 """
 
 import argparse
@@ -17,6 +19,7 @@ import traceback
 import warnings
 import zlib
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +28,7 @@ from joblib import Parallel, delayed
 import prediction as pred
 import twocultures as tc
 import understanding as und
-from benchmarks import oracles, real_tables
+from benchmarks import field_comparisons, oracles, real_tables
 from benchmarks.catalogue import ENTRIES
 
 CASES_IN_A_TABLE = 6
@@ -68,12 +71,16 @@ def cases(table, seed, count=CASES_IN_A_TABLE, most_rows=None):
 
 
 def try_case(name, model, data, verbose=False):
-    case, started = f"{name}: {model!r}", time.perf_counter()
+    return _attempt(f"{name}: {model!r}", partial(_examine, model, data), verbose)
+
+
+def _attempt(case, examine, verbose):
+    started = time.perf_counter()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             warnings.simplefilter("ignore", und.TwoCulturesWarning)
-            status, detail, compared = _examine(model, data)
+            status, detail, compared = examine()
     except Exception as error:
         if verbose:
             traceback.print_exc()
@@ -158,6 +165,45 @@ def trial(fits, seed, jobs=1, largest=_LARGEST, most_rows=None):
             return
 
 
+def _compare(models, data, plan, options):
+    try:
+        study = tc.compare(models, data, plan, jobs=1, **options)
+        printed = str(study)
+    except und.TwoCulturesError as error:
+        return "refused", str(error), False
+    if faults := list(field_comparisons.faults(study)):
+        raise Fault(f"{'; '.join(faults)}\n{printed}")
+    return "passed", printed, False
+
+
+def try_comparison(package, item, seed, most_rows=None, verbose=False):
+    """One outcome, whose detail is the printed comparison; or none, if the table suits no formula."""
+    table = real_tables.Table.load(package, item)
+    if (case := field_comparisons.case(table, seed, most_rows)) is None:
+        return []
+    return [_attempt(f"{table.name}: {case[0]!r}, {case[3]}", partial(_compare, *case), verbose)]
+
+
+def comparisons(count, seed, most_rows=None):
+    """Outcomes, one for each table, until so many were not refused."""
+    for name in real_tables.draw(len(real_tables.index()), np.random.default_rng(seed)):
+        for outcome in try_comparison(*name, seed, most_rows):
+            yield outcome
+            count -= outcome.status != "refused"
+        if not count:
+            return
+
+
+def _report_comparisons(stream, show):
+    counts = Counter()
+    for outcome in stream:
+        counts[outcome.status] += 1
+        if outcome.status != "passed" or counts["passed"] <= show:
+            print(f"{outcome.status} {outcome.case}\n{outcome.detail}\n", flush=True)
+    print(f"{counts.total():,} comparisons: {dict(counts)}")
+    return int(counts["fault"] > 0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--fits", type=int, default=600)
@@ -167,7 +213,13 @@ def main():
         "--largest", type=int, default=_LARGEST, help="how many of the largest tables come first"
     )
     parser.add_argument("--table", help="package::name")
+    parser.add_argument("--comparisons", type=int, help="make so many comparisons in place of the fits")
+    parser.add_argument("--show", type=int, default=0, help="how many comparisons to print")
     options = parser.parse_args()
+    if options.comparisons and options.table:
+        return _report_comparisons(try_comparison(*options.table.split("::"), options.seed, verbose=True), 1)
+    if options.comparisons:
+        return _report_comparisons(comparisons(options.comparisons, options.seed), options.show)
     if options.table:
         stream = try_table(*options.table.split("::"), options.seed, verbose=True)
     else:
