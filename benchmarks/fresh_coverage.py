@@ -1,4 +1,4 @@
-"""Coverage of the default interval on designs that played no part in setting its constants.
+"""Coverage of the default interval on designs that played no part in setting its constants, but for the first.
 
 The truth is each fit's score on 20,000 fresh rows, whose own error counts against the interval.
 
@@ -87,6 +87,8 @@ SETTINGS = {
     "log loss, 150": (events, 150, None, {"metric": "log_loss"}),
     "30 groups of 1 to 15": (uneven_groups, 240, None, {"metric": "mse", "groups": "group"}),
     "t(3), correlated terms, 100": (with_noise(lambda rng, n: rng.standard_t(3, n)), 100, None, MSE),
+    "t(3), 300": (with_noise(lambda rng, n: rng.standard_t(3, n)), 300, None, MSE),
+    "lognormal, 50": (with_noise(lambda rng, n: rng.lognormal(0, 1, n)), 50, None, MSE),
     "t(4), 60": (with_noise(lambda rng, n: rng.standard_t(4, n)), 60, None, MSE),
     "lognormal, correlated terms, 100": (with_noise(lambda rng, n: rng.lognormal(0, 1, n)), 100, None, MSE),
     "lognormal 1.3, correlated terms, 100": (

@@ -96,7 +96,9 @@ def regret(name, runs):
     for run in range(runs):
         study = tc.compare([formula(each) for each in candidates], linear(rng, n, slopes), seed=run, jobs=1)
         truths = {model: true_rmse(fit, slopes) for model, fit in study.fits.items()}
-        excess.append([truths[pick] / min(truths.values()) - 1 for pick in (study.recommended, study.best)])
+        truths[None] = true_rmse(und.fit("y ~ 1", study.data), slopes)
+        least = min(truths[model] for model in study.fits)
+        excess.append([truths[pick] / least - 1 for pick in (study.recommended, study.best)])
     return dict(zip(["recommended", "lowest risk"], np.mean(excess, axis=0), strict=True))
 
 
@@ -229,12 +231,30 @@ def strong_cause(rng):
     return linear(rng, 300, [4, 0.7, 0.5, 0])
 
 
+def twin_leak(rng):
+    """A copy of the leak takes the place of an idle predictor."""
+    data = leaking(rng)
+    return data.assign(x2=data["x3"] + rng.normal(0, 0.1, 300))
+
+
+def dated(rng):
+    return independent(rng).assign(day=pd.date_range("2020-01-01", periods=300))
+
+
+def drifting(rng):
+    data = dated(rng)
+    return data.assign(x3=np.arange(300.0), y=data["y"] + np.cumsum(rng.normal(0, 0.5, 300)))
+
+
 TRAPS = {
     "60 mixes, 5 rows each": ("repeated units", mixes),
     "50 patients, 6 rows each": ("repeated units", patients),
     "a fifth of the rows are copies": ("duplicates", copied),
     "a noisy copy of the response": ("leak", leaking),
     "an amount that only events have": ("leak", leaking_class),
+    "a leak with a twin": ("leak", twin_leak),
+    "a level that drifts in time": ("time", drifting),
+    "clean: an idle date": (None, dated),
     "clean: independent rows": (None, independent),
     "clean: rounded values, an idle label": (None, rounded),
     "clean: a survey with banded answers": (None, survey),

@@ -33,16 +33,16 @@ _UNREPEATED_INFLATION = 0.5
 _SMALL_SAMPLE = 2.0
 _SKEW_GAIN = 1.25
 _SHORT_SIDE = 0.8
-_LONG_SIDE = 0.5
+_LONG_SIDE = 0.6
 # By the losses' L-skewness: the least margin on the long side at 100 units, in L-scales. Squared normal errors
 # have 0.47 and t(5) errors 0.58, but t(3) errors that lack their large ones have as little as 0.5.
-_L_SKEWNESS, _LEAST_MARGIN = (0.43, 0.51, 0.6, 1.0), (0.0, 1.22, 1.22, 6.4)
-# It fades faster than a standard error does, so large samples keep the t interval.
-_FADING = 0.6
+_L_SKEWNESS, _LEAST_MARGIN = (0.425, 0.51, 0.61, 1.0), (0.0, 1.22, 1.22, 10.0)
+# It scales as a power of the units; above 100 as their inverse, since a large sample shows its own tail.
+_FADING = 0.55
 # Unequal variances skew losses without a heavy tail. So the margin grows by at most this over the root of the units.
-_MOST_GROWTH = 8.0
+_MOST_GROWTH = 8.5
 # With such tails or few units the estimate is seldom too high, so the short side gives up a little.
-_HEAVY, _SHORTENED = (0.47, 0.57), (1.0, 0.89)
+_HEAVY, _SHORTENED = (0.47, 0.57), (1.0, 0.87)
 # Two spellings of one model differ by less than this share of their loss, which is no gap at all.
 _ROUNDING = 1e-9
 
@@ -153,7 +153,9 @@ def _under_heavy_tails(losses: Floats, short: float, long: float) -> tuple[float
     if not scale > 0:
         return short, long
     skewness = (6 * rank * (np.arange(n) - 1) / (n - 2) - 6 * rank + 1) @ ordered / scale
-    least = scale * float(np.interp(skewness, _L_SKEWNESS, _LEAST_MARGIN)) * (100 / n) ** _FADING
+    least = (
+        scale * float(np.interp(skewness, _L_SKEWNESS, _LEAST_MARGIN)) * min(100 / n, (100 / n) ** _FADING)
+    )
     short *= float(np.interp(skewness, _HEAVY, _SHORTENED)) * n / (n + 2)
     growth = 1 + np.array([_LONG_SIDE, _MOST_GROWTH]) / n**0.5
     return short, float(np.clip(least, *long * growth))

@@ -55,7 +55,7 @@ class RollingOrigin(Plan):
         if backward and not any(step.min() >= 0 for step in steps.values()):
             raise DataError(
                 f"The rows run backwards in {backward[0]}, so rolling origins would train on the future. "
-                f"Give the plan time={backward[0]!r}."
+                f"Name the plan's time with time={backward[0]!r}."
             )
         return None
 

@@ -22,7 +22,9 @@ _CODE_WIDTH = 76
 _ROWS_PER_PARAMETER = 500
 
 
-def related_rows(study: Evidence, predictors: list[str], response: list[str]) -> Iterator[Finding]:
+def related_rows(
+    study: Evidence, predictors: list[str], response: list[str], times: list[str]
+) -> Iterator[Finding]:
     data, n = study.experiment.data, len(study.experiment.data)
     copied = repeats.copies(data, predictors, response, study.seed)
     originals = np.unique(copied.codes, return_index=True)[1] if copied else np.arange(n)
@@ -30,7 +32,8 @@ def related_rows(study: Evidence, predictors: list[str], response: list[str]) ->
     for grouping in (
         _possible_units(study, predictors, response, originals) if flexible and study.recommended else ()
     ):
-        if grouping.units > 0.85 * len(originals):
+        # Rows that share a date are a matter of time.
+        if grouping.units > 0.85 * len(originals) or set(grouping.columns) <= set(times):
             continue
         trial = Trial.of(study, data.having(units=grouping.codes))
         if trial and (any(map(trial.hurts, study.tied)) or trial.widening(study.featured) >= _TOO_NARROW):
@@ -105,7 +108,7 @@ def _units_finding(data: Dataset, grouping: repeats.Grouping, predictors: list[s
     if trial.rise(hurt) >= MATERIAL:
         parts += ["With whole units held out, ", *trial.effect(hurt)]
     else:
-        parts.append(f"For new units, the {trial.study.scorer.label} is {widening:.1f} times as uncertain. ")
+        parts.append(f"So the {trial.study.scorer.label} is {widening:.1f} times as uncertain as it looks. ")
     parts.append(f"To predict for new units, pass groups={column!r}.")
     return trial.finding(
         "repeated units", parts, grouping.columns, code, units=grouping.units, widening=widening

@@ -169,7 +169,8 @@ def _readable(data: Dataset, columns: Iterable[str]) -> Iterator[str]:
 def _is_fixed_by(grouping: Grouping, values: NDArray[Any]) -> bool:
     of_unit = np.empty(grouping.units, dtype=values.dtype)
     of_unit[grouping.codes] = values
-    return bool((of_unit[grouping.codes] == values).all() and np.ptp(values) > 0)
+    # Anything may fix a column that is nearly constant.
+    return bool((of_unit[grouping.codes] == values).all() and np.mean(values == np.median(values)) < 0.9)
 
 
 def _could_be_units(units: int, rows: int, fewest: int = _FEWEST_UNITS) -> bool:

@@ -20,7 +20,7 @@ def find_traps(study: Evidence) -> Iterator[Finding]:
     yield from coding_traps(study, formulas)
     # Groups or an order in time say that the user has chosen the question.
     if predictors and data.units is None and not data.in_time_order:
-        yield from related_rows(study, predictors, response)
+        yield from related_rows(study, predictors, response, times)
     if times:
         yield from time_order(study, sorted(times, key=lambda name: name not in predictors))
     if len(predictors) > 1:

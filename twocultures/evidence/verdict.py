@@ -51,15 +51,23 @@ def _rivals(study: Evidence) -> Iterator[list[object]]:
         verb, gaps = ("is", "gap") if len(others) == 1 else ("are", "gaps")
         yield [f"{listing(others, most=5)} {verb} tied with {best}: the {gaps} may be chance."]
     elif not tied and rivals and study.status[nearest := rivals[0]] == "worse":
+        if nearest in _with_rows(study):
+            return
         who = called(nearest) if len(rivals) == 1 else f"the nearest rival, {called(nearest)},"
         small = ", but small" if study.standings.behind(nearest) < _SMALL_GAP else ""
         yield [f"The gap is real{small}: {who} is behind by ", study.standings.joint(nearest), "."]
 
 
+def _with_rows(study: Evidence) -> list[str]:
+    """The few models whose costly rows are named. AIC's choice comes first."""
+    return sorted(study.standings.costly_rows, key=lambda name: name != study.picks.get("AIC"))[
+        :_MOST_WITH_ROWS
+    ]
+
+
 def _far_behind(study: Evidence) -> Iterator[list[object]]:
-    """The rows are named for the first few models, which always include AIC's choice."""
     costly, best = study.standings.costly_rows, called(study.best)
-    named = sorted(costly, key=lambda name: name != study.picks.get("AIC"))[:_MOST_WITH_ROWS]
+    named = _with_rows(study)
     for name in named:
         rows, metric, (own, other) = costly[name]
         cause = f"{called(name)} is far worse than {best}, mostly because of {rows_called(study.experiment.data, rows)}"
@@ -99,6 +107,8 @@ def _criteria(study: Evidence, causes: Sequence[Finding]) -> list[list[object]]:
 def _adds_something(study: Evidence, cause: Finding) -> bool:
     """The reader has been told of ties and of costly rows, and knows that BIC charges more than AIC."""
     if cause.kind in ("unknown", "tie", "penalty"):
+        return False
+    if "share_of_gap" in cause.numbers and study.standings.behind(cause.models[0]) < _SMALL_GAP:
         return False
     if cause.kind in ("influential rows", "overfitting") and cause.models[0] in study.standings.costly_rows:
         return False

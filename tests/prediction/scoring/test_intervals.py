@@ -97,3 +97,8 @@ def test_errors_that_persist_in_time_widen_a_rolling_origins_interval():
         for y in (size, np.r_[size[:500], rng.permutation(size[500:])])
     )
     assert lasting.upper - lasting.lower > 2 * (fleeting.upper - fleeting.lower)
+
+
+@pytest.mark.parametrize(("name", "least"), [("linear, 100, t3", 0.9), ("linear, 100, lognormal 1.3", 0.82)])
+def test_heavy_tails_widen_the_interval(name, least):
+    assert measure(name, BEYOND[name], runs=250).loc[("rmse", "risk"), "covers"] >= least

@@ -130,3 +130,15 @@ def test_the_test_part_is_not_flattered_by_the_choice():
     )
     assert choice.repeats["validation"].mean() > 0.58
     assert choice.risk.lower < 0.5 < choice.risk.upper
+
+
+@pytest.mark.parametrize("written", [pd.Series, lambda days: pd.Series(days).astype(str)])
+def test_rolling_origins_never_train_on_a_newest_first_future(written):
+    days = written(pd.date_range("2021-01-01", periods=40))
+    newest_first = pd.DataFrame({"date": days, "y": np.arange(40.0)})[::-1]
+    with pytest.raises(und.DataError, match="time='date'"):
+        pred.cross_validate("y ~ 1", newest_first, pred.RollingOrigin())
+    held_out = pred.cross_validate(
+        "y ~ 1", newest_first, pred.RollingOrigin(horizon=20, time="date")
+    ).held_out
+    assert held_out["predicted"].tolist() == pytest.approx([9.5] * 20)

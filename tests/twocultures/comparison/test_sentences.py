@@ -1,5 +1,7 @@
 """Each sentence of a verdict is true of its numbers, and its advice can be followed."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,10 @@ from scipy import stats
 
 import prediction as pred
 import twocultures as tc
+import understanding as und
 from benchmarks import nested_coverage
 from benchmarks import verdict_accuracy as simulated
+from benchmarks.field_comparisons import faults
 from prediction.scoring.intervals import shortfall_interval
 
 PAIR = simulated.PAIR
@@ -109,3 +113,71 @@ def test_a_formula_is_quoted_where_it_serves_as_a_name():
     verdict = tc.compare(["y ~ .", "y ~ x0"], linear(200, [1, 1])).verdict
     assert 'agree on "y ~ .".' in verdict
     assert verdict.count("y ~") == verdict.count('"y ~')
+
+
+def rates(slope=0.0):
+    rng = np.random.default_rng(0)
+    x, exposure = rng.normal(size=300), rng.lognormal(2, 1, 300)
+    return pd.DataFrame({"x": x, "exposure": exposure, "n": rng.poisson(exposure * np.exp(slope * x))})
+
+
+def test_the_baseline_keeps_the_offset():
+    data = rates()
+    study = tc.compare(["n ~ x + offset(log(exposure))"], data, pred.LeaveOneOut(), family="poisson")
+    n, exposure = data["n"], data["exposure"]
+    left_out = exposure * (n.sum() - n) / (exposure.sum() - exposure)
+    assert study.baseline == pytest.approx(np.sqrt(np.mean((n - left_out) ** 2)))
+    assert abs(study.table["gain"].iloc[0]) < 0.02
+    assert study.recommended is None
+    assert "predicting from the offset alone" in study.verdict
+
+
+def test_a_useless_offset_does_not_lower_the_bar():
+    data = rates().assign(n=np.random.default_rng(1).poisson(5, 300))
+    study = tc.compare(["n ~ x + offset(log(exposure))"], data, pred.LeaveOneOut(), family="poisson")
+    assert study.baseline == pytest.approx(data["n"].std(ddof=0) * 300 / 299)
+
+
+def test_nothing_is_recommended_on_noise(tmp_path):
+    data = linear(40, [0.0] * 8)
+    models = [simulated.formula(range(k)) for k in (4, 8)]
+    study = tc.compare(models, data, test=linear(40, [0.0] * 8, seed=1))
+    assert study.table["gain"].max() < 0
+    assert study.recommended is None
+    assert study.verdict.startswith("None of these models is worth using for new rows. No model beats")
+    assert "Recommended" not in study.report(tmp_path / "noise.html").read_text()
+    assert json.loads(tc.to_json(study))["recommended"] is None
+    assert tc.compare([*models, "y ~ 1"], data).recommended == "y ~ 1"
+
+
+def test_the_luck_of_many_candidates_is_stated():
+    study = tc.compare([f"y ~ x0 + x{k}" for k in range(1, 31)], linear(60, [1] + [0.0] * 30))
+    assert "The best of 30 scores is optimistic" in study.verdict
+
+
+@pytest.mark.parametrize("metric", ["auc", "error", "brier"])
+def test_no_bound_is_beyond_the_metrics_own(metric):
+    data = linear(30, [4, 0]).assign(y=lambda frame: frame["y"] > 0)
+    assert list(faults(tc.compare({"strong": "y ~ x0", "idle": "y ~ x1"}, data, metric=metric))) == []
+
+
+def test_a_copy_of_a_leak_does_not_hide_it():
+    data = simulated.leaking(np.random.default_rng(0)).assign(x4=lambda frame: np.exp(frame["x3"] / 9))
+    assert [set(trap.columns) for trap in tc.compare(["y ~ ."], data).traps] == [{"x3", "x4"}]
+
+
+def test_a_date_that_does_not_matter_is_no_trap():
+    for seed in range(10):
+        data = linear(150, [1, 1], seed).assign(day=pd.date_range("2021-01-01", periods=150))
+        assert tc.compare(["y ~ x0", "y ~ ."], data).traps == ()
+
+
+def test_imputing_keeps_test_rows_too():
+    test = linear(50, [1, 1], seed=1)
+    test.loc[3, "x1"] = np.nan
+    assert list(tc.compare(PAIR, linear(100, [1, 1]), missing="impute", test=test).test_table["n"]) == [
+        50,
+        50,
+    ]
+    with pytest.raises(und.OptionError, match="Did you mean 'impute'"):
+        tc.compare(PAIR, test, missing="imputed")

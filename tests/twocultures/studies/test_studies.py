@@ -166,3 +166,31 @@ def test_data_and_plan_have_short_forms(folder):
     (folder / "study.toml").write_text(text)
     study = read_study(folder / "study.toml")
     assert (study.inputs[1], study.plan) == (folder / "rows.csv", pred.LeaveOneOut())
+
+
+def test_a_check_names_what_a_new_release_has_moved(command, folder):
+    stored = json.loads((folder / "results.json").read_text())
+    stored["versions"]["twocultures"] = "0.0.9"
+    (folder / "results.json").write_text(json.dumps(stored))
+    ran = command("run", folder / "study.toml", "--check")
+    assert ran.status == 1
+    assert "table[line].risk_upper: was" in ran.err
+    assert ".aic" not in ran.err
+    assert "The release differs: twocultures 0.0.9 stored these results" in ran.err
+
+
+def test_the_command_and_a_study_forecast_and_impute_alike(command):
+    lines = [f"2021-03-{day:02},{'' if day == 5 else day % 4},{day}" for day in range(20, 0, -1)]
+    Path("rows.csv").write_text("\n".join(["when,x,y", *lines]))
+    keys = 'missing = "impute"\ntime = "when"\nmodels = { mean = "y ~ 1", line = "y ~ x" }\n'
+    Path("study.toml").write_text(HEAD + keys)
+    compare = ["compare", "rows.csv", "mean = y ~ 1", "line = y ~ x"]
+    for arguments in (["run", "study.toml"], [*compare, "--impute", "--time", "when"]):
+        mean = json.loads(command(*arguments, "--json").out)["table"][0]
+        # Day d is predicted by the mean of the days before it, which is d / 2.
+        assert mean["risk"] == pytest.approx((sum((day / 2) ** 2 for day in range(11, 21)) / 10) ** 0.5)
+        assert mean["n"] == 20
+    assert "--time 'when'" in command(*compare, "--plan", "rolling-origin").err
+    assert "takes no time" in command(*compare, "--plan", "kfold", "--time", "when").err
+    Path("study.toml").write_text(HEAD + keys + 'plan = "kfold"')
+    assert "at time: This needs the plan rolling-origin" in command("run", "study.toml").err
