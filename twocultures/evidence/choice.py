@@ -69,7 +69,8 @@ def _is_worth_using(standings: Standings) -> bool:
         return True
     if not standings.gain(standings.best) > 0:
         return False
-    return standings.beats_baseline(standings.best) or standings.gain_at(standings.corrected_risk) > _NEAR
+    is_ahead = standings.gain(standings.best) > _NEAR and standings.gain_at(standings.corrected_risk) > 0
+    return is_ahead or standings.beats_baseline(standings.best)
 
 
 def _simplest(standings: Standings, fits: Mapping[str, Fit]) -> str:
