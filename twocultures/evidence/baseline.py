@@ -25,6 +25,7 @@ def offsets_alone(experiment: Experiment, metric: Metric) -> Iterator[Losses]:
             continue
         tried.add(key)
         alone: Model = Regression(*key, model.weights, model.event, functions=model.functions)
+        alone = alone.with_defaults(weights_are=model.weights_are)
         if experiment.in_memory and experiment.data.missing(formula.predictors):
             alone = Imputed(alone, indicators=False)
         with suppress(TwoCulturesError):

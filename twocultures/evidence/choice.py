@@ -103,7 +103,7 @@ def _overdispersion(
     fit, family = fits[name].core, fits[name].family
     if name not in ranked or not (isinstance(fit, FormulaFit) and isinstance(family, GlmFamily)):
         return None
-    lead = max(_DECISIVE, _DECISIVE_BY_ROW * fit.n)
+    lead = max(_DECISIVE, _DECISIVE_BY_ROW * fit.design.cases)
     rivals = [n for n in ranked if fits[n].family.name != family.name and fits[n].aic < fit.aic - lead]
     if not rivals or not family.discrete or family.outcome != "number":
         return None

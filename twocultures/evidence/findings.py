@@ -18,8 +18,8 @@ def called(name: str) -> str:
 
 
 def rows_called(data: Dataset, rows: Ints) -> str:
-    """Rows in a sentence, in the order of the user's table."""
-    rows = rows[np.argsort(data.positions[rows])]
+    """Rows in a sentence, in the order of the user's table. A counted row's cases are named once."""
+    rows = rows[np.unique(data.positions[rows], return_index=True)[1]]
     return name_rows(data.index[rows], data.positions[rows])
 
 

@@ -19,7 +19,8 @@ def find_traps(study: Evidence) -> Iterator[Finding]:
     times = [name for name in time_columns(data) if name not in response]
     yield from coding_traps(study, formulas)
     # Groups or an order in time say that the user has chosen the question.
-    if predictors and data.units is None and not data.in_time_order:
+    # The cases of a frequency table are copies by design.
+    if predictors and data.units is None and not data.in_time_order and data.cells is None:
         yield from related_rows(study, predictors, response, times)
     if times:
         yield from time_order(study, sorted(times, key=lambda name: name not in predictors))

@@ -168,3 +168,9 @@ def test_dates_are_shown_as_dates():
     assert risk.partial_dependence("day", days[:2]).table["value"].tolist() == list(days[:2])
     outside = pred.evaluate(und.fit("y ~ day", data[:59]), data[55:]).outside
     assert outside[["value", "reason"]].to_numpy().tolist() == [[days[-1], "above 2021-04-28"]]
+
+
+def test_the_cases_of_a_frequency_table_are_no_duplicates():
+    models = {"null": "Sat ~ 1", "main": "Sat ~ Infl + Type + Cont"}
+    study = tc.compare(models, tc.datasets.load("housing"), ONCE, weights="Freq", missing="impute")
+    assert (study.recommended, study.traps) == ("main", ())
