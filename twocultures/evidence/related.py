@@ -52,8 +52,10 @@ def _possible_units(
     # A black box that has learnt the units leaves nothing of them in its residuals.
     readable = [name for name, count in study.parameters.items() if np.isfinite(count)]
     residuals = [_residuals(study.risks[name]) for name in readable[:3]]
-    if named := repeats.identifier(data, unused, predictors, [observed, *residuals]):
-        yield named
+    labels = [name for name in (*unused, *predictors) if repeats.is_label_name(name)]
+    for columns in (labels, [name for name in unused if name not in labels]):
+        if named := repeats.identifier(data, columns, predictors, [observed, *residuals]):
+            yield named
     if combined := repeats.fingerprint(data, predictors, originals, study.seed):
         yield combined
     elif used := repeats.identifier(data, predictors, predictors, [observed, *residuals]):

@@ -13,7 +13,7 @@ from understanding.errors import counted, listing
 # The winner's luck is worth a sentence if it is this large, and so many models could have won.
 _VISIBLE_LUCK, _FEWEST_LUCKY = 0.02, 4
 _MOST_WITH_ROWS = 2
-_SMALL_GAP = 0.01
+_NO_GAP, _SMALL_GAP = 1e-4, 0.01
 # A smaller difference in AIC or BIC is no preference.
 _CLOSE_CALL = 2.0
 
@@ -49,7 +49,9 @@ def _rivals(study: Evidence) -> Iterator[list[object]]:
     tied, rivals = _with_status(study, "tied"), _with_status(study, "worse", "far behind")
     if others := [called(name) for name in tied if name != study.featured]:
         verb, gaps = ("is", "gap") if len(others) == 1 else ("are", "gaps")
-        yield [f"{listing(others, most=5)} {verb} tied with {best}: the {gaps} may be chance."]
+        has_gap = any(study.standings.behind(name) > _NO_GAP for name in tied)
+        why = f": the {gaps} may be chance" if has_gap else ""
+        yield [f"{listing(others, most=5)} {verb} tied with {best}{why}."]
     elif not tied and rivals and study.status[nearest := rivals[0]] == "worse":
         if nearest in _with_rows(study):
             return
@@ -90,6 +92,9 @@ def _criteria(study: Evidence, causes: Sequence[Finding]) -> list[list[object]]:
     if "AIC" not in study.picks or study.choice.overdispersion or study.best_ranked not in study.tied:
         return []
     judges: dict[str, list[str]] = {}
+    # Of two models with the same risk, cross-validation prefers neither.
+    if study.picks["AIC"] != study.best and study.standings.behind(study.picks["AIC"]) == 0:
+        return []
     picks = {"AIC": study.picks["AIC"], "BIC": study.picks["BIC"], "cross-validation": study.best_ranked}
     for judge, name in picks.items():
         judges.setdefault(name, []).append(judge)
