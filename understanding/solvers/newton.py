@@ -141,7 +141,9 @@ def maximise(
             room = objective.room(beta, step)
             if (blocked := blocked + (room <= 1)) > most_blocked:
                 return stop
-            is_crawling = limit and room > _STRIDE and _CRAWLING[0] < gain / previous < _CRAWLING[1]
+            is_crawling = (
+                limit and room > _STRIDE and _CRAWLING[0] * previous < gain < _CRAWLING[1] * previous
+            )
             moved = _stride(stop, expand) if is_crawling and gain < 1e-3 * point.deviance + 1 else None
             previous = gain if moved is None else np.inf
             if (moved := moved or _line_search(stop, expand, towards, room)) is None:
