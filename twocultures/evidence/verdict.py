@@ -75,7 +75,9 @@ def _far_behind(study: Evidence) -> Iterator[list[object]]:
         cause = f"{called(name)} is far worse than {best}, mostly because of {rows_called(study.experiment.data, rows)}"
         yield [f"{cause}: on the other rows its {metric.label} is ", own, " against ", other, "."]
     if others := [called(name) for name in _with_status(study, "far behind") if name not in named]:
-        far = f"{listing(others, most=5)} {'is' if len(others) == 1 else 'are'} far worse than {best}"
+        # An AUC of 0.97 lacks three times what one of 0.99 does, but nobody would call it far worse.
+        how = "far worse than" if study.scorer.sign > 0 else "behind"
+        far = f"{listing(others, most=5)} {'is' if len(others) == 1 else 'are'} {how} {best}"
         yield [f"{far} on these rows, though by a very uncertain amount."]
 
 
