@@ -25,7 +25,11 @@ def main() -> int:
                 rows.append(
                     measure(workload, time.process_time if options.cpu else time.perf_counter, options.rounds)
                 )
-                print(f"{workload.name}: {rows[-1]['ratio']:.1f}x", file=sys.stderr, flush=True)
+                print(
+                    f"{workload.name}: {rows[-1]['ratio']:.1f}x, {rows[-1]['ours s']:.3g} s",
+                    file=sys.stderr,
+                    flush=True,
+                )
     if not rows:
         parser.error("no workload has such a name")
     table = pd.DataFrame(rows).set_index("workload")

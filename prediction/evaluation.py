@@ -25,7 +25,7 @@ from understanding.data.rows import keep_usable
 from understanding.design import read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.response import Response, empty_trials
-from understanding.design.weights import KINDS, as_cases, require_whole_counts
+from understanding.design.weights import KINDS, as_cases, counts_of, require_whole_counts
 from understanding.errors import FitError, OptionError, counted, require_choice
 from understanding.fits import Fit
 from understanding.formula import parse
@@ -127,14 +127,23 @@ def evaluate_together(
     if weights is not None and kind == "counts":
         require_whole_counts(weights, as_numbers(data[weights], weights), data)
         data, rows = as_cases(data, rows, weights)
-    splits = Splits(np.zeros((1, len(data)), dtype=np.int8), f"a test set of {counted(len(data), 'row')}")
+    cases = len(data) if (counts := counts_of(data, weights)) is None else round(counts.sum())
+    splits = Splits(np.zeros((1, len(data)), dtype=np.int8), f"a test set of {counted(cases, 'row')}")
     given, units = read_weights(data, weights), None if groups is None else as_factor(data[groups]).codes
     scoring = _response(leader, data, given).weighted(given)
     risks = {}
     for name, fit in fits.items():
         observed, predicted = _response(fit, data, given).observed, predictions[name][None, rows.positions]
         table = HeldOut(
-            fit.target, leader.target.family, observed, predicted, scoring, units, rows.positions, splits
+            fit.target,
+            leader.target.family,
+            observed,
+            predicted,
+            scoring,
+            units,
+            rows.positions,
+            splits,
+            counts=counts,
         )
         origin = FinalTest(data, 0, 1, fit, rows.positions)
         outside = outside_notes(origin.outside, len(data)) if fit.design.in_memory else (_UNRANGED,)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -14,6 +14,7 @@ from understanding.settings import shared
 # Rows are worked on in runs that stay in the processor's cache.
 RUN = 8192
 _FEWEST_PIECES = 4
+_reserved = ContextVar("reserved threads", default=0)
 
 
 def runs(n: int, length: int = RUN) -> list[slice]:
@@ -28,13 +29,29 @@ def in_threads[Piece, Result](work: Callable[[Piece], Result], pieces: Sequence[
     if len(pieces) < _FEWEST_PIECES or threading.current_thread() is not threading.main_thread():
         return [work(piece) for piece in pieces]
     blas = _pools("blas", "numpy")
-    threads = min((library.num_threads for library in blas.lib_controllers), default=1)
+    threads = _reserved.get() or _threads_of(blas)
     if threads == 1:
         return [work(piece) for piece in pieces]
     with _one_thread(blas), ThreadPoolExecutor(threads) as pool:
         # The copied context carries numpy's error state into the threads. An interrupt cancels the map.
         contexts = [copy_context() for _ in pieces]
         return list(pool.map(lambda context, piece: context.run(work, piece), contexts, pieces))
+
+
+@contextmanager
+def reserved_threads() -> Iterator[None]:
+    """All the cores go to `in_threads`. After each small product, the library's idle threads would spin on them."""
+    blas = _pools("blas", "numpy")
+    token = _reserved.set(_reserved.get() or _threads_of(blas))
+    try:
+        with _one_thread(blas):
+            yield
+    finally:
+        _reserved.reset(token)
+
+
+def _threads_of(pools: Any) -> int:
+    return int(min((library.num_threads for library in pools.lib_controllers), default=1))
 
 
 def openmp() -> Any:

@@ -25,25 +25,34 @@ def _for_glum(factors):
     return flights()[[*factors, "distance"]].astype(dict.fromkeys(factors, "category") | {"distance": float})
 
 
-def _glum(family):
+def _glum(family, alpha=0):
     from glum import GeneralizedLinearRegressor
 
-    return GeneralizedLinearRegressor(family=family, alpha=0, drop_first=True)
+    return GeneralizedLinearRegressor(family=family, alpha=alpha, drop_first=True)
 
 
-def flights_fit(response, family, *more):
-    """The answers compared are the slope of distance and its error, which do not depend on reference levels."""
+def flights_fit(response, family, *more, covariance=None):
+    """The answers compared are the slope of distance and its error, which do not depend on reference levels.
+
+    Left open, the linear fit's errors turn robust, and glum is then asked for the same.
+    """
+    is_robust = family == "normal" and covariance is None
     x, y = _for_glum([*FACTORS, *more]), flights()[response].to_numpy(float)
     formula = " + ".join([f"{response} ~ {TERMS}", *more])
 
     def peer():
-        model = _glum(family).fit(x, y)
+        # Some carriers are sums of their aircraft, and glum cannot solve that without a faint ridge.
+        model = _glum(family, 1e-10 * len(more)).fit(x, y)
         dispersion = 1 if family == "binomial" else None
-        errors = model.std_errors(x, y, robust=False, expected_information=True, dispersion=dispersion)
+        errors = model.std_errors(x, y, robust=is_robust, expected_information=True, dispersion=dispersion)
         return model.coef_[-1], errors[-1]
 
     def ours():
-        return und.fit(formula, flights()).coefficients.loc["distance", ["estimate", "std_error"]].to_numpy()
+        return (
+            und.fit(formula, flights(), covariance=covariance)
+            .coefficients.loc["distance", ["estimate", "std_error"]]
+            .to_numpy()
+        )
 
     return Race(ours, peer, partial(assert_allclose, rtol=2e-2), 1e9)
 
@@ -98,7 +107,12 @@ def multinomial_folds():
 
 
 WORKLOADS = [
-    Workload("Flights, linear fit", "glum", 1.5, 3, partial(flights_fit, "arr_delay", "normal")),
+    Workload(
+        "Flights, linear fit", "glum", 1.5, 3, partial(flights_fit, "arr_delay", "normal", covariance="model")
+    ),
+    Workload(
+        "Flights, linear fit, robust errors", "glum", 1.5, 3, partial(flights_fit, "arr_delay", "normal")
+    ),
     Workload("Flights, logistic fit", "glum", 2, 4, partial(flights_fit, "late", "binomial")),
     Workload("Flights, logistic, 10 folds", "glum", 4, 10, flights_folds),
     Workload(

@@ -23,7 +23,7 @@ from understanding.design import Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.response import Response, Target
 from understanding.design.screen import PartitionedData, is_partitioned
-from understanding.design.weights import KINDS, MOST_CASES, as_cases
+from understanding.design.weights import KINDS, MOST_CASES, as_cases, counts_of
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError, OptionError, listing, naming, require_choice, require_whole
 from understanding.model import Model
@@ -70,6 +70,15 @@ class Experiment:
     def weights(self) -> Floats | None:
         """Those that score every model, with the trials."""
         return self.response.weighted(read_weights(self.data, self.scored_by))
+
+    @cached_property
+    def counts(self) -> Floats | None:
+        """The cases in each row, if any has several."""
+        return counts_of(self.data, self.scored_by)
+
+    @property
+    def n(self) -> int:
+        return len(self.data) if self.counts is None else round(self.counts.sum())
 
     @property
     def families(self) -> list[Likelihood]:

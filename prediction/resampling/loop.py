@@ -97,6 +97,7 @@ def run(
         data.units if splits.units is None else splits.units,
         positions,
         splits,
+        counts=experiment.counts,
     )
     return table, result
 

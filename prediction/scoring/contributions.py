@@ -68,6 +68,8 @@ class Contributions:
     held: Bools | None
     overlap: float
     of_numbers: bool
+    # The independent cases, where a unit is a piece of a frequency table and holds many.
+    cases: int | None = None
 
     @classmethod
     def of(cls, losses: Losses, metric: Metric, estimate: float | None = None) -> Contributions:
@@ -98,11 +100,16 @@ class Contributions:
                 values[k] = np.bincount(units[rows.rows], influences[k], count) / len(rows.observed)
             else:
                 values[k] = _jackknife(rows, metric, units[rows.rows], count)
+        cases = None
+        if units is None and table.counts is not None:
+            # The cases of a piece are independent, so its variance grows with their number, not its square.
+            values, cases = values / np.sqrt(table.counts), round(table.counts[held.any(axis=0)].sum())
         if not (seen := held.any(axis=0)).all():
             values, held = values[:, seen], held[:, seen]
         fits = int((table.folds.max(axis=1).astype(np.int64) + 1).sum())
         overlap = 0.0 if in_time or fits == 1 else tested.shape[1] * fits / np.count_nonzero(tested) - 1
-        return cls(estimate, values, None if held.all() else held, overlap, table.family.outcome == "number")
+        of_numbers = table.family.outcome == "number" and cases is None
+        return cls(estimate, values, None if held.all() else held, overlap, of_numbers, cases)
 
     def minus(self, other: Contributions, sign: int) -> Contributions:
         """The paired difference from a model on the same splits."""
@@ -111,7 +118,7 @@ class Contributions:
 
     @property
     def units(self) -> int:
-        return self.values.shape[1]
+        return self.cases or self.values.shape[1]
 
     @cached_property
     def by_unit(self) -> Floats:
@@ -123,16 +130,16 @@ class Contributions:
 
         Its sum of squares is the variance across repeats, summed over units.
         """
-        repeats = len(self.values)
-        df = (repeats - 1) * self.units if self.held is None else int(self.held.sum()) - self.units
-        if df < self.units / 4:
+        repeats, units = self.values.shape
+        df = (repeats - 1) * units if self.held is None else int(self.held.sum()) - units
+        if df < units / 4:
             return None
         if self.held is None:
             deviations, share = self.values - self.by_unit, 1.0
         else:
             own_mean = self.by_unit * repeats / self.held.sum(axis=0)
             deviations, share = (self.values - own_mean) * self.held, self.held.mean()
-        deviations *= share * np.sqrt(self.units / df)
+        deviations *= share * np.sqrt(units / df)
         return deviations.ravel()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -52,7 +52,7 @@ class HeldOut(Losses):
     """`predicted` is repeats by rows (by classes), and NaN where `splits` does not hold a row out.
 
     `observed` is coded as `Response.observed`. `weights` include trials; `units` are group codes; `positions`
-    place the rows in the data as given.
+    place the rows in the data as given. `counts` are the cases in each piece of a large frequency table.
     """
 
     target: Target
@@ -63,10 +63,11 @@ class HeldOut(Losses):
     units: Ints | None
     positions: Ints
     splits: Splits
+    counts: Floats | None = field(default=None, kw_only=True)
 
     @property
     def n(self) -> int:
-        return len(self.observed)
+        return len(self.observed) if self.counts is None else round(self.counts.sum())
 
     def whole(self) -> HeldOut:
         return self

@@ -160,6 +160,7 @@ class Search:
             experiment.data.units,
             experiment.rows.positions,
             experiment.splits,
+            counts=experiment.counts,
         )
         repeats = list(table.repeats())
         with np.errstate(all="ignore"):

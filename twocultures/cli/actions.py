@@ -123,7 +123,7 @@ def _given(context: Context, *names: str) -> dict[str, Any]:
 
 def _response(context: Context, formula: str, data: pd.DataFrame) -> dict[str, Any]:
     event = context.params["event"]
-    options = _given(context, "family", "weights", "groups")
+    options = _given(context, "family", "weights", "weights_are", "groups")
     return options if event is None else options | {"event": event_of(event, formula, data)}
 
 

@@ -42,9 +42,14 @@ Family = Annotated[
 ]
 Link = Annotated[str | None, _option("NAME", "Such as log or probit, if not the family's usual link.")]
 Event = Annotated[str | None, _option("LEVEL", "The class whose probability is modelled.")]
-Weights = Annotated[str | None, _option("COLUMN", "Precision weights.")]
+Weights = Annotated[str | None, _option("COLUMN", "Weights of the rows.")]
+WeightsAre = Annotated[
+    str | None, _option("KIND", "precision, counts or sampling. By default it follows the data.")
+]
 Groups = Annotated[str | None, _option("COLUMN", "Marks related rows, such as one patient's visits.")]
-Covariance = Annotated[str | None, _option("NAME", "Robust standard errors: hc0, hc1, hc2 or hc3.")]
+Covariance = Annotated[
+    str | None, _option("NAME", "model, hc0, hc1, hc2 or hc3. By default, robust where needed.")
+]
 Method = Annotated[str | None, _option("NAME", "ml (the default), firth or min_chi2.")]
 MaxTerms = Annotated[int | None, _option("N", "The most terms to add; 8 by default.")]
 

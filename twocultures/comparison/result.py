@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -17,8 +17,9 @@ from twocultures.evidence.findings import Finding
 from twocultures.evidence.notes import notes_on
 from twocultures.evidence.traps import find_traps
 from twocultures.evidence.verdict import sentences
+from twocultures.report.provenance import outline_of
 from understanding.data.dask_frames import needs_all_rows
-from understanding.display import Block, Code, Detail, Facts, Note, Plot, Summary
+from understanding.display import Block, Code, Detail, Facts, Note, Plot, Summary, Text
 from understanding.display.rounding import show
 
 if TYPE_CHECKING:
@@ -39,9 +40,12 @@ class Comparison(Evidence):
     @cached_property
     def traps(self) -> tuple[Finding, ...]:
         """What in the data or its coding may mislead: repeated units, duplicates, time, a leak and others."""
-        return () if not self.experiment.in_memory else tuple(find_traps(self))
+        if not self.experiment.in_memory:
+            return ()
+        with self.experiment.data.forgetting():
+            return tuple(find_traps(self))
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What else a reader of the table must know, such as dropped rows and the fits' problems."""
         return tuple(notes_on(self, self.traps))
@@ -49,7 +53,7 @@ class Comparison(Evidence):
     @property
     def verdict(self) -> str:
         """The recommendation and its reasons, in a few sentences."""
-        return " ".join(map(show, sentences(self, self.causes, self.traps)))
+        return " ".join(map(show, self._sentences))
 
     @cached_property
     def complexity(self) -> pd.DataFrame:
@@ -65,13 +69,22 @@ class Comparison(Evidence):
 
         return price_in(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that the models used, so whatever needs the others is computed first."""
+        _ = self.traps, self.verdict, self.notes, self.risks_on_all_rows, self.test_risks
+        return {**vars(self), "data": outline_of(self.data), "test": outline_of(self.test)}
+
+    @cached_property
+    def _sentences(self) -> tuple[Text, ...]:
+        return tuple(sentences(self, self.causes, self.traps))
+
     def summary(self) -> Summary:
         """Whatever needs refitting beyond the verdict waits for a report."""
         experiment = self.experiment
         blocks: list[Block] = [
-            Facts({"rows": len(experiment.data), "plan": experiment.splits.description}),
+            Facts({"rows": experiment.n, "plan": experiment.splits.description}),
             *tables(self),
-            *sentences(self, self.causes, self.traps),
+            *self._sentences,
             *(Code(trap.code) for trap in self.traps if trap.code),
             *map(Note, self.notes),
             Plot(
@@ -94,8 +107,8 @@ class Comparison(Evidence):
 
         return plot_complexity(self.complexity, self.table, self.scorer.label, self.recommended)
 
-    def report(self, path: str | Path) -> Path:
-        """Write one self-contained HTML page."""
+    def report(self, path: str | Path, *, row_labels: bool = False) -> Path:
+        """Write one self-contained HTML page. It refers to rows by position, unless `row_labels` is true."""
         from twocultures.report import write_report
 
-        return write_report(self, path)
+        return write_report(self, path, row_labels=row_labels)

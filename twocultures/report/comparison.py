@@ -12,10 +12,8 @@ from twocultures.report.calls import comparison_call
 from twocultures.report.coefficients import coefficient_table
 from twocultures.report.content import in_full, with_effects, without_details
 from twocultures.report.predictions import held_out_plots
-from twocultures.report.provenance import Provenance
+from twocultures.report.provenance import Provenance, outline_of
 from understanding.additive.model import AdditiveFit
-from understanding.data.dataset import Data
-from understanding.design.screen import is_partitioned
 from understanding.display import Block, Code, Detail, Facts, Note, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.errors import counted
@@ -137,7 +135,7 @@ def _suggestions(comparison: Evidence) -> list[Block]:
 
 def _reproduction(comparison: Evidence, provenance: Provenance) -> Summary:
     def blocks() -> list[Block]:
-        known = replace(provenance, data=_frame(comparison.data), test=_frame(comparison.test))
+        known = replace(provenance, data=outline_of(comparison.data), test=outline_of(comparison.test))
         plan = {"plan": comparison.experiment.splits.description, "seed": str(comparison.seed)}
         return [
             Facts(plan | known.facts()),
@@ -147,9 +145,3 @@ def _reproduction(comparison: Evidence, provenance: Provenance) -> Summary:
         ]
 
     return Summary("How to reproduce this", [Detail(blocks)])
-
-
-def _frame(data: Data | None) -> pd.DataFrame | None:
-    if data is None or is_partitioned(data):
-        return None
-    return data if isinstance(data, pd.DataFrame) else data.to_pandas()

@@ -4,6 +4,7 @@ import hashlib
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,29 @@ from understanding.errors import counted
 _LIBRARIES = ("twocultures", "numpy", "scipy", "pandas", "patsy", "scikit-learn", "statsmodels")
 
 
+class Outline(NamedTuple):
+    """What identifies a table, without any of its values."""
+
+    rows: int
+    columns: int
+    hash: str
+    notes: tuple[str, ...]
+
+
+def outline_of(data: Any) -> Any:
+    """The outline of a table in memory. Anything else stays as it is."""
+    frame = data.to_pandas() if hasattr(data, "to_pandas") else data
+    if not isinstance(frame, pd.DataFrame):
+        return data
+    return Outline(len(frame), frame.shape[1], fingerprint(frame), tuple(frame.attrs.get("notes", ())))
+
+
 @dataclass(frozen=True, eq=False)
 class Provenance:
     """Where a result came from: its data, the command that made it, and a line about the subject."""
 
-    data: pd.DataFrame | None = None
-    test: pd.DataFrame | None = None
+    data: pd.DataFrame | Outline | None = None
+    test: pd.DataFrame | Outline | None = None
     command: str = ""
     about: str = ""
 
@@ -31,7 +49,7 @@ class Provenance:
             prefix + note
             for prefix, frame in frames.items()
             if frame is not None
-            for note in frame.attrs.get("notes", ())
+            for note in (frame.notes if isinstance(frame, Outline) else frame.attrs.get("notes", ()))
         ]
 
     def introduction(self) -> list[Block]:
@@ -40,9 +58,9 @@ class Provenance:
     def facts(self) -> dict[str, object]:
         facts: dict[str, object] = {}
         for name, frame in {"data": self.data, "test data": self.test}.items():
-            if frame is not None:
-                facts[name] = f"{counted(len(frame), 'row')}, {counted(frame.shape[1], 'column')}"
-                facts[f"{name} hash"] = fingerprint(frame)
+            if isinstance(outline := outline_of(frame), Outline):
+                facts[name] = f"{counted(outline.rows, 'row')}, {counted(outline.columns, 'column')}"
+                facts[f"{name} hash"] = outline.hash
         return facts | {"versions": [f"{name} {number}" for name, number in versions().items()]}
 
     def remarks(self) -> list[Block]:

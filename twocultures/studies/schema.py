@@ -74,6 +74,7 @@ class StudyFile(_Section):
     family: str | None = None
     event: str | int | bool | None = None
     weights: str | None = None
+    weights_are: Literal["precision", "counts", "sampling"] | None = None
     groups: str | None = None
     metric: str | None = None
     missing: Literal["drop", "impute"] = "drop"

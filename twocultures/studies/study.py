@@ -81,7 +81,7 @@ class Study:
             with at_key(self.path, "models", name):
                 model.parse(Dataset(data))
         options = self.file.model_dump(
-            include={"family", "event", "weights", "groups", "metric", "missing", "seed"}
+            include={"family", "event", "weights", "weights_are", "groups", "metric", "missing", "seed"}
         )
         comparison = tc.compare(self.models, data, self.plan, test=test, jobs=jobs, **options)
         command = shlex.join(["twocultures", "run", self.path.name])
@@ -188,6 +188,10 @@ def _require_output(study: Study, name: str, *, is_results: bool) -> None:
     path, suffixes = study.path.parent / name, (".json",) if is_results else (".html", ".md", ".tex")
     if name.startswith("~") or "\0" in name or not real(path).is_relative_to(real(study.path.parent)):
         raise OptionError(f"{name!r} is outside the study file's folder. For another place, use --report.")
+    if any(part.startswith(".") for part in real(path).relative_to(real(study.path.parent)).parts):
+        raise OptionError(
+            f"{name!r} is hidden, and other programs take their settings from such files. Use --report."
+        )
     require_report_path(path, study.inputs)
     if real(path).suffix.lower() not in suffixes:
         raise OptionError(f"{name!r} must end in {' or '.join(suffixes)}.")

@@ -10,15 +10,16 @@ import xarray as xr
 from scipy import stats
 
 from understanding.arrays import Floats
-from understanding.bayes.draws import Draws, in_pieces, offset_of
+from understanding.bayes.draws import Draws, offset_of
 from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.bayes.predictive import prior_draws
 from understanding.bayes.prior import SHAPES, Prior
+from understanding.cores import in_threads, runs
 from understanding.shrinkage.posterior import SCALE_DF
 
 # Draws times rows, in a group that has a value for each: 800 MB.
 _MOST_CELLS = 100_000_000
-_PRIOR_DRAWS = 500
+_PRIOR_DRAWS, _CELLS_AT_ONCE = 500, 100_000
 
 
 def to_tree(fit: PosteriorFit) -> Any:
@@ -47,12 +48,14 @@ def to_tree(fit: PosteriorFit) -> Any:
 
     def by_row(chains: int, source: Draws, value: Callable[[slice, Floats, Draws], Floats]) -> Any:
         matrix, offset = design.matrix(), offset_of(design.predictors)
-        values = in_pieces(
-            fit.design.n,
-            len(source),
-            lambda part: value(part, source.eta(matrix[part], offset[part]), source),
-        )
-        return group(chains, {name: (("row",), values)}, rows)
+        # Rows come first in memory, so that each run of them fills a stretch of its own.
+        values = np.empty((design.n, len(source)), int if value is replicate and law.glm.discrete else float)
+
+        def fill(part: slice) -> None:
+            values[part] = value(part, source.eta(matrix[part], offset[part]), source).T
+
+        in_threads(fill, runs(design.n, max(_CELLS_AT_ONCE // len(source), 1)))
+        return group(chains, {name: (("row",), values.T)}, rows)
 
     def log_density(part: slice, eta: Floats, source: Draws) -> Floats:
         return law.log_density(observed.take(part), eta, source.at) + fit.log_jacobians[part]
@@ -61,7 +64,9 @@ def to_tree(fit: PosteriorFit) -> Any:
         return np.rint(y * observed.trials[part]).astype(int) if law.glm.discrete else y
 
     def replicate(part: slice, eta: Floats, source: Draws) -> Floats:
-        y = law.predictive(observed.take(part), eta, source.at).sample(rng)
+        y = law.predictive(observed.take(part), eta, source.at).sample(
+            np.random.default_rng([fit.seed, len(source), part.start])
+        )
         return counted(y if transform is None else transform.invert(y), part)
 
     before = prior_draws(fit, draws.thinned(_PRIOR_DRAWS), rng)

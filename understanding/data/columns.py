@@ -122,6 +122,13 @@ def require_comparable(name: str, given: Factor, known: Sequence[Hashable]) -> N
             )
 
 
+def has_gaps(column: Column) -> bool:
+    """In one pass that writes nothing."""
+    if isinstance(column, Factor):
+        return bool(column.codes.min(initial=0) < 0)
+    return bool(np.isnan(column.min(initial=0)))
+
+
 def missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Factor) else column != column
 

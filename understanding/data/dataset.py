@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Ints
-from understanding.data.columns import Column, Factor, holds_dates, missing, read_column
+from understanding.data.columns import Column, Factor, has_gaps, holds_dates, missing, read_column
 from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.errors import DataError, counted, nearest
 
@@ -85,6 +86,16 @@ class Dataset:
         except DataError:
             return None
 
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """The columns that are first read inside are not kept, so they stay out of pickles."""
+        before = set(self._loaded)
+        try:
+            yield
+        finally:
+            for name in set(self._loaded) - before:
+                del self._loaded[name]
+
     def resolve(self, name: str) -> str:
         return resolve_name(str(name), self.names, self.ignore_case)
 
@@ -106,8 +117,7 @@ class Dataset:
 
     def missing(self, names: Iterable[str]) -> dict[str, Bools]:
         """The missing rows of each named column that has any."""
-        masks = {name: missing(self[name]) for name in names}
-        return {name: mask for name, mask in masks.items() if mask.any()}
+        return {name: missing(self[name]) for name in names if has_gaps(self[name])}
 
     def take(self, rows: Ints, **changes: Any) -> Dataset:
         """The rows at these positions. `changes` are as for `having`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, Protocol
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from understanding.arrays import Floats, Ints, add
+from understanding.cores import reserved_threads
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import keys_of, mixed
 from understanding.data.rows import Rows
@@ -19,6 +21,8 @@ from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Predictors
 from understanding.linalg.blocks import Blocks, LocalBlocks
 from understanding.linalg.matrix import Dense
+
+_TALL, _NARROW = 100_000, 500
 
 
 class Source(Protocol):
@@ -177,6 +181,11 @@ class Design:
 
     def blocks(self, folds: Ints | None = None) -> Blocks:
         return self.source.blocks(folds)
+
+    def threads(self) -> AbstractContextManager[None]:
+        """For work that is mostly passes over many rows, with small algebra between them."""
+        is_tall = self.in_memory and self.n >= _TALL and self.encoding.width <= _NARROW
+        return reserved_threads() if is_tall else nullcontext()
 
     def null_blocks(self) -> Blocks:
         """The blocks of the model with no terms, which cost none of the terms' columns."""

@@ -102,6 +102,11 @@ def typical_weight(data: Dataset, name: str) -> float:
     return float(data.known[key])
 
 
+def counts_of(data: Dataset, name: str | None) -> Floats | None:
+    """The sizes of the pieces that `as_cases` made, unless all are single cases."""
+    return None if data.cells is None or data.cells.max() < 0 else read_weights(data, name)
+
+
 def as_cases(data: Dataset, rows: Rows, name: str) -> tuple[Dataset, Rows]:
     """Counted rows in a form that can be dealt into folds: single cases, or random pieces of the larger counts.
 

@@ -32,7 +32,13 @@ def refuse_identifiers(formula: Formula, data: Dataset) -> None:
                 pass
             case _:
                 continue
-        factor = as_factor(data[name])
+        column = data[name]
+        most = len(column.levels) if isinstance(column, Factor) else np.inf
+        if (
+            np.ptp(column) if not isinstance(column, Factor) and column.dtype.kind == "i" else most
+        ) <= _MOST_SATURATED:
+            continue
+        factor = as_factor(column)
         if (levels := np.count_nonzero(factor.counts())) > _MOST_SATURATED and is_identifier(name, factor):
             raise DataError(
                 f"{variable.name} has {levels:,} levels in {len(data):,} rows, so it is an identifier, and would "

@@ -102,7 +102,8 @@ class RobustFit(MaximumFit):
         if self.robust is None or not len(root) or not root.is_finite or np.isnan(self.dispersion):
             return None
         groups = None if self.group_count is None else self.model.grouping
-        return robust.meat_of(self, self.estimator, self.robust, groups)
+        with self.design.threads():
+            return robust.meat_of(self, self.estimator, self.robust, groups)
 
     @cached_property
     def sandwich(self) -> Sandwich | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.cores import runs
+from understanding.cores import in_threads, runs
 from understanding.design import Batch, Design
 from understanding.inference.cells import Cells
 from understanding.inference.degrees import FEW_UNITS, LIGHT, Pieces
@@ -112,10 +112,13 @@ def by_row(design: Design, working: Working, root: Root, kind: str) -> Meat:
         (scores, information), matrix = working(batch), batch.predictors.compact()
         copies = np.ones(batch.n) if batch.counts is None else batch.counts
         by_codes = isinstance(matrix, Coded) and matrix.keeps_digits_of(root)
-        each = (
-            of_run(matrix.take(rows), scores[rows], information[rows], copies[rows], by_codes)
-            for rows in runs(batch.n, matrix.run_length if by_codes else 4 * _ROWS_AT_ONCE)
-        )
+
+        def of_rows(rows: slice) -> _RowSums:
+            return of_run(matrix.take(rows), scores[rows], information[rows], copies[rows], by_codes)
+
+        pieces = runs(batch.n, matrix.run_length if by_codes else 4 * _ROWS_AT_ONCE)
+        # A few runs at a time, since each has a full matrix of sums.
+        each = (reduce(_RowSums.joined, in_threads(of_rows, pieces[some])) for some in runs(len(pieces), 10))
         return reduce(_RowSums.joined, each)
 
     sums = design.reduce(part, _RowSums.joined)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from understanding.arrays import Floats
-from understanding.design import Batch
+from understanding.arrays import Floats, larger
 from understanding.distributions.glm import GlmFamily
 from understanding.inference.maximum_fit import MaximumFit
+from understanding.linalg.blocks import Block, LocalBlocks
 from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
 from understanding.tolerances import TINY
 
 _ALPHA = 0.03
@@ -29,6 +30,19 @@ _MATTERS = 1.2
 _FEWEST_DF, _MOST_TESTED = 8, 8
 # Up to this much work each row has its own leverage. Beyond, all have the average.
 _WORK_FOR_LEVERAGES = 2e7
+# Of so many rows, a share is surveyed first, with a lower bar. A prime step does not follow a design's cycle.
+_ROWS_TO_THIN, _THINNING = 400_000, 11
+
+
+class _Fitted(NamedTuple):
+    """`free` is 1 less the average leverage. With a `root`, each row has its own."""
+
+    family: GlmFamily
+    parameters: Floats
+    dispersion: float
+    free: Any
+    root: Root | None
+    is_fixed: bool
 
 
 class _Squares(NamedTuple):
@@ -61,62 +75,72 @@ def misstated_variance(fit: MaximumFit) -> str:
         return ""
     directions = root.dense[is_tested] @ root.dense.T / np.sqrt(variances[is_tested, None])
 
-    squares_of = partial(_squares, fit, family, fit.dispersion, 1 - fit.rank / fit.n, is_fixed)
+    design = fit.design
+    is_small = design.n * design.encoding.width**2 <= _WORK_FOR_LEVERAGES
+    counts = design.counts if design.in_memory else None
+    is_counted = design.target.weights_are == "counts"
+    squares_of = partial(
+        _squares,
+        _Fitted(
+            family, fit.parameters, fit.dispersion, 1 - fit.rank / fit.n, root if is_small else None, is_fixed
+        ),
+        counts,
+        is_counted,
+    )
 
-    def survey(rows: Batch) -> tuple[Gram, Floats, Floats]:
-        found = squares_of(rows)
-        matrix, weighted = rows.predictors.compact(), found.cases * found.information
-        return (
-            matrix.gram(weighted * found.squares),
-            _sums(found, found.information[None])[:, 0],
-            matrix.largest(),
-        )
+    def survey(block: Block) -> tuple[Gram, Floats]:
+        found = squares_of(block)
+        overall = _sums(found, found.information[None])[:, 0] if is_fixed else np.empty(0)
+        return block.matrix.gram(found.cases * found.information * found.squares), overall
 
-    with np.errstate(all="ignore"):
-        meat, overall, largest = fit.design.reduce(
-            survey, lambda a, b: (a[0] + b[0], a[1] + b[1], np.maximum(a[2], b[2]))
-        )
+    def part(some: Floats, block: Block) -> Floats:
+        found = squares_of(block)
+        return _sums(found, np.abs(block.matrix.times(some)) * np.sqrt(found.information))
+
+    with np.errstate(all="ignore"), design.threads():
+        if design.in_memory and counts is None and design.n >= _ROWS_TO_THIN:
+            meat = design.batch.take(np.arange(0, design.n, _THINNING)).blocks().reduce(survey)[0] * _THINNING
+            if not (np.vecdot(meat.times(directions), directions) > np.sqrt(_MATTERS)).any():
+                return ""
+        blocks = design.blocks() if counts is None else LocalBlocks([design.batch.block()])
+        meat, overall = blocks.reduce(survey)
         ratios = np.vecdot(meat.times(directions), directions)
         if not (ratios > _MATTERS).any():
             return ""
-        alpha = (_ALPHA_BESIDE if is_fixed else _ALPHA) / len(ratios)
         if is_fixed and _p_values(overall, is_fixed) < _ALPHA_OVERALL:
             return f"the response varies more than the {family.name} family allows"
         # The excess of a coefficient that rests on few rows is the more likely to be chance.
-        evidence = np.where(ratios > _MATTERS, (ratios - 1) / (np.sqrt(variances) * largest)[is_tested], 0)
+        reach = np.sqrt(variances) * blocks.reduce(lambda block: block.matrix.largest(), larger)
+        evidence = np.where(ratios > _MATTERS, (ratios - 1) / reach[is_tested], 0)
         suspects = directions[np.argsort(-evidence)[: min(_MOST_TESTED, np.count_nonzero(evidence))]]
-
-        def part(rows: Batch) -> Floats:
-            found = squares_of(rows)
-            return _sums(
-                found, np.abs(rows.predictors.compact().times(suspects)) * np.sqrt(found.information)
-            )
-
-        if not (_p_values(fit.design.reduce(part), is_fixed) < alpha).any():
+        alpha = (_ALPHA_BESIDE if is_fixed else _ALPHA) / len(ratios)
+        # The first suspect usually settles it.
+        stages = (some for some in (suspects[:1], suspects[1:]) if len(some))
+        if not any(
+            (_p_values(blocks.reduce(partial(part, some)), is_fixed) < alpha).any() for some in stages
+        ):
             return ""
     if family.canonical == "identity":
         return "the residual variance is not constant"
     return f"the variance does not follow the {family.name} family"
 
 
-def _squares(
-    fit: MaximumFit, family: GlmFamily, dispersion: float, free: Any, is_fixed: bool, rows: Batch
-) -> _Squares:
-    eta, cases = fit.inputs_on(rows)[-1], np.ones(rows.n) if rows.counts is None else rows.counts
-    mean, weights = family.mean([eta]), rows.unit_weights / cases
+def _squares(fitted: _Fitted, counts: Floats | None, is_counted: bool, block: Block) -> _Squares:
+    family, free, eta = fitted.family, fitted.free, block.eta(fitted.parameters)
+    cases = counts if counts is not None else block.unit_weights if is_counted else np.ones(len(eta))
+    mean, weights = family.mean([eta]), block.unit_weights / cases
     information = weights * family.information_at(eta)
-    if fit.design.n * fit.design.encoding.width**2 <= _WORK_FOR_LEVERAGES:
-        free = 1 - information * rows.predictors.compact().variances(fit.unscaled_root)
+    if fitted.root is not None:
+        free = 1 - information * block.matrix.variances(fitted.root)
         cases, free = cases * (free > 0.01), np.maximum(free, 0.01)
-    gap, variance = rows.y - mean, np.maximum(family.variance(mean), TINY)
-    squares = gap**2 * weights / (variance * dispersion * free)
+    gap, variance = block.y - mean, np.maximum(family.variance(mean), TINY)
+    squares = gap**2 * weights / (variance * (fitted.dispersion * free))
     if family.canonical == "identity":
         return _Squares(cases, information, squares, np.minimum(squares - 1, _MOST_EXCESS), None)
     nudge = 1e-3 * (np.abs(mean) + TINY) if family.outcome == "number" else 1e-3
-    above, below = family.variance(mean + nudge), family.variance(mean - nudge)
-    slope = (above - below) / (2 * nudge)
+    slope = (family.variance(mean + nudge) - family.variance(mean - nudge)) / (2 * nudge)
     excess = squares - 1 - slope * gap / variance
-    if not is_fixed:
+    if not fitted.is_fixed:
         return _Squares(cases, information, squares, np.minimum(excess, _MOST_EXCESS), None)
     # These hold for a variance that is at most quadratic in the mean. The binomial's has a curvature of -2.
     pairs = np.maximum(1 - (family.outcome == "event") / weights, 0)

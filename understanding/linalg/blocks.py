@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -91,7 +92,8 @@ class LocalBlocks:
     ) -> Part:
         if len(self.blocks) == 1:
             return part(self.blocks[0])
-        shares = [self.blocks[share] for share in runs(len(self.blocks), -(-len(self.blocks) // _SHARES))]
+        ends = np.unique(np.linspace(0, len(self.blocks), _SHARES + 1).astype(int))
+        shares = [self.blocks[start:stop] for start, stop in pairwise(ends)]
         return reduce(combine, in_threads(lambda share: reduce(combine, map(part, share)), shares))
 
     def map(self, change: Callable[[Block], Block]) -> LocalBlocks:

@@ -16,7 +16,7 @@ from understanding.linalg.root import Linear, Root
 _NO_VALUES = np.empty((0, 0))
 # Arrays of one layout, so that each kernel is compiled once.
 _PLAIN: Any = ["C", "W"]
-_MOST_CANCELLED = 1e7
+_MOST_CANCELLED = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,20 @@ class Coded(DesignMatrix):
         add_times(*self._entries, padded, eta)
         return eta.reshape(*coefficients.shape[:-1], self.n)
 
+    def times_own(self, coefficients: Floats, owners: Ints) -> Floats:
+        from understanding.linalg.kernels import add_own
+
+        eta, padded = np.zeros(self.n), np.pad(coefficients, [(0, 0), (0, 1)])
+        add_own(
+            *self._entries,
+            np.require(self.dense, float, _PLAIN),
+            self.dense_at,
+            padded,
+            owners.astype(np.intp),
+            eta,
+        )
+        return eta
+
     def transposed_times(self, vectors: Floats) -> Floats:
         from understanding.linalg.kernels import add_transposed
 
@@ -91,10 +105,9 @@ class Coded(DesignMatrix):
         """Whether sums over the covariance itself can stand in for products with its root."""
         if root.sparse is not None:
             return False
-        some = self.take(slice(None, None, max(self.n // 50, 1)))
+        some = self.take(slice(None, None, max(self.n // 50, 1))).linear()
         return bool(
-            (self.largest() @ root.std_errors()) ** 2
-            < _MOST_CANCELLED * np.median(root.of(some.linear()).variances())
+            ((abs(some) @ root.std_errors()) ** 2 <= _MOST_CANCELLED * root.of(some).variances()).all()
         )
 
     def variances(self, root: Root) -> Floats:

@@ -23,6 +23,26 @@ def add_times(codes: Ints, values: Floats, coefficients: Floats, out: Floats) ->
 
 
 @kernel()
+def add_own(
+    codes: Ints,
+    values: Floats,
+    dense: Floats,
+    dense_at: Ints,
+    coefficients: Floats,
+    owners: Ints,
+    out: Floats,
+) -> None:
+    """Add to `out` each row of X times the row of `coefficients` that `owners` gives it."""
+    for i in range(len(codes)):
+        own, eta = coefficients[owners[i]], out[i]
+        for j in range(len(dense)):
+            eta += own[dense_at[j]] * dense[j, i]
+        for slot in range(codes.shape[1]):
+            eta += own[codes[i, slot]] * (values[i, slot] if len(values) else 1.0)
+        out[i] = eta
+
+
+@kernel()
 def add_transposed(codes: Ints, values: Floats, vectors: Floats, out: Floats) -> None:
     """Add X'v to a row of `out` for each row v of `vectors`."""
     for k in range(len(out)):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
+from understanding.cores import serial_algebra
 from understanding.display import Summary
 from understanding.distributions.counts import NegativeBinomial
 from understanding.distributions.tails import LEVEL, Test
@@ -57,7 +58,10 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
 
     @cached_property
     def _infinite(self) -> pd.DataFrame | None:
-        return separated.likelihood_ratios(self) if separated.is_profiled(self) else None
+        if not separated.is_profiled(self):
+            return None
+        with serial_algebra():
+            return separated.likelihood_ratios(self)
 
     @cached_property
     def overall_test(self) -> Test | None:

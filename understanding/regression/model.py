@@ -109,7 +109,8 @@ class Regression(Model):
 
     def fit(self, data: Data, *, seed: int = 0) -> RegressionFit:
         design = self.design(data)
-        fit = self.estimate(design, precisely=not design.resampled)
+        with design.threads():
+            fit = self.estimate(design, precisely=not design.resampled)
         if design.resampled:
             return fit
         if fit.group_count == 1:
@@ -152,10 +153,10 @@ class Regression(Model):
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         design = self.design(data)
-        if (found := self._deletable(design, folds)) is None or (
-            predicted := held_out(design, *found, folds)
-        ) is None:
-            return None
+        with design.threads():
+            found = self._deletable(design, folds)
+            if found is None or (predicted := held_out(design, *found, folds)) is None:
+                return None
         problems = self._fit_at(design, *found).problems if found[1].separation else ()
         return Shortcut(method_of(design.target.family), predicted, problems)
 

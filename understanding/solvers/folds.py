@@ -20,12 +20,18 @@ from understanding.linalg.blocks import Block
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Linear
-from understanding.solvers.objective import Deviance, gradient_of, information_of, inputs_of, is_possible
+from understanding.solvers.objective import (
+    Deviance,
+    gradient_of,
+    information_of,
+    inputs_of,
+    is_possible,
+)
 from understanding.solvers.solver import Solution
 from understanding.tolerances import LAST_FOLD_STEP, LEAST_FOLD_SHARE
 
 _ITERATIONS = 8
-_HESSIANS = 6
+_HESSIANS, _MANY_ROWS = 6, 100_000
 # No row's linear predictor moves further in one step, which keeps a fold that has lost an outlier from overshooting.
 _LONGEST_STEP = 30.0
 _HESSIAN_CELLS = 2_000_000
@@ -152,12 +158,14 @@ class _Deletion:
         result = np.full(gradients.shape, np.nan)
         active: Ints = np.arange(len(result))
         betas: Floats = np.tile(self.beta, (len(result), 1))
-        for _ in range(_HESSIANS):
+        # With many rows a fold barely moves, so one that is still slow has become separated.
+        for attempt in range(_HESSIANS if blocks.n < _MANY_ROWS else 2):
+            if attempt:
+                remaining = blocks.reduce(partial(_informations, family, betas, folds.take(active)))
             slow = self._iterate(folds, remaining, active, betas, gradients, result)
-            if not len(slow[0]):
-                break
             active, betas, gradients = slow
-            remaining = blocks.reduce(partial(_informations, family, betas, folds.take(active)))
+            if not len(active):
+                break
         return result
 
     def _iterate(

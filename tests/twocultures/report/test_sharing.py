@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from support import eight_rows
 
+import prediction as pred
 import twocultures as tc
 import understanding as und
 from twocultures.studies import read_study
@@ -115,3 +116,18 @@ def test_names_stay_text_in_every_format():
     assert r"$\xi$ $\Omega$$\acute{\varepsilon}$" in tc.to_latex(frame)
     assert tc.to_latex("".join(map(chr, [*range(0x391, 0x3A2), *range(0x3A3, 0x3CF)]))).isascii()
     assert list(json.loads(tc.to_json(frame))["table"][0].values()) == ["a:b:c:x_y:d", 1, 2]
+
+
+def test_a_pickled_comparison_keeps_no_unused_column_and_still_reports(tmp_path):
+    cars = tc.datasets.load("mpg").assign(secret="do not share").iloc[:200]
+    cars.loc[:5, "displ"] = np.nan
+    study = tc.compare(
+        ["hwy ~ displ", pred.Imputed("hwy ~ displ")], cars, pred.KFold(3, 1), test=cars[150:].assign(hwy=30)
+    )
+    printed, stored = str(study), pickle.dumps(study)
+    assert b"do not share" not in stored and b"chevrolet" not in stored
+    assert b"chevrolet" not in pickle.dumps(study.fits["hwy ~ displ"])
+    again = pickle.loads(stored)
+    assert (
+        str(again) == printed and "200 rows, 12 columns" in again.report(tmp_path / "again.html").read_text()
+    )

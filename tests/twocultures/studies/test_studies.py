@@ -95,6 +95,7 @@ def test_what_counts_as_drift(stored, new, drifted):
         (VALID + "models.a = \"y ~ I(open('made', 'w'))\"", "at models.a:"),
         (VALID + 'outputs.report = "rows.csv"', "is an input"),
         (VALID + 'outputs.report = "../a.html"', "outside the study file's folder"),
+        (VALID + 'outputs.report = ".github/a.md"', "is hidden"),
         (VALID + 'outputs.report = "notes"', "must end in .html"),
         (VALID + 'outputs.results = "a.html"', "must end in .json"),
         (VALID.replace("rows.csv", "gone.csv"), "at data.file: There is no file"),
