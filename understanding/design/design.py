@@ -22,7 +22,7 @@ from understanding.formula import Encoding, Formula, Predictors
 from understanding.linalg.blocks import Blocks, LocalBlocks
 from understanding.linalg.matrix import Dense
 
-_TALL, _NARROW = 100_000, 500
+_TALL, _NARROW = 30_000, 500
 
 
 class Source(Protocol):

@@ -183,7 +183,7 @@ class Mixed(DesignMatrix):
 
 def cross_products(columns: Floats, weights: Floats | None = None) -> Floats:
     if weights is not None and weights.min(initial=0) < 0:
-        return (columns * weights) @ columns.T
+        return -cross_products(columns, -weights) if weights.max() <= 0 else (columns * weights) @ columns.T
     scaled = columns if weights is None else columns * np.sqrt(weights)
     return scaled @ scaled.T
 
