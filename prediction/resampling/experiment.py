@@ -74,7 +74,7 @@ class Experiment:
     @cached_property
     def counts(self) -> Floats | None:
         """The cases in each row, if any has several."""
-        return counts_of(self.data, self.scored_by)
+        return counts_of(self.data, self.scored_by) if self.in_memory else None
 
     @property
     def n(self) -> int:

@@ -63,7 +63,8 @@ def wald(fit: TestedFit, constraint: Constraint) -> float:
         return float(distances @ distances) / fit.dispersion
     spread = np.linalg.solve(triangle.T, fit.solver_root.of(constraint.matrix).toarray())
     values, vectors = np.linalg.eigh(spread @ spread.T)
-    if values[0] <= 1e-12 * values[-1]:
+    is_too_many = constraint.df >= (fit.group_count or np.inf) and not fit.error_notes
+    if is_too_many or values[0] <= 1e-12 * values[-1]:
         raise UntestableError("it has more coefficients than the groups or rows can give a covariance for")
     return float((distances @ vectors) ** 2 @ (1 / values))
 

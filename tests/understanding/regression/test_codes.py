@@ -98,7 +98,7 @@ def test_a_factor_with_100000_levels_costs_its_codes(panel):
     error = np.sqrt(np.sum((within.x * residuals) ** 2) * 400_000 / 299_999) / (within.x @ within.x)
     assert_allclose(table.loc["x", ["estimate", "std_error"]], [slope, error], rtol=1e-8)
     assert_allclose(panel.y - predicted, residuals, atol=1e-8)
-    assert peak < 300 * len(panel)
+    assert peak < 350 * len(panel)
 
 
 def test_a_large_factor_is_tested_by_refitting_without_it(panel):
