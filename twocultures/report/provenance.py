@@ -48,7 +48,7 @@ class Provenance:
         return [
             prefix + note
             for prefix, frame in frames.items()
-            if frame is not None
+            if isinstance(frame, Outline | pd.DataFrame)
             for note in (frame.notes if isinstance(frame, Outline) else frame.attrs.get("notes", ()))
         ]
 

@@ -16,7 +16,7 @@ from understanding.display import Block, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import listing
-from understanding.inference.anova import hotelling
+from understanding.inference.anova import UntestableError, hotelling
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.errors import RobustFit
 from understanding.inference.estimates import Estimates
@@ -118,12 +118,19 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
             if self.sandwich and self.sandwich.degrees:
                 directions = np.zeros((df, len(self.parameters)))
                 directions[:, columns] = axes[:, :df].T @ triangle
-                test = hotelling(wald, df, self.sandwich.degrees.of_all(self.unscaled_root.of(directions)))
+                try:
+                    test = hotelling(
+                        wald, df, self.sandwich.degrees.of_all(self.unscaled_root.of(directions))
+                    )
+                except UntestableError:
+                    continue
             rows[term] = [edf, test.statistic, df, test.p_value]
         table = pd.DataFrame.from_dict(rows, "index", columns=["edf", "statistic", "df", "p_value"])
         notes = ["The tests of smooth terms are approximate."] * bool(self.smooths)
         if untested := [term for term in self.terms if term not in rows]:
-            notes.append(f"Left out, for lack of a finite estimate with an error: {listing(untested)}.")
+            notes.append(
+                f"Left out, for lack of a finite estimate, or of enough groups: {listing(untested)}."
+            )
         return NotedFrame.of(table, "Terms, each given all others", (*notes, *self.caveats))
 
     @cached_property

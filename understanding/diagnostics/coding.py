@@ -40,7 +40,7 @@ def classes_as_numbers(residuals: Residuals) -> str:
 def units_ignored(residuals: Residuals) -> str:
     """The column, if any, whose rows share their residuals as repeated measures of one unit do."""
     fit = residuals.fit
-    if fit.model.grouping is not None or not residuals.has_variance or fit.design.counts is not None:
+    if fit.model.grouping is not None or not residuals.has_variance or fit.target.weights_are == "counts":
         return ""
     data, formula = fit.design.data, fit.design.formula
     lines = {

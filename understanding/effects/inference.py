@@ -17,7 +17,7 @@ from understanding.linalg.root import Root
 
 # With this standard error on the log scale, a mean is so far from linear that the delta method fails.
 WILD = 3
-# A change in scatter counts if it is significant at 1%, and moves an effect by this share of its size.
+# A change in scatter counts if it is significant at 1%, and moves an effect by this share and half its error.
 _SCATTER_Z, _SCATTER_MATTERS = 2.58, 0.15
 
 
@@ -131,7 +131,9 @@ class Inference:
         contrast[high.columns] = weights @ gap if len(gap) > 1 else weights.sum() * gap[0]
         shift, effect = abs(contrast @ slopes), abs(contrast @ self.fit.parameters[: len(slopes)])
         is_real = shift > _SCATTER_Z * noise * np.linalg.norm(contrast @ root)
-        return bool(is_real and shift > _SCATTER_MATTERS * effect)
+        if not (is_real and shift > _SCATTER_MATTERS * effect):
+            return False
+        return bool(2 * shift > np.linalg.norm(contrast @ self.fit.covariance_root[: len(slopes)]))
 
     @cached_property
     def _scatter(self) -> tuple[Floats, Floats, float] | None:

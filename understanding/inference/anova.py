@@ -24,6 +24,7 @@ from understanding.solvers.solver import Solver
 # Terms with more columns are tested by fitting the rest, since a constraint would hold their number squared.
 _MOST_CONSTRAINED = 150
 _MOST_FOR_WALD = 2000
+_TOO_MANY = "it has more coefficients than the groups or rows can give a covariance for"
 
 
 class UntestableError(DataError):
@@ -42,6 +43,8 @@ type Restriction = Constraint | Submodel
 
 def hotelling(statistic: float, df: int, wishart_df: float) -> Test:
     """Wald's chi-square as an F, given the degrees of freedom of the covariance behind it."""
+    if df > 2 and wishart_df < df - 1:
+        raise UntestableError(_TOO_MANY)
     left = max(wishart_df - df + 1, 1)
     return Test(statistic * left / ((left + df - 1) * df), df, left)
 
@@ -65,7 +68,7 @@ def wald(fit: TestedFit, constraint: Constraint) -> float:
     values, vectors = np.linalg.eigh(spread @ spread.T)
     is_too_many = constraint.df >= (fit.group_count or np.inf) and not fit.error_notes
     if is_too_many or values[0] <= 1e-12 * values[-1]:
-        raise UntestableError("it has more coefficients than the groups or rows can give a covariance for")
+        raise UntestableError(_TOO_MANY)
     return float((distances @ vectors) ** 2 @ (1 / values))
 
 
