@@ -36,6 +36,8 @@ class Cases:
     units: Ints | None = None
     index: pd.Index | None = None
     notes: tuple[str, ...] = ()
+    # The cases in each unit, where those are pieces of a large frequency table.
+    counts: Floats | None = None
 
     @classmethod
     def held_out(
@@ -57,6 +59,11 @@ class Cases:
             scores,
             weights,
             units,
+            counts=None
+            if table.counts is None or table.units is not None
+            else table.counts[: rows.max() + 1]
+            if len(repeats) > 1
+            else table.counts[rows],
         )
 
     @classmethod
@@ -114,14 +121,22 @@ class Cases:
         values = values if self.weights is None else values * self.weights
         return values if self.units is None else np.bincount(self.units, values)
 
+    def independent(self, sums: Floats) -> Floats:
+        """Sums by unit, scaled so that their squares add up to the variance of the total."""
+        return sums if self.counts is None else sums / np.sqrt(self.counts)
+
     def share(self, hits: Floats, among: Floats) -> Interval:
         """A proportion with Wilson's interval, at the sample size that its variance over the units implies."""
         hits, among = self.by_unit(hits), self.by_unit(among)
         if not (total := among.sum()) > 0:
             return Interval(np.nan, np.nan, np.nan)
         share = min(float(hits.sum() / total), 1.0)
-        variance = float(((hits - share * among) ** 2).sum() / total**2)
-        size = share * (1 - share) / variance if variance > 1e-20 else float(total**2 / (among @ among))
+        variance = float((self.independent(hits - share * among) ** 2).sum() / total**2)
+        size = (
+            share * (1 - share) / variance
+            if variance > 1e-20
+            else float(total**2 / (self.independent(among) ** 2).sum())
+        )
         ratio = critical_value() ** 2 / size
         centre, margin = share + ratio / 2, (ratio * share * (1 - share) + ratio**2 / 4) ** 0.5
         return Interval(

@@ -40,8 +40,10 @@ def cost_interval(
 ) -> Interval:
     """For fixed predictions: a t interval over the independent units."""
     cost, influence = mean_cost(truth, decided, matrix, cases.weights, prior)
-    moves = cases.by_unit(influence) / cases.unit_weights.sum()
+    moves = cases.independent(cases.by_unit(influence)) / cases.unit_weights.sum()
     units = len(moves) if cases.units is None else int(np.count_nonzero(np.bincount(cases.units)))
+    if cases.counts is not None:
+        units = round(cases.counts.sum())
     margin = (
         critical_value(units - 1) * float(moves @ moves * units / (units - 1)) ** 0.5 if units > 1 else np.nan
     )

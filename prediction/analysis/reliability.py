@@ -79,7 +79,7 @@ class Calibration(Described):
         mean = expit(matrix @ beta + (0 if offset is None else offset))
         # A sandwich over units, since repeats and groups make cases dependent.
         bread = basis.to_design @ solution.root.dense
-        moves = cases.by_unit((cases.observed - mean) * (matrix @ (bread @ bread[-1])))
+        moves = cases.independent(cases.by_unit((cases.observed - mean) * (matrix @ (bread @ bread[-1]))))
         margin = critical_value() * float(np.linalg.norm(moves))
         return Interval(float(beta[-1]), float(beta[-1] - margin), float(beta[-1] + margin))
 

@@ -100,14 +100,15 @@ def by_subgroup(risk: Estimated, table: HeldOut, data: Dataset, column: str, bin
         )
     # With units given, an interval counts only those that are scored.
     whole = {**vars(table), "units": np.arange(len(codes)) if table.units is None else table.units}
-    lines = {}
+    whole["counts"] = table.counts if table.units is None else None
+    lines, cases = {}, np.ones(len(codes)) if table.counts is None else table.counts
     for code in present:
         part = Within(**{name: whole[name] for name in HeldOut.__dataclass_fields__}, members=codes == code)
         with np.errstate(all="ignore"):
             is_defined = np.isfinite(intervals.pooled_score(part, metric))
             interval = intervals.risk_interval(part, metric) if is_defined else (np.nan,) * 3
         line = {
-            "rows": int((part.members & tested).sum()),
+            "rows": round(cases[part.members & tested].sum()),
             **dict(zip(("risk", "lower", "upper"), interval, strict=True)),
         }
         if table.target.outcome != "classes":

@@ -148,7 +148,8 @@ def learning_curve(
     tables, lines, notes = {}, [], list(risk.notes)
     for size in sorted({*sizes, 0.25, 0.5, 1.0}):
         samples = _subsets(experiment, size)
-        rows = round(float(np.mean([len(sample) for sample in samples])))
+        counts = experiment.counts
+        rows = round(float(np.mean([len(own) if counts is None else counts[own].sum() for own in samples])))
         try:
             tables[size], empirical = _trained_on(risk, samples)
         except (DataError, FitError) as error:

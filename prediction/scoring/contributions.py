@@ -101,7 +101,7 @@ class Contributions:
             else:
                 values[k] = _jackknife(rows, metric, units[rows.rows], count)
         cases = None
-        if units is None and table.counts is not None:
+        if table.counts is not None and (units is None or count == len(table.counts)):
             # The cases of a piece are independent, so its variance grows with their number, not its square.
             values, cases = values / np.sqrt(table.counts), round(table.counts[held.any(axis=0)].sum())
         if not (seen := held.any(axis=0)).all():

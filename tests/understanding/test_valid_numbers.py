@@ -180,3 +180,14 @@ def test_a_fit_opens_with_the_loss_of_most_rows():
     )
     assert str(fit).splitlines()[2].startswith("Only 1,495 of 10,000 rows")
     assert "Only 1,495" in str(fit.anova())
+
+
+def test_separation_by_a_skewed_number_leaves_finite_predictions():
+    cards = r_data("AER", "CreditCard").drop(columns="rownames", errors="ignore")
+    assert und.fit("card ~ .", cards.sample(1050, random_state=35)).predict(cards).between(0, 1).all()
+
+
+def test_robust_joint_tests_beside_a_large_factor():
+    fit = und.fit("lwage ~ educ + married + union + C(year) + C(nr)", r_data("wooldridge", "wagepan"))
+    assert fit.robust and "married" in str(fit)
+    assert fit.anova().p_value["union"] == pytest.approx(fit.coefficients.p_value["union"])

@@ -159,3 +159,35 @@ def test_a_measurement_takes_sampling_weights_by_name(survey):
 def test_bad_weights_are_refused(call, message, survey):
     with pytest.raises(und.TwoCulturesError, match=message):
         call(survey)
+
+
+def test_the_bootstrap_and_the_export_count_cases(table):
+    fit, plain = (
+        und.fit("y ~ x", table, weights="Freq", weights_are="counts"),
+        und.fit("y ~ x", expanded(table)),
+    )
+    assert_allclose(*(each.confint("bootstrap", replicates=39) for each in (fit, plain)))
+    assert_allclose(
+        fit.with_model_errors().to_statsmodels().bse, plain.with_model_errors().coefficients.std_error
+    )
+    assert "coef" in str(und.fit("y ~ x + g", table, groups="unit").to_statsmodels().summary())
+
+
+def test_analyses_of_a_large_table_count_its_cases():
+    people = r_data("datasets", "Titanic").assign(Freq=lambda data: data.Freq * 30)
+    model = und.Regression("Survived ~ Class + Sex + Age", weights="Freq")
+    counted = pred.cross_validate(model, people, pred.KFold(5, 2))
+    rows = pred.cross_validate(model.formula, expanded(people), pred.KFold(5, 2))
+    assert_allclose(counted.by("Age").table, rows.by("Age").table, rtol=0.02)
+    assert "judged on only" not in tc.compare([model], people.assign(Freq=people.Freq // 30)).verdict
+
+
+@pytest.mark.parametrize("method", ["ml", "firth"])
+def test_the_scale_of_sampling_weights_does_not_move_a_separated_prediction(method, survey):
+    data = survey.assign(rare=survey.id < 3, b=survey.b & (survey.id >= 3))
+    first, second = (
+        und.fit("b ~ rare", data.assign(w=data.w * k), weights="w", method=method).predict()
+        for k in (1, 1e-6)
+    )
+    assert_allclose(first, second, rtol=1e-5)
+    assert 0.05 < first[0] < 0.25

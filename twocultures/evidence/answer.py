@@ -35,7 +35,8 @@ def _scope(study: Evidence) -> str:
 
 
 def _has_lost_many(study: Evidence) -> bool:
-    return study.experiment.rows.usable <= (1 - _MANY_LOST) * study.experiment.rows.total
+    rows = study.experiment.rows
+    return rows.usable <= (1 - _MANY_LOST) * (rows.total - rows.weightless)
 
 
 def _remedy(study: Evidence) -> str:

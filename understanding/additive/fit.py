@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from understanding.additive.smooths import FIRST_K
+from understanding.additive.smooths import MOST_K
 from understanding.additive.terms import has_own_k, is_smooth, owners_of
 from understanding.arrays import Bools, Floats
 from understanding.display import Block, Facts, Note, Plot, Summary, Table, Text
@@ -152,7 +152,7 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
             term
             for term in self.crowded
             if any(
-                has_own_k(v.node) or self.design.encoding.widths.get(v.name, 0) >= FIRST_K
+                has_own_k(v.node) or self.design.encoding.widths.get(v.name, 0) >= MOST_K - 1
                 for v in variables[term]
             )
         ]

@@ -102,7 +102,7 @@ class Additive(FormulaModel):
         basis, owners = solver.basis, owners_of(design)
         penalised = (owners >= 0) & ~basis.aliased
         if not penalised.any():
-            maximum = Maximum.of(basis, solver.solve()).with_finite_predictions(solver)
+            maximum = Maximum.of(basis, solver.solve()).with_finite_predictions(solver, 1.0)
             return AdditiveFit(
                 self,
                 design,

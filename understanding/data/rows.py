@@ -41,6 +41,11 @@ class Rows:
         return np.arange(self.total) if self._kept is None else self._kept
 
     @property
+    def weightless(self) -> int:
+        """The rows of no weight, such as a table's empty cells, whose loss costs nothing."""
+        return sum(count for reason, count in self.dropped.items() if reason.startswith("with zero weight"))
+
+    @property
     def notes(self) -> tuple[str, ...]:
         if not (lost := self.total - self.usable):
             return ()

@@ -12,11 +12,13 @@ import numpy as np
 
 from understanding.arrays import Floats, Ints, add
 from understanding.cores import reserved_threads
+from understanding.data.columns import as_numbers
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import keys_of, mixed
 from understanding.data.rows import Rows
 from understanding.design.batch import Batch
 from understanding.design.response import Response, Target
+from understanding.design.weights import typical_weight
 from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Predictors
 from understanding.linalg.blocks import Blocks, LocalBlocks
@@ -115,6 +117,17 @@ class Design:
     @property
     def counts(self) -> Floats | None:
         return self.batch.counts
+
+    def case_weight(self, weights: str | None) -> float:
+        """The weight that counts as one case: 1, unless these are sampling weights on their own scale."""
+        if self.target.weights_are != "sampling" or weights is None:
+            return 1.0
+        if not self.in_memory:
+            return self.extent.weight / self.n
+        # The design's own weights may have been rescaled already.
+        trials = 1.0 if self.response.trials is None else self.response.trials[0]
+        scale = self.unit_weights[0] / trials / as_numbers(self.data[weights], weights)[0]
+        return float(typical_weight(self.data, weights) * scale)
 
     def rescaled(self, weights: str | None) -> Design:
         """With sampling weights that average 1, for whatever reads their total as the sample size."""

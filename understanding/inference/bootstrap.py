@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,8 @@ from understanding.arrays import Ints
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Dataset
 from understanding.design import Design
-from understanding.errors import require_whole
+from understanding.design.weights import MOST_CASES
+from understanding.errors import OptionError, require_whole
 from understanding.parallel import run_tasks
 
 
@@ -48,3 +50,14 @@ def resampled_data(data: Dataset, rows: Ints) -> Dataset:
 def resampled_design(design: Design, rows: Ints) -> Design:
     """A resample under the design's own levels, knots and scaling, so that coefficients keep their meaning."""
     return Design.of(design.batch.take(rows, resampled_data(design.data, rows)), design.rows)
+
+
+def case_by_case(design: Design, weights: str | None) -> Design:
+    """With a row for each case of a frequency table, since cases are what a bootstrap draws."""
+    if design.counts is None or weights is None:
+        return design
+    if design.cases > MOST_CASES:
+        raise OptionError(f"The bootstrap takes a frequency table of up to {MOST_CASES:,} cases.")
+    rows = np.repeat(np.arange(design.n), design.counts.astype(np.intp))
+    batch = design.batch.take(rows, design.data.take(rows).assign({weights: np.ones(len(rows))}))
+    return Design.of(replace(batch, weights=batch.response.trials), design.rows)

@@ -16,7 +16,7 @@ from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, FitError, listing, require_choice, require_whole
 from understanding.inference.anova import Tester, by_likelihood
 from understanding.inference.at_limit import AtLimit
-from understanding.inference.bootstrap import bootstrap, resampled_design
+from understanding.inference.bootstrap import bootstrap, case_by_case, resampled_design
 from understanding.inference.estimator import Restricted
 from understanding.inference.maximum import Maximum
 from understanding.inference.tested import TestedFit
@@ -133,7 +133,7 @@ def _separated_bound(
 
 
 def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes: list[str]) -> Floats:
-    model, design = fit.model, fit.design
+    model, design = fit.model, case_by_case(fit.design, fit.model.weights)
     require_whole("replicates", replicates, int(np.ceil(2 / (1 - level) - 1 - 1e-9)))
 
     def draw(rows: Ints) -> Floats:

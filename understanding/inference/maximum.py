@@ -37,12 +37,12 @@ class Maximum:
         parameters = _to_parameters(solution.family, basis.to_design) @ solution.beta
         return cls(solution, basis.to_design, basis.null, parameters)
 
-    def with_finite_predictions(self, solver: Solver) -> Maximum:
+    def with_finite_predictions(self, solver: Solver, unit: float) -> Maximum:
         if (separation := self.solution.separation) is None:
             return self
         family, metric = self.family, Solver(solver.basis, self.family).objective.metric
         rows = separation.rows_of(family, solver.basis.blocks)
-        beta = tempered(family, rows, self.solution.beta, separation.space, metric)
+        beta = tempered(family, rows, self.solution.beta, separation.space, metric, unit)
         return replace(self, tempered=self.to_parameters @ beta)
 
     @property

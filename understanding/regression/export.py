@@ -57,18 +57,26 @@ def _export_glm(fit: TestedFit) -> Any:
     design, exog, kept = fit.design, _exog(fit), ~fit.null.aliased
     endog = pd.Series(design.y, exog.index, name=design.formula.response.name)
     use_t = bool(np.isfinite(fit.reference_df))
-    if fit.family.is_least_squares and design.offset is None:
+    counts = design.counts
+    if fit.family.is_least_squares and design.offset is None and counts is None:
         model = sm.OLS(endog, exog) if design.weights is None else sm.WLS(endog, exog, design.weights)
         result = model.fit(method="qr")
     else:
-        weights = design.weights
+        weights = design.weights if counts is None else design.unit_weights / counts
         if fit.family.name == "binomial" and (design.y * (1 - design.y)).any():
             # Only the two-column form has the binomial coefficient in its likelihood.
             trials = design.unit_weights if design.response.trials is None else design.response.trials
             endog = pd.DataFrame({"successes": endog * trials, "failures": (1 - endog) * trials})
-            weights = design.unit_weights / trials
+            weights = design.unit_weights / trials / (1 if counts is None else counts)
         with warnings.catch_warnings(action="ignore", category=DomainWarning):
-            model = sm.GLM(endog, exog, statsmodels_family(fit), offset=design.offset, var_weights=weights)
+            model = sm.GLM(
+                endog,
+                exog,
+                statsmodels_family(fit),
+                offset=design.offset,
+                var_weights=weights,
+                freq_weights=counts,
+            )
         result = model.fit(fit.parameters[kept], scale=float(fit.dispersion), use_t=use_t, tol=1e-12)
     if fit.robust:
         _use_covariance(fit, result, fit.covariance_root[kept])
@@ -113,8 +121,8 @@ def _export_classes(fit: TestedFit) -> Any:
 
 def _use_covariance(fit: TestedFit, result: Any, root: Any) -> None:
     """statsmodels' GLM would give HC0 when asked for HC1 or HC3, so it is handed ours."""
-    inner, df = result._results, fit.estimates.df
-    df = np.asarray(df)[~fit.maximum.aliased].reshape(inner.params.shape, order="F") if np.ndim(df) else df
+    # statsmodels takes one number of degrees of freedom, so it gets the fewest.
+    inner, df = result._results, float(np.nanmin(fit.estimates.df))
     inner.cov_params_default, inner.cov_type = (
         root @ root.T,
         "cluster" if fit.group_count else str(fit.robust).upper(),

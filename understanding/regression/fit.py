@@ -169,6 +169,13 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
                 if separated.is_profiled(self)
                 else "confint(names=...) bounds an infinite coefficient.",
             )
+        if (
+            self.target.weights_are == "sampling"
+            and self.model.weights_are is None
+            and self.design.in_memory
+            and not (self.design.unit_weights % 1).any()
+        ):
+            notes += ("The weights are taken as a survey's. If they count rows, pass weights_are='counts'.",)
         if np.isinf(self.family.held).any():
             notes += (
                 "The counts vary no more than Poisson counts do, so theta is infinite: this is the Poisson fit.",

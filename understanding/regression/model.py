@@ -12,6 +12,7 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Batch, Design
+from understanding.design.screen import PartitionedData
 from understanding.distributions.families import find_family
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import LINKS
@@ -107,6 +108,11 @@ class Regression(Model):
     def needs_all_rows(self) -> str:
         return "" if self.method == "ml" else f"method={self.method!r}"
 
+    def design(self, data: Data | PartitionedData) -> Design:
+        """Firth's and Berkson's estimates depend on the scale of the weights."""
+        design = super().design(data)
+        return design if self.method == "ml" else design.rescaled(self.weights)
+
     def fit(self, data: Data, *, seed: int = 0) -> RegressionFit:
         design = self.design(data)
         with design.threads():
@@ -128,7 +134,11 @@ class Regression(Model):
         """
         solver = self.solver(design)
         fit = self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
-        return replace(fit, maximum=fit.maximum.with_finite_predictions(solver)) if predicts else fit
+        if not (predicts and fit.solution.separation):
+            return fit
+        return replace(
+            fit, maximum=fit.maximum.with_finite_predictions(solver, design.case_weight(self.weights))
+        )
 
     def solver(self, design: Design, folds: Ints | None = None) -> Solver:
         """The problem that this specification poses on a design, in well-conditioned coordinates."""
@@ -155,7 +165,10 @@ class Regression(Model):
         design = self.design(data)
         with design.threads():
             found = self._deletable(design, folds)
-            if found is None or (predicted := held_out(design, *found, folds)) is None:
+            if (
+                found is None
+                or (predicted := held_out(design, *found, folds, design.case_weight(self.weights))) is None
+            ):
                 return None
         problems = self._fit_at(design, *found).problems if found[1].separation else ()
         return Shortcut(method_of(design.target.family), predicted, problems)

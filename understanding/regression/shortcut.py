@@ -54,10 +54,10 @@ class FoldModels:
         )
 
 
-def held_out(design: Design, basis: Basis, full: Solution, folds: Ints) -> Floats | None:
+def held_out(design: Design, basis: Basis, full: Solution, folds: Ints, unit: float) -> Floats | None:
     """For rows in memory; NaN where a fold must be refitted. The basis's blocks carry the same `folds`."""
     if full.separation:
-        return _beside_separation(design, basis, full, folds)
+        return _beside_separation(design, basis, full, folds, unit)
     transform = design.target.transform
     smears = transform is not None and transform.back == "mean"
     if (
@@ -73,7 +73,9 @@ def held_out(design: Design, basis: Basis, full: Solution, folds: Ints) -> Float
     return np.concatenate(basis.blocks.reduce(lambda block: [models.predict(block)]), axis=1)
 
 
-def _beside_separation(design: Design, basis: Basis, full: Solution, folds: Ints) -> Floats | None:
+def _beside_separation(
+    design: Design, basis: Basis, full: Solution, folds: Ints, unit: float
+) -> Floats | None:
     """In the limit the separated rows, as of rare levels, tell the other coefficients nothing.
 
     The rest are then an ordinary problem.
@@ -113,7 +115,7 @@ def _beside_separation(design: Design, basis: Basis, full: Solution, folds: Ints
             fitted = replace(own, matrix=conditioned, offset=own.eta(beta[shapes:]))
             held = fits.family.holding(beta[:shapes]) if shapes else family
             training = LocalBlocks([fitted.take(np.flatnonzero(~is_held))])
-            move = tempered(held, training, np.zeros(basis.rank), separation.space, metric)
+            move = tempered(held, training, np.zeros(basis.rank), separation.space, metric, unit)
             predicted[repeat, rows[is_held]] = held.mean([fitted.eta(move)[is_held]])
     return predicted
 

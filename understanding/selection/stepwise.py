@@ -13,9 +13,10 @@ import pandas as pd
 from understanding.arrays import Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
+from understanding.design.weights import MOST_CASES
 from understanding.display import Block, Facts, Note, Summary, Table
 from understanding.errors import NotOffered, OptionError, counted, require_choice
-from understanding.inference.bootstrap import bootstrap, resampled_design
+from understanding.inference.bootstrap import bootstrap, case_by_case, resampled_design
 from understanding.inference.describe import likelihood_facts
 from understanding.inference.maximum_fit import MaximumFit
 from understanding.model import FormulaModel
@@ -218,11 +219,13 @@ class StepwiseFit(MaximumFit, ParametricFit):
         """For each term in scope: whether it is `selected`, and the `share` of bootstrap samples that select it."""
         counts, terms = np.zeros(len(self.scope.formula.terms)), self.scope.formula.terms
 
+        cases = case_by_case(self.scope, self.model.weights)
+
         def search(rows: Ints) -> list[int]:
-            steps = self.model.search(scope_of(self.model.regression, resampled_design(self.scope, rows)))
+            steps = self.model.search(scope_of(self.model.regression, resampled_design(cases, rows)))
             return list(steps[-1].subset)
 
-        for subset in bootstrap(search, self.scope.data, replicates, self._seed if seed is None else seed):
+        for subset in bootstrap(search, cases.data, replicates, self._seed if seed is None else seed):
             counts[subset] += 1
         selected = [k in self._steps[-1].subset for k in range(len(terms))]
         index = pd.Index([term.name for term in terms], name="term")
@@ -231,6 +234,8 @@ class StepwiseFit(MaximumFit, ParametricFit):
     @cached_property
     def _stability_block(self) -> Block:
         replicates = min(int(_PRINTING_BUDGET / self._work), _REPLICATES)
+        if self.scope.cases > max(MOST_CASES, self.scope.n):
+            return Note("The table has too many cases for a bootstrap of the search.")
         if replicates < _FEWEST_REPLICATES or not self.scope.formula.terms:
             return Note("Call .stability() to see how often the bootstrap selects each term.")
         table = (

@@ -20,7 +20,7 @@ from understanding.linalg.root import Linear, Root
 from understanding.solvers.newton import maximise
 from understanding.solvers.objective import Expansion, Objective, expansion_of, in_parameters, inputs_of
 
-_ROUNDS, _SETTLED = 60, 1e-7
+_ROUNDS, _SETTLED, _LEAST_CURVATURE = 60, 1e-8, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,35 +59,46 @@ class _Along(Objective):
         point = Expansion(
             *self.blocks.reduce(partial(expansion_of, self.family, None, False, self.at(beta), True))
         )
-        return point._replace(gradient=point.gradient @ self.axes, information=self.within(point.information))
+        # Far out there is no curvature, and a step would be too long for any line search.
+        information = self.within(point.information) + self.metric * _LEAST_CURVATURE
+        return point._replace(gradient=point.gradient @ self.axes, information=information)
 
 
-def tempered(family: Likelihood, separated: Blocks, limit: Floats, space: NullSpace, metric: Gram) -> Floats:
-    """Parameters that differ from `limit` only within the space of separation. The blocks hold the rows it moves."""
-    outwards = space.along(limit)
+def tempered(
+    family: Likelihood, separated: Blocks, limit: Floats, space: NullSpace, metric: Gram, unit: float = 1.0
+) -> Floats:
+    """Parameters that differ from `limit` only within the space of separation.
+
+    The blocks hold the rows that it moves, and `unit` is the weight of one case.
+    """
+    plain = _Along(family, separated, limit, space, metric)
+    outwards = np.append(limit[space.dependent], limit[space.empty])
+    halves = partial(_with_halves, family, unit, len(outwards) / separated.n)
     with np.errstate(all="ignore"):
-        # An ordinal's thresholds may fall out of order if the whole direction is taken away.
-        for share in (1, 0.9, 0.5, 0):
-            plain = _Along(family, separated, limit - share * outwards, space, metric)
-            position = np.zeros(len(plain.metric))
-            if plain.expand(position).is_finite:
-                break
-        root = None
+        # The finite part alone may lie far on the wrong side, or put an ordinal's thresholds out of order.
+        smoothed = replace(plain, blocks=separated.map(partial(halves, limit, None)))
+        starts = [-share * outwards for share in (1, 0.9, 0.5, 0)]
+        position = starts[
+            int(np.argmin(np.nan_to_num([smoothed.expand(s).deviance for s in starts], nan=np.inf)))
+        ]
         for _ in range(_ROUNDS):
-            blocks = separated.map(
-                partial(_with_halves, family, plain.at(position), root, len(position) / separated.n)
-            )
-            stop = maximise(replace(plain, blocks=blocks), position)
-            is_settled = np.abs((stop.beta - position) * plain.metric.diag() ** 0.5).max() < _SETTLED
-            position = stop.beta + stop.step * stop.is_maximum()
-            if is_settled or (found := plain.expand(position).information.inverse_root()) is None:
+            stop = maximise(smoothed, position)
+            moved = stop.beta + stop.step if stop.is_maximum() else stop.beta
+            is_settled, position = plain.size(moved - position) < _SETTLED, moved
+            if is_settled or (root := plain.expand(position).information.inverse_root()) is None:
                 break
-            root = found.of(plain.axes)
+            smoothed = replace(
+                plain, blocks=separated.map(partial(halves, plain.at(position), root.of(plain.axes)))
+            )
     return plain.at(position)
 
 
-def _with_halves(family: Likelihood, beta: Floats, root: Root | None, typical: float, block: Block) -> Block:
-    leverage = np.full(len(block.y), typical) if root is None else _leverages(family, beta, root, block)
+def _with_halves(
+    family: Likelihood, unit: float, typical: float, beta: Floats, root: Root | None, block: Block
+) -> Block:
+    leverage = unit * (
+        np.full(len(block.y), typical) if root is None else _leverages(family, beta, root, block)
+    )
     if family.outcome == "number":
         return replace(block, y=block.y + leverage / (2 * block.unit_weights))
     if family.outcome == "event":
