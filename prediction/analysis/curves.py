@@ -54,21 +54,30 @@ def average_precision(events: Floats, others: Floats) -> Floats:
 def resampled_curves(cases: Cases, ranking: Ranking, seed: int) -> list[tuple[Floats, Floats]]:
     """The cumulated curves of bootstrap samples of the independent units."""
     rng, weights = np.random.default_rng(seed), cases.unit_weights
-    units = np.arange(len(weights)) if cases.units is None else np.unique(cases.units, return_inverse=True)[1]
-    count = int(units.max()) + 1
-    bundles = min(count, _MOST_BUNDLES)
     edges = ranking.scores
     if len(edges) > _MOST_SCORES:
         # Each class gets equal resolution, however rare it is.
         progress = (ranking.others_below + 1 - ranking.events_above) * (_MOST_SCORES / 2)
         edges = edges[np.unique(progress.astype(int), return_index=True)[1]]
-    cells = (rng.permutation(count) % bundles)[units] * len(edges)
-    cells += np.searchsorted(edges, cases.score, side="right") - 1
-    draws = rng.multinomial(bundles, np.full(bundles, 1 / bundles), size=RESAMPLES).astype(float)
-    events, others = (
-        draws @ np.bincount(cells, weights * share, bundles * len(edges)).reshape(bundles, -1)
-        for share in (cases.observed, 1 - cases.observed)
-    )
+    cells = np.searchsorted(edges, cases.score, side="right") - 1
+    shares = (cases.observed, 1 - cases.observed)
+    if cases.counts is not None:
+        # The rows of a frequency table are not its units: the cases that they count are.
+        mass = np.concatenate([np.bincount(cells, weights * share, len(edges)) for share in shares])
+        drawn = rng.multinomial(round(cases.counts.sum()), mass / mass.sum(), size=RESAMPLES)
+        events, others = np.hsplit(drawn.astype(float), 2)
+    else:
+        units = (
+            np.arange(len(weights)) if cases.units is None else np.unique(cases.units, return_inverse=True)[1]
+        )
+        count = int(units.max()) + 1
+        bundles = min(count, _MOST_BUNDLES)
+        cells += (rng.permutation(count) % bundles)[units] * len(edges)
+        draws = rng.multinomial(bundles, np.full(bundles, 1 / bundles), size=RESAMPLES).astype(float)
+        events, others = (
+            draws @ np.bincount(cells, weights * share, bundles * len(edges)).reshape(bundles, -1)
+            for share in shares
+        )
     return [cumulate(*pair) for pair in zip(events, others, strict=True) if pair[0].any() and pair[1].any()]
 
 

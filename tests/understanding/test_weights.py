@@ -179,6 +179,9 @@ def test_analyses_of_a_large_table_count_its_cases():
     counted = pred.cross_validate(model, people, pred.KFold(5, 2))
     rows = pred.cross_validate(model.formula, expanded(people), pred.KFold(5, 2))
     assert_allclose(counted.by("Age").table, rows.by("Age").table, rtol=0.02)
+    for read in (lambda risk: risk.calibration().slope, lambda risk: risk.roc().average_precision):
+        found, expected = read(counted), read(rows)
+        assert found.upper - found.lower == pytest.approx(expected.upper - expected.lower, rel=0.25)
     assert "judged on only" not in tc.compare([model], people.assign(Freq=people.Freq // 30)).verdict
 
 
