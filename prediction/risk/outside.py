@@ -57,7 +57,7 @@ def rows_outside(fit: Fit, test: Dataset, positions: Ints) -> pd.DataFrame:
         _remoteness(numbers) if 1 < len(numbers) < min(len(train) / 2, _MOST_COLUMNS) else np.zeros(len(test))
     )
     record((ratio > 1 + 1e-6) & ~flagged, COMBINATION, ratio, "further from the centre than any training row")
-    return pd.concat(found).sort_values("row", kind="stable")
+    return pd.concat([part for part in found if len(part)] or found[:1]).sort_values("row", kind="stable")
 
 
 def _remoteness(numbers: list[tuple[Floats, Floats]]) -> Floats:

@@ -97,8 +97,10 @@ class MaximumFit(LinearFit, EstimatedFit):
         if not self.family.estimates_dispersion or self.df_residual <= 0:
             return self.family.estimates_dispersion
         error, size = self._largest[:2]
+        # Pearson's statistic, since the deviance of most families cancels to rounding error far above 0.
         return bool(
-            error <= 4e-16 * size or (error <= 1e-11 * size and self.deviance <= 1e-26 * self.null_deviance)
+            error <= 4e-16 * size
+            or (error <= 1e-11 * size and self.pearson_chi2 <= 1e-26 * self.null_deviance)
         )
 
     @cached_property

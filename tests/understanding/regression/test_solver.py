@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
-from support import eight_rows
+from support import eight_rows, r_data
 
 import understanding as und
 
@@ -106,6 +106,13 @@ def test_more_columns_than_rows_is_exact_and_says_so():
     assert fit.coefficients.estimate.notna().sum() == 6
     assert np.isnan(fit.aic)
     assert "exact" in str(fit)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "quasipoisson", "gamma", "inverse_gaussian"])
+def test_a_month_number_is_fitted_exactly_by_its_name(family):
+    fit = und.fit("mon ~ poly(Year, 2) + month + count", r_data("HistData", "Prostitutes"), family=family)
+    assert "exact" in str(fit)
+    assert np.isnan(fit.aic)
 
 
 @pytest.mark.parametrize("family", ["poisson", "gamma"])
