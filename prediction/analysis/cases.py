@@ -51,6 +51,10 @@ class Cases:
             once = np.count_nonzero(np.bincount(rows)) / len(rows)
             weights = np.full(len(rows), once) if weights is None else weights * once
             units = rows if units is None else units
+        counts = None
+        if table.counts is not None and table.units is None:
+            # In the order of `by_unit`: over repeats, a unit is a row of the table.
+            counts = table.counts[rows] if units is None else table.counts[: rows.max() + 1]
         scores = np.concatenate([score(part) for part in repeats])
         return cls(
             table.target.description,
@@ -59,11 +63,7 @@ class Cases:
             scores,
             weights,
             units,
-            counts=None
-            if table.counts is None or table.units is not None
-            else table.counts[: rows.max() + 1]
-            if len(repeats) > 1
-            else table.counts[rows],
+            counts=counts,
         )
 
     @classmethod

@@ -142,7 +142,7 @@ class Tester:
         """The whitened directions that only `smaller` constrains."""
         root = self.fit.solution.root
         own = root.of(smaller.matrix)
-        if larger is None or not larger.df or (own.sparse is not None and (own.sparse != 0).sum()):
+        if larger is None or not larger.df or own.has_sparse_entries:
             return own
         axes, others = (np.linalg.qr(root.of(each.matrix).toarray().T)[0] for each in (smaller, larger))
         added = complement(axes.T @ others) @ axes.T

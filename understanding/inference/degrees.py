@@ -124,9 +124,7 @@ class Degrees:
     def of_all(self, combinations: Root) -> float:
         """Those of the Wishart distribution that matches their covariance, for Hotelling's test of all at once."""
         combinations = self._alike(combinations)
-        if (count := len(combinations)) == 1 or (
-            combinations.sparse is not None and (combinations.sparse != 0).sum()
-        ):
+        if (count := len(combinations)) == 1 or combinations.has_sparse_entries:
             return float(min(count * np.mean(1 / self.of_each(combinations)) ** -1, self.most))
         pieces, (whole, own) = self.pieces, self._gains
         along = pieces.rows @ np.linalg.qr(combinations.dense.T)[0]

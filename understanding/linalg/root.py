@@ -54,6 +54,10 @@ class Root:
 
         return cls(dense, vstack([root.sparse for root in roots], "csr"))
 
+    @property
+    def has_sparse_entries(self) -> bool:
+        return self.sparse is not None and bool((self.sparse != 0).sum())
+
     def __len__(self) -> int:
         return len(self.dense)
 

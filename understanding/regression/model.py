@@ -165,11 +165,11 @@ class Regression(Model):
         design = self.design(data)
         with design.threads():
             found = self._deletable(design, folds)
-            if (
-                found is None
-                or (predicted := held_out(design, *found, folds, design.case_weight(self.weights))) is None
-            ):
+            if found is None:
                 return None
+            predicted = held_out(design, *found, folds, design.case_weight(self.weights))
+        if predicted is None:
+            return None
         problems = self._fit_at(design, *found).problems if found[1].separation else ()
         return Shortcut(method_of(design.target.family), predicted, problems)
 
