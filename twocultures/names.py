@@ -10,6 +10,7 @@ import pandas as pd
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from understanding.dispatch import model_class
 from understanding.errors import OptionError, require_choice
 
 type Catalogue = Mapping[str, tuple[object, str]]
@@ -64,6 +65,8 @@ def build_model(
     kind: str, settings: Mapping[str, Any], *, tune: bool | Mapping[str, Any] = False, impute: bool = False
 ) -> Any:
     """`tune` is True for the model's own grid, or a grid."""
+    if kind == "regression" and (meant := model_class(settings["formula"])) is not und.Regression:
+        kind = next(name for name, (_, called) in MODELS.items() if called == meant.__name__)
     model = build(MODELS, "model", kind, settings)
     if tune:
         model = pred.Tuned(model, None if tune is True else tune)

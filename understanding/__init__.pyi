@@ -1,5 +1,6 @@
 from .additive.model import Additive as Additive
 from .bayes.model import BayesianRidge as BayesianRidge
+from .dispatch import fit as fit
 from .errors import DataError as DataError
 from .errors import FitError as FitError
 from .errors import FormulaError as FormulaError
@@ -20,7 +21,6 @@ from .regression.correlations import correlations as correlations
 from .regression.discriminant import LDA as LDA
 from .regression.fit import RegressionFit as RegressionFit
 from .regression.model import Regression as Regression
-from .regression.model import fit as fit
 from .selection.stepwise import Stepwise as Stepwise
 from .selection.subsets import all_subsets as all_subsets
 from .selection.weights import model_weights as model_weights

@@ -20,6 +20,7 @@ from understanding.distributions.families import find_family
 from understanding.errors import FormulaError, require_choice
 from understanding.fits import Fit
 from understanding.formula import Encoding, Formula, Functions, parse
+from understanding.formula.parsing import SPECIAL_TERMS
 from understanding.formula.screening import refuse_identifiers
 from understanding.linalg.blocks import Block
 
@@ -70,6 +71,8 @@ class Model(ABC):
     takes_counts: ClassVar[bool] = False
     # Whether sampling weights keep their scale, because its errors do not depend on it.
     keeps_weights: ClassVar[bool] = False
+    # The kinds of `Formula.special_terms` that it fits. Any other is refused, and never left out.
+    special_terms: ClassVar[frozenset[str]] = frozenset()
 
     if TYPE_CHECKING:
 
@@ -127,7 +130,13 @@ class Model(ABC):
         return replace(self, **filled) if filled else self
 
     def parse(self, data: Dataset) -> Formula:
-        return parse(self.formula, data, (self.weights, self.grouping))
+        formula = parse(self.formula, data, (self.weights, self.grouping))
+        for kind, text in formula.special_terms:
+            if kind not in self.special_terms:
+                raise FormulaError(
+                    f"{type(self).__name__} cannot fit {text}, which is a term for und.{SPECIAL_TERMS[kind]}."
+                )
+        return formula
 
     def unusable(self, data: Dataset, *, predictors: bool = True) -> dict[str, Bools]:
         """The rows that this model cannot train on, by reason. It reads every column that the model needs."""

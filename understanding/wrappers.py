@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from understanding.arrays import Bools
 from understanding.data.dataset import Dataset
+from understanding.dispatch import model_for
 from understanding.errors import OptionError
 from understanding.fits import Fit
 from understanding.formula import Formula, Functions
 from understanding.model import Model
-from understanding.regression.model import Regression
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Wrapper(Model):
 def as_model(model: Model | str) -> Model:
     """A formula stands for its regression."""
     if isinstance(model, str):
-        return Regression(model)
+        return model_for(model)
     if not isinstance(model, Model):
         hint = " For a fit, pass its .model." if isinstance(model, Fit) else ""
         hint = " Wrap an estimator as Learner(formula, estimator)." if hasattr(model, "get_params") else hint

@@ -7,7 +7,8 @@ import numpy as np
 
 from prediction.splitting.plans import Splitter
 from twocultures.evidence.base import Evidence
-from understanding.regression.model import Regression
+from understanding.dispatch import model_for
+from understanding.model import Model
 
 _PREFIXES = {"understanding": "und.", "prediction": "pred.", "twocultures": "tc."}
 
@@ -23,10 +24,8 @@ def comparison_call(comparison: Evidence) -> str:
     )
 
 
-def _model(model: object) -> str:
-    return source(
-        model.formula if type(model) is Regression and model == Regression(model.formula) else model
-    )
+def _model(model: Model) -> str:
+    return source(model.formula if model == model_for(model.formula) else model)
 
 
 def source(value: object) -> str:

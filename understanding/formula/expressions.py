@@ -82,6 +82,13 @@ def columns_of(node: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.column for part in walk(node) if isinstance(part, Name)))
 
 
+def argument_texts(code: str) -> list[str]:
+    """How the positional arguments of a call that has been read are written."""
+    call = ast.parse(code.replace("\n", " ").strip(), mode="eval").body
+    assert isinstance(call, ast.Call)
+    return [ast.unparse(argument) for argument in call.args]
+
+
 def read_expression(code: str, resolve: Callable[[str], str], is_column: Callable[[str], bool]) -> Node:
     """The tree of one expression. `resolve` gives a column's exact name, or raises."""
 

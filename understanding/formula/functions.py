@@ -180,7 +180,7 @@ _FROM_R = {
     "relevel": "To choose the reference level, write C(g, Treatment('b')).",
     "interaction": "Write a:b.",
     "cut": "Make the bands a column first, with pd.cut; or keep the number and let it bend, with ns(x, df=4).",
-    "absorb": "For a fixed effect of each level, write C(g).",
+    "absorb": "It must be a term of its own, as in y ~ x + absorb(g).",
     "cluster": "For clustered errors, pass groups=.",
     "Error": "For repeated measures, add C(subject) as a term, or pass groups= for clustered errors.",
 }

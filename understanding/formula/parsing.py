@@ -12,11 +12,21 @@ from patsy import PatsyError, desc
 
 from understanding.data.dataset import Dataset, resolve_name
 from understanding.errors import FormulaError
-from understanding.formula.expressions import Call, Constant, Name, Node, columns_of, read_expression
+from understanding.formula.expressions import (
+    Call,
+    Constant,
+    Name,
+    Node,
+    argument_texts,
+    columns_of,
+    read_expression,
+)
 from understanding.formula.spelling import DOT, quote, respell
 from understanding.formula.tokens import operator_tree, spaced
 
 MAX_TERMS = 20_000
+# Terms that take no columns of the design, and the model that knows what to do with each kind.
+SPECIAL_TERMS = {"absorb": "Absorbed", "strata": "Survival"}
 
 
 @dataclass(frozen=True)
@@ -48,13 +58,18 @@ class Term:
 
 @dataclass(frozen=True)
 class Formula:
-    """A parsed formula. Terms stand in R's order: by degree, then as written. `dotted` came from ``.``."""
+    """A parsed formula. Terms stand in R's order: by degree, then as written. `dotted` came from ``.``.
+
+    `absorbed` and `strata` are groupings: each is a term whose variables' combinations are its levels.
+    """
 
     response: Variable
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Variable, ...]
     dotted: tuple[str, ...] = ()
+    absorbed: tuple[Term, ...] = ()
+    strata: tuple[Term, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -63,9 +78,18 @@ class Formula:
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
-        return tuple(
-            dict.fromkeys(name for used in (*self.variables, *self.offsets) for name in used.columns)
-        )
+        grouping = (variable for term in (*self.absorbed, *self.strata) for variable in term.variables)
+        used = (*self.variables, *self.offsets, *grouping)
+        return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
+
+    @property
+    def special_terms(self) -> list[tuple[str, str]]:
+        """The kind and the text of each term that only some models take."""
+        return [
+            (kind, ":".join(f"{kind}({variable.name})" for variable in term.variables))
+            for kind, terms in (("absorb", self.absorbed), ("strata", self.strata))
+            for term in terms
+        ]
 
     @property
     def trials(self) -> tuple[Node, ...]:
@@ -81,11 +105,12 @@ class Formula:
         return self.trials or (self.response.node,)
 
     def text(self, terms: Iterable[Term | str] | None = None) -> str:
-        """The formula written out, or the same response, intercept and offsets with other terms."""
+        """The formula written out, or the same response, intercept, offsets and special terms with other terms."""
         names = [
             term if isinstance(term, str) else term.name for term in (self.terms if terms is None else terms)
         ]
         parts = [*([] if self.intercept else ["0"]), *names, *(offset.name for offset in self.offsets)]
+        parts += [text for _, text in self.special_terms]
         return f"{self.response.name} ~ {' + '.join(parts) or '1'}"
 
 
@@ -220,22 +245,55 @@ class _Algebra(desc.Evaluator):
     def formula(self, result: Any) -> Formula:
         _require_few(len(result.terms))
         terms, offsets = [], []
+        groupings: dict[str, list[Term]] = {"absorb": [], "strata": []}
         for term in (Term(term.factors) for term in result.terms):
-            is_offset = [isinstance(v.node, Call) and v.node.function == "offset" for v in term.variables]
-            if is_offset == [True]:
+            called = [v.node.function if isinstance(v.node, Call) else "" for v in term.variables]
+            if called == ["offset"]:
                 offsets.append(term.variables[0])
-            elif any(is_offset):
+            elif "offset" in called:
                 raise FormulaError(f"An offset cannot be part of an interaction, as in {term.name}.")
+            elif kind := next((name for name in called if name in groupings), None):
+                groupings[kind] += _groupings(kind, term)
             elif [variable.node for variable in term.variables] == [self.response.node]:
                 raise FormulaError(
                     f"The response {self.response.name} is also a predictor. Remove it on the right."
                 )
             else:
                 terms.append(term)
+        absorbed, strata = (tuple(dict.fromkeys(found)) for found in groupings.values())
+        if self.uses_dot:
+            # '.' means the other columns, and a grouping is in the model already.
+            grouped = {Term((variable,)) for term in (*absorbed, *strata) for variable in term.variables}
+            terms = [term for term in terms if term not in grouped]
         terms.sort(key=lambda term: len(term.variables))
         bare = {v.node.column for term in terms for v in term.variables if isinstance(v.node, Name)}
         dotted = tuple(name for name in self.others if name in bare) if self.uses_dot else ()
-        return Formula(self.response, tuple(terms), not result.intercept_removed, tuple(offsets), dotted)
+        intercept = not result.intercept_removed
+        return Formula(self.response, tuple(terms), intercept, tuple(offsets), dotted, absorbed, strata)
+
+
+def _groupings(kind: str, term: Term) -> list[Term]:
+    """``absorb(a, b)`` is two groupings; ``absorb(a):absorb(b)`` and, as in R, ``strata(a, b)`` are one."""
+    variables = []
+    for variable in term.variables:
+        node = variable.node
+        if not (isinstance(node, Call) and node.function == kind):
+            raise FormulaError(
+                f"{kind}() cannot interact with another term, as in {term.name}. For a slope in each group, "
+                "write the group as a factor, as in x:C(g)."
+            )
+        if node.keywords or not all(map(columns_of, node.arguments)):
+            raise FormulaError(f"{kind}() takes only the columns that form the groups, not {variable.name}.")
+        for text, inner in zip(argument_texts(variable.name), node.arguments, strict=True):
+            if isinstance(inner, Call) and inner.function in {"np.add", "np.multiply"}:
+                raise FormulaError(
+                    f"{variable.name} would group by the result of arithmetic. Write {kind}(a) + {kind}(b) for two "
+                    f"groupings, or {kind}(a):{kind}(b) for their combinations."
+                )
+            variables.append(Variable(quote(inner.column) if isinstance(inner, Name) else text, inner))
+    if kind == "absorb" and len(term.variables) == 1:
+        return [Term((variable,)) for variable in variables]
+    return [Term(tuple(variables))]
 
 
 def _require_few(terms: int) -> None:

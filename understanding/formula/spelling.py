@@ -33,13 +33,24 @@ def quote(column: str) -> str:
     return f"Q({json.dumps(column, ensure_ascii=False)})"
 
 
+def unquoted(text: str) -> str:
+    """The text with its quoted parts blanked, for a search that they must not mislead."""
+    return re.sub(QUOTED, lambda match: "\0" * len(match[0]), text)
+
+
+def calls(text: object, function: str) -> bool:
+    """Whether a formula, which may not have been checked yet, calls a function."""
+    is_readable = isinstance(text, str) and len(text) <= MAX_LENGTH
+    return is_readable and re.search(rf"(?<![\w.]){function}\s*\(", unquoted(str(text))) is not None
+
+
 def respell(text: str, columns: tuple[str, ...]) -> tuple[str, str]:
     """The two sides of a formula, as Python tokens."""
     if len(text) > MAX_LENGTH:
         raise FormulaError(
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Try 'y ~ .'."
         )
-    bare = re.sub(QUOTED, lambda match: "\0" * len(match[0]), text)
+    bare = unquoted(text)
     _check_brackets(bare)
     _check_unquoted_names(bare, columns)
     tilde = bare.find("~")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -204,22 +203,3 @@ def _refined(batch: Batch, basis: Basis, estimates: Floats) -> tuple[Floats, Flo
         gradient = (basis.to_design.T @ (residuals @ matrix)).astype(float)
         precise += basis.to_design @ basis.inverse_root.covariance_times(gradient)
     return precise.astype(float), (matrix @ precise + offset).astype(float)
-
-
-def fit(formula: str, data: Data, **options: Any) -> RegressionFit:
-    """Fit a regression: short for ``Regression(formula, **options).fit(data)``.
-
-    Parameters
-    ----------
-    formula : str
-        The response and the terms, as in R.
-    data : DataFrame
-        A pandas or Dask DataFrame. Rows that lack a value of the formula are dropped, and counted in a note.
-    **options
-        Those of `Regression`: `family`, `link`, `weights`, `groups`, `covariance` and so on.
-
-    Returns
-    -------
-    RegressionFit
-    """
-    return Regression(formula, **options).fit(data)

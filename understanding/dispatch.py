@@ -1,0 +1,40 @@
+"""The model that a bare formula stands for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from understanding.data.dataset import Data
+from understanding.model import Model
+from understanding.regression.fit import RegressionFit
+from understanding.regression.model import Regression
+
+
+def model_class(formula: str) -> type[Model]:
+    """Chosen by the text alone, as there may be no data yet. The less common models load on first use."""
+    return Regression
+
+
+def model_for(formula: str, **options: Any) -> Model:
+    make: Any = model_class(formula)
+    return make(formula, **options)
+
+
+def fit(formula: str, data: Data, **options: Any) -> RegressionFit:
+    """Fit a formula by maximum likelihood: for a plain one, ``Regression(formula, **options).fit(data)``.
+
+    Parameters
+    ----------
+    formula : str
+        The response and the terms, as in R.
+    data : DataFrame
+        A pandas or Dask DataFrame. Rows that lack a value of the formula are dropped, and counted in a note.
+    **options
+        Those of `Regression`: `family`, `link`, `weights`, `groups`, `covariance` and so on.
+
+    Returns
+    -------
+    RegressionFit
+    """
+    fitted: Any = model_for(formula, **options).fit(data)
+    return fitted
