@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from understanding.account import Account
 from understanding.arrays import Floats
 from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.data.dataset import Data, Dataset
@@ -177,6 +178,11 @@ class Fit(Described):
     def caveats(self) -> tuple[str, ...]:
         """The notes that go with its coefficients, tests and effects into every table."""
         return (*self.design.rows.caveats, *self.problems)
+
+    @property
+    def account(self) -> Account:
+        """What a paper's table and its methods paragraph say of this fit."""
+        return Account(type(self.model).__name__)
 
     @property
     def converged(self) -> bool:
@@ -356,6 +362,10 @@ class WrappedFit(Fit):
     @property
     def caveats(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.inner.caveats, *super().caveats)))
+
+    @property
+    def account(self) -> Account:
+        return self.inner.account
 
     @property
     def converged(self) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats
 from understanding.errors import listing
 from understanding.formula import Predictors
@@ -21,6 +22,24 @@ from understanding.linalg.root import Root
 
 COVARIANCES = ("model", *sandwich.POWERS)
 _FEW_GROUPS = 40
+MACKINNON_WHITE = Reference(
+    "MacKinnon JG, White H",
+    1985,
+    "Some heteroskedasticity-consistent covariance matrix estimators with improved finite sample properties",
+    "Journal of Econometrics 29, 305-325",
+)
+LIANG_ZEGER = Reference(
+    "Liang KY, Zeger SL",
+    1986,
+    "Longitudinal data analysis using generalized linear models",
+    "Biometrika 73, 13-22",
+)
+BELL_MCCAFFREY = Reference(
+    "Bell RM, McCaffrey DF",
+    2002,
+    "Bias reduction in standard errors for linear regression with multi-stage samples",
+    "Survey Methodology 28, 169-181",
+)
 
 
 class _Choice(NamedTuple):
@@ -76,6 +95,31 @@ class RobustFit(MaximumFit):
         if self.group_count is not None:
             return f"clustered by {self.model.grouping} ({self.group_count:,} groups, {kind.upper()})"
         return f"robust ({kind.upper()})" + (f", because {reason}" if reason else "")
+
+    @property
+    def account(self) -> Account:
+        family = self.family
+        usual = "quasi-likelihood" if family.quasi else "maximum likelihood"
+        account = replace(
+            super().account,
+            estimation=self.estimator.label or ("least squares" if family.is_least_squares else usual),
+            references=self.estimator.references,
+            errors="Model-based",
+        )
+        if self.robust is None:
+            return account
+        is_clustered, kind = self.group_count is not None, self.robust.upper()
+        said = [
+            Statement(
+                f"Standard errors were {self.errors}", (LIANG_ZEGER if is_clustered else MACKINNON_WHITE,)
+            )
+        ]
+        if self.sandwich and self.sandwich.degrees:
+            said.append(
+                Statement("Each test had its own Satterthwaite degrees of freedom", (BELL_MCCAFFREY,))
+            )
+        errors = f"Clustered by {self.model.grouping} ({kind})" if is_clustered else f"Robust ({kind})"
+        return replace(account, errors=errors).adding(*said)
 
     @property
     def reference_df(self) -> float:

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from understanding.account import Reference
 from understanding.arrays import Floats
 from understanding.design import Batch, Design
 from understanding.distributions.glm import GlmFamily
@@ -29,6 +30,7 @@ class Estimator:
     # The value of `method=`, and what a printed fit calls it.
     name: ClassVar[str] = "ml"
     label: ClassVar[str | None] = None
+    references: ClassVar[tuple[Reference, ...]] = ()
     # Whether the estimates maximise something that `restrict` can maximise again.
     has_profile: ClassVar[bool] = True
 

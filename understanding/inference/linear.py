@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from understanding.account import Account, regression_account
 from understanding.arrays import Floats
 from understanding.design import Batch, Design
 from understanding.distributions.glm import GlmFamily
@@ -58,6 +59,12 @@ class LinearFit(FormulaFit):
     @property
     def link(self) -> Link:
         return self.family.link
+
+    @property
+    def account(self) -> Account:
+        name = "R²" if self.family.is_least_squares else "Deviance R²"
+        foot = {name: self.r2} if self.design.has_rows else {}
+        return regression_account(self.family, self.target).adding(foot=foot)
 
     @property
     def glm(self) -> GlmFamily:

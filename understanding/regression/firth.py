@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from understanding.account import Reference
 from understanding.arrays import Floats
 from understanding.design import Design
 from understanding.distributions.likelihood import Likelihood
@@ -29,6 +30,9 @@ class Firth(Estimator):
     """`loglik` and `deviance` are unpenalised. Tests and profiles use the penalised likelihood, as R's logistf."""
 
     name, label = "firth", "Firth's penalised likelihood"
+    references = (
+        Reference("Firth D", 1993, "Bias reduction of maximum likelihood estimates", "Biometrika 80, 27-38"),
+    )
 
     def require_suits(self, family: Likelihood) -> None:
         super().require_suits(family)
