@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from understanding.display import Facts, Note, Summary, Table
 from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.tails import LEVEL
 from understanding.formula import Predictors
+from understanding.inference.derived import derived
 from understanding.inference.estimates import EstimatedFit
 from understanding.linalg.null_space import NullSpace
 
@@ -50,6 +51,26 @@ class ParametricFit(EstimatedFit):
         from understanding.diagnostics import influence
 
         return influence(self)
+
+    def derived(
+        self, functions: str | Sequence[str] | Mapping[str, str], *, level: float = LEVEL
+    ) -> pd.DataFrame:
+        """Any function of the coefficients, with its interval: by the delta method, or from the posterior draws.
+
+        Parameters
+        ----------
+        functions : str, list of str or dict
+            Arithmetic in the coefficients' names as they print, with functions such as `exp`, `log` and `sqrt`. A
+            dict names the rows. The interval of ``exp(...)`` is formed on the log scale.
+        level : float
+            The coverage, such as 0.95.
+
+        Examples
+        --------
+        >>> fit = und.fit("hwy ~ displ + I(displ ** 2)", tc.datasets.load("mpg"))
+        >>> fit.derived({"turning point": "-displ / (2 * I(displ ** 2))"})
+        """
+        return derived(self, functions, level)
 
     def effects(self, variables: str | Sequence[str] | None = None, *, level: float = LEVEL) -> pd.DataFrame:
         """What each variable does to the response, in the user's units, through transforms and interactions."""

@@ -57,6 +57,10 @@ class PosteriorFit(LinearFit, EstimatedFit):
     def covariance_root(self) -> Floats:
         return self.posterior.covariance_root
 
+    @property
+    def parameter_draws(self) -> Floats:
+        return self.posterior.draws.coefficients
+
     @cached_property
     def _marginals(self) -> Floats:
         table = np.vstack([self.parameters, self.posterior.marginals(tails_of(LEVEL))])

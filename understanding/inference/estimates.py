@@ -22,6 +22,11 @@ from understanding.linalg.root import Linear, Root, require_room
 _TAIL = 1e-15
 
 
+def labels_of(names: pd.Index) -> list[str]:
+    """The names of coefficients as text: a multinomial's are ``class:name``."""
+    return [":".join(map(str, name)) if isinstance(name, tuple) else name for name in names]
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """Named `values`, the `root` of their covariance, and the degrees of freedom of their t tests: one, or one each.
@@ -38,8 +43,7 @@ class Estimates:
 
     @property
     def labels(self) -> list[str]:
-        """The names as text: a multinomial's are ``class:name``."""
-        return [":".join(map(str, name)) if isinstance(name, tuple) else name for name in self.names]
+        return labels_of(self.names)
 
     def table(self) -> pd.DataFrame:
         std_errors = np.where(self.unknown | self.without_error, np.nan, self.root.std_errors())
@@ -99,6 +103,25 @@ class EstimatedFit(FormulaFit):
         require_room(len(table), len(table))
         root = np.where(table["std_error"].notna().to_numpy()[:, None], self.covariance_root, np.nan)
         return pd.DataFrame(root @ root.T, index=table.index, columns=table.index)
+
+    @property
+    def error_root(self) -> Root:
+        """`covariance_root`, in the form that keeps a large factor small."""
+        return Root(self.covariance_root)
+
+    def without_error(self, combinations: Linear) -> Bools:
+        """Which rows of a matrix, each a linear combination of the parameters, have no finite estimate or error."""
+        return np.zeros(combinations.shape[0], dtype=bool)
+
+    @property
+    def parameter_draws(self) -> Floats | None:
+        """Posterior draws by parameters, if the fit has them."""
+        return None
+
+    @property
+    def imputation_fits(self) -> tuple[EstimatedFit, ...]:
+        """If it pools several imputations, the fit to each."""
+        return ()
 
     @property
     def reference_df(self) -> float:

@@ -22,7 +22,7 @@ from understanding.inference.estimates import EstimatedFit, Estimates
 from understanding.inference.linear import LinearFit
 from understanding.inference.maximum import Maximum
 from understanding.linalg.null_space import NullSpace
-from understanding.linalg.root import Root
+from understanding.linalg.root import Linear, Root
 from understanding.problems import Problem
 from understanding.solvers.solver import Solution
 
@@ -150,6 +150,15 @@ class MaximumFit(LinearFit, EstimatedFit):
     @cached_property
     def covariance_root(self) -> Floats:
         return self.estimates.root.toarray()
+
+    @property
+    def error_root(self) -> Root:
+        return self.estimates.root
+
+    def without_error(self, combinations: Linear) -> Bools:
+        if not self.solution.flat:
+            return super().without_error(combinations)
+        return self.solution.without_error(combinations @ self.maximum.to_parameters)
 
     @property
     def coefficients(self) -> pd.DataFrame:

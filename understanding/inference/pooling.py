@@ -1,0 +1,37 @@
+"""Rubin's rules, which join the estimates from several imputations of one table."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from understanding.arrays import Floats
+
+
+class Margins(NamedTuple):
+    """Estimates, each with its own error. `missing_information` is None unless they were pooled."""
+
+    estimate: Floats
+    std_error: Floats
+    df: Floats
+    missing_information: Floats | None = None
+
+
+def pool(each: list[Margins]) -> Margins:
+    """Rubin's (1987) rules, with the degrees of freedom of Barnard and Rubin (1999)."""
+    estimates, errors, dfs = (np.array([margins[k] for margins in each]) for k in range(3))
+    count = len(each)
+    with np.errstate(all="ignore"):
+        between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
+        total = (errors**2).mean(axis=0) + between
+        share = np.where(total == 0, 0, between / total)
+        df = barnard_rubin(share, count, dfs.mean(axis=0))
+    return Margins(estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3))
+
+
+def barnard_rubin(share: Floats, count: int, complete_df: Floats | float) -> Floats:
+    """For estimates that owe this `share` of their variance to the missing values, from `count` imputations."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        observed = (1 - 2 / (complete_df + 3)) * complete_df * (1 - share)
+        return 1 / (share**2 / (count - 1) + 1 / observed)
