@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any
 
 from patsy import PatsyError, desc
@@ -21,12 +23,12 @@ from understanding.formula.expressions import (
     columns_of,
     read_expression,
 )
-from understanding.formula.spelling import DOT, quote, respell
+from understanding.formula.spelling import DOT, quote, random_spans, respell, unquoted
 from understanding.formula.tokens import operator_tree, spaced
 
 MAX_TERMS = 20_000
 # Terms that take no columns of the design, and the model that knows what to do with each kind.
-SPECIAL_TERMS = {"absorb": "Absorbed", "strata": "Survival"}
+SPECIAL_TERMS = {"absorb": "Absorbed", "strata": "Survival", "random": "Mixed"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,21 @@ class Term:
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """lme4's ``(1 + x | g)``: coefficients that vary over the levels of a grouping, `correlated` or not."""
+
+    terms: tuple[Term, ...]
+    intercept: bool
+    grouping: Term
+    correlated: bool = True
+
+    @property
+    def name(self) -> str:
+        effects = " + ".join([str(int(self.intercept)), *(term.name for term in self.terms)])
+        return f"({effects} {'|' if self.correlated else '||'} {self.grouping.name})"
+
+
+@dataclass(frozen=True)
 class Formula:
     """A parsed formula. Terms stand in R's order: by degree, then as written. `dotted` came from ``.``.
 
@@ -70,15 +87,19 @@ class Formula:
     dotted: tuple[str, ...] = ()
     absorbed: tuple[Term, ...] = ()
     strata: tuple[Term, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+        """Those of the terms, then any that only have a random slope. Groupings are not among them."""
+        terms = (*self.terms, *(term for random in self.random for term in random.terms))
+        return tuple(dict.fromkeys(variable for term in terms for variable in term.variables))
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
-        grouping = (variable for term in (*self.absorbed, *self.strata) for variable in term.variables)
+        groupings = (*self.absorbed, *self.strata, *(random.grouping for random in self.random))
+        grouping = (variable for term in groupings for variable in term.variables)
         used = (*self.variables, *self.offsets, *grouping)
         return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
 
@@ -89,7 +110,7 @@ class Formula:
             (kind, ":".join(f"{kind}({variable.name})" for variable in term.variables))
             for kind, terms in (("absorb", self.absorbed), ("strata", self.strata))
             for term in terms
-        ]
+        ] + [("random", random.name) for random in self.random]
 
     @property
     def trials(self) -> tuple[Node, ...]:
@@ -147,6 +168,8 @@ class _Algebra(desc.Evaluator):
         self.columns, self.known, self.ignore_case = columns, set(columns), ignore_case
         self.variables: dict[Node, Variable] = {}
         self.results: dict[int, Any] = {}
+        self.random: dict[Variable, list[RandomTerm]] = {}
+        self.trees: list[Any] = []
         self.expanded = 0
         self.response = Variable(spaced(left), node := self.read(left))
         match node:
@@ -229,6 +252,10 @@ class _Algebra(desc.Evaluator):
             self.spend(len(self.others) if self.uses_dot else 0)
             self.uses_dot = True
             return [self.variables.setdefault(Name(n), Variable(quote(n), Name(n))) for n in self.others]
+        if random_spans(code) == [(0, len(code))]:
+            placeholder = Variable(code, Call("|"))
+            self.random[placeholder] = self.random_terms(code)
+            return [placeholder]
         node = self.read(code)
         match node:
             case Call("np.isin", (Name(inner), Name(outer))):
@@ -242,13 +269,52 @@ class _Algebra(desc.Evaluator):
             )
         return [self.variables.setdefault(node, Variable(code, node))]
 
+    def random_terms(self, code: str) -> list[RandomTerm]:
+        """``(1 | a / b)`` is two: one for a, and one for a:b."""
+        depths = accumulate((sign in "([") - (sign in ")]") for sign in unquoted(code))
+        own = "".join(sign if depth == 1 else " " for sign, depth in zip(unquoted(code), depths, strict=True))
+        bars = list(re.finditer(r"\|\|?", own))
+        sides = code[1 : bars[0].start()], code[bars[0].end() : -1]
+        if len(bars) > 1 or DOT in code or not all(map(str.strip, sides)) or any(map(random_spans, sides)):
+            raise FormulaError(
+                f"Cannot read {code.replace(DOT, '.')}. Random effects are written (1 + x | g), with the "
+                "coefficients that vary before one bar and their grouping after it."
+            )
+        # Results are kept by the identity of their trees, which must therefore live on.
+        self.trees += map(operator_tree, sides)
+        effects, groups = map(self.eval, self.trees[-2:])
+        terms = sorted((Term(term.factors) for term in effects.terms), key=lambda term: len(term.variables))
+        if not groups.terms or (effects.intercept_removed and not terms):
+            raise FormulaError(f"{code} has no {'coefficient' if groups.terms else 'grouping'}. Try (1 | g).")
+        for variable in (variable for term in terms for variable in term.variables):
+            is_special = isinstance(variable.node, Call) and variable.node.function in (
+                "offset",
+                *SPECIAL_TERMS,
+            )
+            if is_special or variable.node == self.response.node:
+                raise FormulaError(f"{variable.name} cannot have a random slope, as it has in {code}.")
+        groupings = [
+            Term(tuple(_group(variable, code) for variable in term.factors)) for term in groups.terms
+        ]
+        return [
+            RandomTerm(tuple(terms), not effects.intercept_removed, grouping, bars[0][0] == "|")
+            for grouping in groupings
+        ]
+
     def formula(self, result: Any) -> Formula:
         _require_few(len(result.terms))
-        terms, offsets = [], []
+        terms, offsets, random = [], [], list[RandomTerm]()
         groupings: dict[str, list[Term]] = {"absorb": [], "strata": []}
         for term in (Term(term.factors) for term in result.terms):
             called = [v.node.function if isinstance(v.node, Call) else "" for v in term.variables]
-            if called == ["offset"]:
+            if called == ["|"]:
+                random += self.random[term.variables[0]]
+            elif "|" in called:
+                raise FormulaError(
+                    f"Random effects cannot be part of an interaction, as in {term.name}. For a slope that varies "
+                    "by group, write x + (1 + x | g)."
+                )
+            elif called == ["offset"]:
                 offsets.append(term.variables[0])
             elif "offset" in called:
                 raise FormulaError(f"An offset cannot be part of an interaction, as in {term.name}.")
@@ -263,13 +329,26 @@ class _Algebra(desc.Evaluator):
         absorbed, strata = (tuple(dict.fromkeys(found)) for found in groupings.values())
         if self.uses_dot:
             # '.' means the other columns, and a grouping is in the model already.
-            grouped = {Term((variable,)) for term in (*absorbed, *strata) for variable in term.variables}
+            every = (*absorbed, *strata, *(term.grouping for term in random))
+            grouped = {Term((variable,)) for term in every for variable in term.variables}
             terms = [term for term in terms if term not in grouped]
         terms.sort(key=lambda term: len(term.variables))
         bare = {v.node.column for term in terms for v in term.variables if isinstance(v.node, Name)}
         dotted = tuple(name for name in self.others if name in bare) if self.uses_dot else ()
         intercept = not result.intercept_removed
-        return Formula(self.response, tuple(terms), intercept, tuple(offsets), dotted, absorbed, strata)
+        special = absorbed, strata, tuple(dict.fromkeys(random))
+        return Formula(self.response, tuple(terms), intercept, tuple(offsets), dotted, *special)
+
+
+def _group(variable: Variable, code: str) -> Variable:
+    """Any column is taken as a factor there, so ``C(g)`` is g."""
+    match variable.node:
+        case Name(column) | Call("C" | "factor", (Name(column),), ()):
+            return Variable(quote(column), Name(column))
+    raise FormulaError(
+        f"The groups in {code} must be columns, and {variable.name} is not one. Compute it as a column first; "
+        "or for 'or', write I(a | b)."
+    )
 
 
 def _groupings(kind: str, term: Term) -> list[Term]:

@@ -44,6 +44,34 @@ def calls(text: object, function: str) -> bool:
     return is_readable and re.search(rf"(?<![\w.]){function}\s*\(", unquoted(str(text))) is not None
 
 
+def random_spans(text: str) -> list[tuple[int, int]]:
+    """Where the outermost terms such as ``(1 + x | g)`` start and stop. A bar inside a call means 'or'."""
+    bare = unquoted(text) if "|" in text else ""
+    spans: list[tuple[int, int]] = []
+    # For each open bracket: its position, whether it stands around terms, and whether it has a bar of its own.
+    opened: list[tuple[int, bool, bool]] = []
+    before = "~"
+    for match in re.finditer(r"\w+|\S", bare):
+        if (sign := match[0]) in "([{":
+            is_around_terms = sign == "(" and before in "~+-*/:(" and (not opened or opened[-1][1])
+            opened.append((match.start(), is_around_terms, False))
+        elif sign == "|" and opened:
+            opened[-1] = (*opened[-1][:2], True)
+        elif sign in ")]}" and opened:
+            start, is_around_terms, has_bar = opened.pop()
+            if is_around_terms and has_bar:
+                while spans and spans[-1][0] > start:
+                    spans.pop()
+                spans.append((start, match.end()))
+        before = sign
+    return spans
+
+
+def has_random_effects(text: object) -> bool:
+    """Of a formula that may not have been checked yet."""
+    return isinstance(text, str) and len(text) <= MAX_LENGTH and bool(random_spans(text))
+
+
 def respell(text: str, columns: tuple[str, ...]) -> tuple[str, str]:
     """The two sides of a formula, as Python tokens."""
     if len(text) > MAX_LENGTH:

@@ -14,7 +14,7 @@ from patsy.infix_parser import Operator, Token, infix_parse
 from patsy.tokens import normalize_token_spacing
 
 from understanding.errors import FormulaError
-from understanding.formula.spelling import DOT, QUOTED
+from understanding.formula.spelling import DOT, QUOTED, random_spans
 
 MAX_EXPRESSION = 20_000
 
@@ -53,15 +53,22 @@ def spaced(expression: str) -> str:
 
 def _tokens(code: str) -> Iterator[Any]:
     start: int | None = None  # of the expression being read
-    inside = groups = 0  # open brackets: within that expression, and around terms
+    inside = 0  # open brackets within that expression
+    random, read = dict(random_spans(code)), 0
     for piece in _PIECE.finditer(code):
         sign = piece[0]
+        if piece.start() < read:
+            continue
+        if start is None and piece.start() in random:
+            read = random[piece.start()]
+            yield Token("PYTHON_EXPR", Origin(code, piece.start(), read), extra=code[piece.start() : read])
+            continue
         if not inside and sign in "~|":
-            raise _misplaced(sign, code, is_bracketed=groups > 0)
+            raise _misplaced(sign, code)
         if not inside and sign in _TYPES and (sign != "(" or start is None):
             if start is not None:
                 yield _operand(code, start, piece.start())
-            start, groups = None, groups + (sign == "(") - (sign == ")")
+            start = None
             yield Token(_TYPES[sign], Origin(code, *piece.span()))
         else:
             start = piece.start() if start is None else start
@@ -78,15 +85,10 @@ def _operand(code: str, start: int, end: int) -> Any:
     return Token(kind, Origin(code, start, end), extra=text)
 
 
-def _misplaced(sign: str, code: str, is_bracketed: bool) -> FormulaError:
+def _misplaced(sign: str, code: str) -> FormulaError:
     if sign == "~":
         return FormulaError(f"A formula has one '~', but there is another in {code.replace(DOT, '.')!r}.")
-    if is_bracketed:
-        return FormulaError(
-            "Random effects such as (1 + x | g) are not supported. For clustered rows, pass groups=; "
-            "for 'or', write I(a | b)."
-        )
     return FormulaError(
-        "A formula cannot have parts separated by '|'. For fixed effects, write + C(g); for an effect within "
-        "each level, g / x; for 'or', I(a | b)."
+        "A formula cannot have parts separated by '|'. For a random effect, write + (1 | g); for fixed effects, "
+        "+ absorb(g); for an effect within each level, g / x; for 'or', I(a | b)."
     )

@@ -256,9 +256,10 @@ def test_huge_labels_never_merge():
         ("x + strata(g)", "und.Survival"),
         ("x + Error(g / h)", "repeated measures"),
         ("x | z", "parts separated by"),
-        ("x + (1 + log(x) | k)", "Random effects"),
-        ("x + (x || g)", "Random effects"),
-        ("(1 | g / h)", "Random effects"),
+        ("x * (1 | g)", r"x \+ \(1 \+ x \| g\)"),
+        ("((x > 1) | (z < 2))", r"I\(a \| b\)"),
+        ("(1 | g | h)", "one bar"),
+        ("(0 | g)", "no coefficient"),
     ],
 )
 def test_a_habit_from_r_is_told_the_spelling_here(terms, advice):
