@@ -109,3 +109,6 @@ class PartitionedBlocks:
         step = self.step * SAMPLE_STEP
         is_worthwhile = self.source.data.source.count >= step and self.source.data.n >= RUN * step
         return replace(self, step=step) if is_worthwhile else None
+
+    def merged(self) -> None:
+        return None

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from understanding.arrays import Bools, Floats, Ints, add
 from understanding.cores import in_threads, runs
@@ -17,6 +18,8 @@ from understanding.linalg.matrix import Dense, DesignMatrix
 # Sums run over a fixed number of shares, so that rounding does not depend on the number of cores.
 _SHARES = 8
 SAMPLE_STEP = 10
+# Fewer rows than these are fitted at once. Merging pays if a row has so many copies on average.
+_MANY_ROWS, _MANY_COPIES = 30_000, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,12 @@ class Blocks(Protocol):
     def sample(self) -> Blocks | None:
         """About one row in `SAMPLE_STEP`, if there are many and those are much cheaper to fit."""
 
+    def merged(self) -> Blocks | None:
+        """The distinct rows, each with the weight of its copies, if those are much cheaper to fit.
+
+        Rows are told apart by a hash, so this is fit only for finding a start.
+        """
+
 
 @dataclass(frozen=True, eq=False)
 class LocalBlocks:
@@ -101,6 +110,36 @@ class LocalBlocks:
 
     def sample(self) -> LocalBlocks | None:
         return LocalBlocks(self.blocks[::SAMPLE_STEP]) if len(self.blocks) >= 2 * SAMPLE_STEP else None
+
+    def merged(self) -> LocalBlocks | None:
+        if (n := self.n) < _MANY_ROWS:
+            return None
+        # Among m random rows, a row with k copies in all has k m / n of them.
+        rng, share = np.random.default_rng(0), 20 / np.sqrt(n)
+        some = [rng.choice(len(b.y), int(share * len(b.y)), replace=False) for b in self.blocks]
+        keys = np.concatenate([_keys(b.take(rows)) for b, rows in zip(self.blocks, some, strict=True)])
+        if 2 * (len(keys) - len(np.unique(keys))) < _MANY_COPIES * share * len(keys):
+            return None
+        codes = pd.factorize(gathered(self, _keys))[0]
+        if (count := codes.max() + 1) * 2 > n:
+            return None
+        weights = np.bincount(codes, gathered(self, lambda block: block.unit_weights))
+        # Codes are in the order of first appearance.
+        firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(count))
+        starts = np.cumsum([0, *(len(block.y) for block in self.blocks)])
+        cuts = np.searchsorted(firsts, starts)
+        return LocalBlocks(
+            [
+                replace(block.take(firsts[first:last] - start), weights=weights[first:last])
+                for block, start, (first, last) in zip(self.blocks, starts, pairwise(cuts), strict=False)
+                if last > first
+            ]
+        )
+
+
+def _keys(block: Block) -> Floats:
+    """A number for each row that differs, but by accident, where the rows do."""
+    return block.eta(np.cos(np.arange(1.0, block.matrix.width + 1) ** 2)) + np.e * block.y
 
 
 def gathered(blocks: Blocks, values: Callable[[Block], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -165,7 +165,8 @@ class Solver:
         self, given: Floats | None, penalty: Gram | None, constraint: Constraint | None
     ) -> Iterator[Floats]:
         """Each meets the constraint and gives possible means."""
-        for guess in (lambda _: given, self._from_sample, self._from_data, lambda _: self._level[0]):
+        guesses = self._from_merged, self._from_sample, self._from_data
+        for guess in (lambda _: given, *guesses, lambda _: self._level[0]):
             if (beta := guess(penalty)) is None or not np.isfinite(beta).all():
                 continue
             for start in [beta] if constraint is None else self._moved_to(constraint, beta):
@@ -183,6 +184,22 @@ class Solver:
                 np.where(np.arange(len(metric)) < shapes, stiffness, 0.0)
             ).inverse_root():
                 yield constraint.nearest(beta, root)
+
+    def _from_merged(self, penalty: Gram | None) -> Floats | None:
+        """The fit to the distinct rows, of which a large table of factors has few."""
+        basis = self.basis
+        if basis.rank < 2 or self.family.is_bounded or (merged := basis.blocks.merged()) is None:
+            return None
+        objective = Deviance(replace(basis, blocks=merged), self.family)
+        return maximise(objective, self._level[0], penalty, limit=self._limit(penalty, lambda *_: True)).beta
+
+    def _limit(
+        self, penalty: Gram | None, is_reached: Callable[[Floats, Floats, Root], bool]
+    ) -> Limit | None:
+        if not self.family.may_separate or penalty is not None:
+            return None
+        row = self.basis.total_weight / self.basis.n
+        return Limit(_NOTHING_GAINED * row * max(1, self.basis.n / 1e5), row, is_reached)
 
     def _from_sample(self, penalty: Gram | None) -> Floats | None:
         """The fit to a tenth of many rows, if it is better than the null model on all of them."""
@@ -236,19 +253,15 @@ class Solver:
         self, start: Floats, penalty: Gram | None, constraint: Constraint | None
     ) -> tuple[Stop, Separation | None]:
         proofs: list[Separation | None] = [None]
-        basis, row = self.basis, self.basis.total_weight / self.basis.n
 
         def is_reached(beta: Floats, step: Floats, root: Root) -> bool:
-            if root.variances() @ self.objective.metric.diag() * basis.total_weight < _FLAT:
+            if root.variances() @ self.objective.metric.diag() * self.basis.total_weight < _FLAT:
                 return False
             # Under a constraint only the deviance is wanted, which has stopped falling.
             proofs[0] = None if constraint else find_separation(self.objective, beta, step)
             return bool(constraint or proofs[0])
 
-        may_separate = self.family.may_separate and penalty is None
-        limit = (
-            Limit(_NOTHING_GAINED * row * max(1, basis.n / 1e5), row, is_reached) if may_separate else None
-        )
+        limit = self._limit(penalty, is_reached)
 
         def run(objective: Deviance, beta: Floats, most_blocked: int = MAX_ITERATIONS) -> Stop:
             proofs[0] = None

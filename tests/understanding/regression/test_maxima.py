@@ -223,3 +223,18 @@ def test_a_restricted_fit_needs_curvature_only_along_its_constraint(formula, dat
         else (null.deviance - fit.deviance) / fit.dispersion
     )
     assert fit.anova(refit_theta=True).statistic.iloc[0] == pytest.approx(gain)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_many_copies_of_few_rows_give_the_fit_of_their_totals(family):
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"g": rng.choice(list("abcdef"), 40_000), "x": rng.integers(0, 9, 40_000)})
+    data["y"] = (rng.random(len(data)) < 0.1 + 0.05 * data.x) * (data.g != "f") * 1
+    fit = und.fit("y ~ g + x", data, family=family, covariance="model")
+    assert fit.design.blocks().merged().n == len(data.drop_duplicates())
+    table = data.value_counts().reset_index()
+    totals = und.fit(
+        "y ~ g + x", table, family=family, weights="count", weights_are="counts", covariance="model"
+    )
+    assert fit.converged and fit.solution.separation.rows == (data.g == "f").sum()
+    assert_allclose(fit.coefficients.iloc[:, :2], totals.coefficients.iloc[:, :2], rtol=1e-6)
