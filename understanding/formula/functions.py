@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from patsy import contrasts
+from scipy import special
 
 from understanding.data.columns import Factor, as_factor, as_numbers, in_single_precision, number_in
 from understanding.errors import FormulaError, nearest
@@ -143,6 +144,8 @@ _BUILT_IN: dict[str, Callable[..., Any] | Learned] = {
     "c": lambda *items: items,
     "log": _log,
     "logit": lambda p: np.log(numeric(p)) - np.log1p(-numeric(p)),
+    "plogis": partial(_elementwise, special.expit),
+    "pnorm": partial(_elementwise, special.ndtr),
     "hinge": lambda x: np.maximum(numeric(x), 0),
     "pmax": _NUMPY["maximum"],
     "pmin": _NUMPY["minimum"],
