@@ -129,6 +129,14 @@ class Model(ABC):
         }
         return replace(self, **filled) if filled else self
 
+    def with_formula(self, formula: str) -> Self:
+        return replace(self, formula=formula)
+
+    def refit(self, fit: Fit, formula: str) -> Fit:
+        """Some of the terms of this model's `fit`, estimated in the same way on the same rows."""
+        model = self.with_formula(formula).with_defaults(weights_are=fit.target.weights_are)
+        return model.fit(fit.design.data)
+
     def parse(self, data: Dataset) -> Formula:
         formula = parse(self.formula, data, (self.weights, self.grouping))
         for kind, text in formula.special_terms:

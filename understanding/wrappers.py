@@ -63,6 +63,9 @@ class Wrapper(Model):
     def with_defaults(self, **options: Any) -> Self:
         return replace(self, model=self.model.with_defaults(**options))
 
+    def with_formula(self, formula: str) -> Self:
+        return replace(self, model=self.model.with_formula(formula))
+
     def parse(self, data: Dataset) -> Formula:
         return self.model.parse(data)
 

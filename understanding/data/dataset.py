@@ -35,6 +35,7 @@ class Dataset:
         frame = frame.copy(deep=pd.__version__.startswith("2."))
         self.names = tuple(map(str, frame.columns))
         self.ignore_case = bool(frame.attrs.get("ignore_case"))
+        self.column_labels = labels_of(frame)
         self.units: Ints | None = None
         self.cells: Ints | None = None
         self.known: dict[Hashable, Any] = {}
@@ -152,11 +153,18 @@ class Dataset:
         return {
             **self.__dict__,
             "_labels": self.index,
+            "column_labels": {k: v for k, v in self.column_labels.items() if k in self._loaded},
             "_rows": None,
             "_places": places,
             "_frame": None,
             "_load": _left_behind,
         }
+
+
+def labels_of(frame: pd.DataFrame) -> dict[str, str]:
+    """The descriptions that a file gave its columns."""
+    labels = frame.attrs.get("labels")
+    return {str(k): str(v) for k, v in labels.items() if v} if isinstance(labels, Mapping) else {}
 
 
 def resolve_name(name: str, names: tuple[str, ...], ignore_case: bool) -> str:

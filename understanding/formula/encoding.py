@@ -43,6 +43,8 @@ class Encoding:
     sizes: Mapping[str, float] = field(default_factory=dict)
     # If given, the matrix has the columns of these terms alone.
     only: frozenset[str] | None = None
+    # The file's own descriptions of the formula's columns.
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def learn(
@@ -80,7 +82,10 @@ class Encoding:
                 widths[variable.name] = 1 if value.ndim == 1 else value.shape[1]
                 sizes[variable.name] = magnitude(value)
             values[variable.name] = value
-        encoding = Encoding(formula, evaluate, factors, widths, data.resampled, frozenset(data.dates), sizes)
+        used, described = (*formula.response.columns, *formula.predictors), data.column_labels
+        labels = {name: described[name] for name in used if name in described}
+        dates = frozenset(data.dates)
+        encoding = Encoding(formula, evaluate, factors, widths, data.resampled, dates, sizes, labels=labels)
         return Predictors(encoding, len(data), values, encoding._offset(data))
 
     def apply(self, data: Dataset, unseen: Unseen = "error") -> Predictors:

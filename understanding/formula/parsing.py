@@ -23,7 +23,7 @@ from understanding.formula.expressions import (
     columns_of,
     read_expression,
 )
-from understanding.formula.spelling import DOT, quote, random_spans, respell, unquoted
+from understanding.formula.spelling import DOT, as_python, as_written, quote, random_spans, respell, unquoted
 from understanding.formula.tokens import operator_tree, spaced
 
 MAX_TERMS = 20_000
@@ -149,6 +149,8 @@ def _parse(text: str, columns: tuple[str, ...], reserved: frozenset[str], ignore
     try:
         algebra = _Algebra(left, columns, reserved, ignore_case)
         return algebra.formula(algebra.eval(operator_tree(right)))
+    except FormulaError as error:
+        raise FormulaError(as_written(str(error))) from None
     except PatsyError as error:
         hint = " For arithmetic, write I(...)." if "numbers besides" in error.message else ""
         raise FormulaError(f"Cannot read the formula {text!r}: {error.message}.{hint}") from None
@@ -171,7 +173,7 @@ class _Algebra(desc.Evaluator):
         self.random: dict[Variable, list[RandomTerm]] = {}
         self.trees: list[Any] = []
         self.expanded = 0
-        self.response = Variable(spaced(left), node := self.read(left))
+        self.response = Variable(as_written(spaced(left)), node := self.read(left))
         match node:
             case Call("np.add", (Call("np.add") as first, last)) if len(columns_of(first)) > 1 and columns_of(
                 last
@@ -267,7 +269,7 @@ class _Algebra(desc.Evaluator):
             raise FormulaError(
                 f"The term {code} names no column. Put `backticks`, not quotes, around a name."
             )
-        return [self.variables.setdefault(node, Variable(code, node))]
+        return [self.variables.setdefault(node, Variable(as_written(code), node))]
 
     def random_terms(self, code: str) -> list[RandomTerm]:
         """``(1 | a / b)`` is two: one for a, and one for a:b."""
@@ -363,13 +365,17 @@ def _groupings(kind: str, term: Term) -> list[Term]:
             )
         if node.keywords or not all(map(columns_of, node.arguments)):
             raise FormulaError(f"{kind}() takes only the columns that form the groups, not {variable.name}.")
-        for text, inner in zip(argument_texts(variable.name), node.arguments, strict=True):
+        for text, inner in zip(
+            argument_texts(as_python(variable.name, variable.columns)), node.arguments, strict=True
+        ):
             if isinstance(inner, Call) and inner.function in {"np.add", "np.multiply"}:
                 raise FormulaError(
                     f"{variable.name} would group by the result of arithmetic. Write {kind}(a) + {kind}(b) for two "
                     f"groupings, or {kind}(a):{kind}(b) for their combinations."
                 )
-            variables.append(Variable(quote(inner.column) if isinstance(inner, Name) else text, inner))
+            variables.append(
+                Variable(quote(inner.column) if isinstance(inner, Name) else as_written(text), inner)
+            )
     if kind == "absorb" and len(term.variables) == 1:
         return [Term((variable,)) for variable in variables]
     return [Term(tuple(variables))]

@@ -1,9 +1,11 @@
 """Respell what R users type (backticks, dotted names, ``^``, ``.``) as Python tokens."""
 
+import ast
 import json
 import keyword
 import re
 import unicodedata
+from collections.abc import Callable, Collection
 
 from understanding.errors import FormulaError
 
@@ -11,26 +13,61 @@ DOT = "__every_other_column__"
 MAX_LENGTH = 200_000
 MAX_NESTING = 40
 
-QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+QUOTED = rf"{_STRING}|`[^`]*`"
+_NAME = r"\.?[^\W\d][\w.]*"
+_RESPELT = re.compile(rf"\bQ\((u(?:{_STRING}))\)")
 _TOKEN = re.compile(
     rf"(?P<quoted>{QUOTED})"
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)"
-    r"|(?P<name>\.?[^\W\d][\w.]*)(?P<called>\s*(?:\(|=(?!=)))?"
+    rf"|(?P<name>{_NAME})(?P<called>\s*(?:\(|=(?!=)))?"
     r"|(?P<sign>[.^]|%in%|%/?%|!(?!=))"
 )
 _SIGNS = {".": DOT, "^": "**", "%in%": " in ", "%%": "%", "%/%": "//", "!": " not "}
 
 
 def quote(column: str) -> str:
-    """How a formula spells a column: ``x``, or ``Q("a b")``."""
-    # Python normalises identifiers, which would turn the micro sign into a Greek mu.
-    plain = (
-        column.isidentifier() and not keyword.iskeyword(column) and unicodedata.is_normalized("NFKC", column)
-    )
-    # patsy reads "nan" and "inf" as numbers.
-    if plain and column.lower() not in {"nan", "inf", "infinity"}:
+    """How a formula spells a column: ``x``, ``Solar.R``, or in backticks."""
+    if _is_plain(column) or re.fullmatch(_NAME, column):
         return column
-    return f"Q({json.dumps(column, ensure_ascii=False)})"
+    return f"Q({json.dumps(column, ensure_ascii=False)})" if "`" in column else f"`{column}`"
+
+
+def _is_plain(column: str) -> bool:
+    # Python normalises identifiers, which would turn the micro sign into a Greek mu.
+    is_kept = column.isidentifier() and unicodedata.is_normalized("NFKC", column)
+    # patsy reads "nan" and "inf" as numbers.
+    return is_kept and not keyword.iskeyword(column) and column.lower() not in {"nan", "inf", "infinity"}
+
+
+def _token(column: str) -> str:
+    """The string's prefix tells this from a ``Q("a b")`` that the user typed."""
+    return column if _is_plain(column) else f"Q(u{json.dumps(column, ensure_ascii=False)})"
+
+
+def as_written(code: str) -> str:
+    """Respelt code, with its columns as a formula spells them."""
+
+    def replace(match: re.Match[str]) -> str:
+        try:
+            return quote(ast.literal_eval(match[1]))
+        except (SyntaxError, ValueError):  # an error's message may quote code that is not valid
+            return match[0]
+
+    return _RESPELT.sub(replace, code)
+
+
+def with_columns(text: str, name_of: Callable[[str], str]) -> str:
+    """A variable's name for a reader: `name_of` gets each column's name, without its quoting, and any other word."""
+
+    def replace(match: re.Match[str]) -> str:
+        if match["typed"]:
+            return name_of(ast.literal_eval(match["typed"]))
+        if match[0][0] == "`":
+            return name_of(match[0][1:-1])
+        return name_of(match["name"]) if match["name"] and not match["called"] else match[0]
+
+    return re.sub(rf"\bQ\((?P<typed>{_STRING})\)|{_TOKEN.pattern}", replace, text)
 
 
 def unquoted(text: str) -> str:
@@ -86,19 +123,22 @@ def respell(text: str, columns: tuple[str, ...]) -> tuple[str, str]:
     if tilde < 0 or not left or not right:
         raise FormulaError(f"A formula needs a response, '~' and predictors, as in 'y ~ x'; got {text!r}.")
     known = set(columns)
+    return as_python(left, known), as_python(right, known)
 
+
+def as_python(text: str, known: Collection[str]) -> str:
     def replace(match: re.Match[str]) -> str:
         token, name = match[0], match["name"]
         if token[0] == "`":
-            return quote(token[1:-1])
+            return _token(token[1:-1])
         if name and match["called"]:
             # "as" is a keyword in Python.
             return token.replace("as.factor", "factor").replace("as.", "as_")
         if name and (name in known or ("." in name and not name.startswith(("np.", "numpy.")))):
-            return quote(name)
+            return _token(name)
         return _SIGNS.get(token, token)
 
-    return _TOKEN.sub(replace, left), _TOKEN.sub(replace, right)
+    return _TOKEN.sub(replace, text)
 
 
 def _check_brackets(bare: str) -> None:
@@ -120,6 +160,6 @@ def _check_unquoted_names(bare: str, columns: tuple[str, ...]) -> None:
     for column in sorted(columns, key=len, reverse=True):
         if column.isidentifier() or column not in bare or not re.search(r"[^\W\d]", column):
             continue
-        is_one_name = re.fullmatch(r"\.?[^\W\d][\w.]*", column.strip())
+        is_one_name = re.fullmatch(_NAME, column.strip())
         if not is_one_name and re.search(rf"(?<![\w.]){re.escape(column)}(?![\w.])", bare):
             raise FormulaError(f"The column {column!r} needs backticks in a formula: `{column}`.")

@@ -87,7 +87,7 @@ def test_offsets_weights_and_awkward_names_survive():
     data = data.rename(columns={"b": "net gain"}).assign(w=1 + (data.c > 0))
     model = und.Regression("y ~ `net gain` + offset(log(a))", "poisson", weights="w")
     chosen = TermSearch(model).fit(data).chosen.model
-    assert chosen.formula == 'y ~ Q("net gain") + I(Q("net gain") ** 2) + offset(log(a))'
+    assert chosen.formula == "y ~ `net gain` + I(`net gain` ** 2) + offset(log(a))"
     assert (chosen.family, chosen.weights) == ("poisson", "w")
 
 
