@@ -90,7 +90,7 @@ def _block(block: Block, level: int) -> str:
             items = [f"\\item[{_escape(name)}] {_escape(value)}" for name, value in block.values.items()]
             return _environment("description", items)
         case Table():
-            return _table(lay_out(block, most_rows=None))
+            return _table(lay_out(block, for_paper=True))
     return ""
 
 

@@ -48,7 +48,7 @@ def _block(block: Block, level: int) -> str:
         case Facts():
             return "\n".join(f"- {_escape(name)}: {_escape(value)}" for name, value in block.values.items())
         case Table():
-            return _table(lay_out(block, most_rows=None))
+            return _table(lay_out(block, for_paper=True))
     return ""
 
 

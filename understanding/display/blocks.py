@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -39,6 +39,10 @@ class Criterion(float):
 
 class Percent(float):
     """A fraction among `Facts` or in a `Text`: 0.25 is shown as 25.0%."""
+
+
+class Rounded(str):
+    """A number in a `Table` whose digits its author chose. It is aligned as numbers are."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,8 @@ class Table:
     `intervals` folds two bound columns into their estimate's: ``{"risk": ("risk_lower", "risk_upper")}``.
     `labels` renames columns for people, and `spans` puts a heading over several. `highlight` holds the
     index labels of rows that a page sets off, and the last `footer` rows stand below a rule. The index is shown
-    unless it merely numbers the rows.
+    unless it merely numbers the rows. The rows at the positions in `indented` belong to the row above them, and
+    the `legend` stands beneath the table.
     """
 
     frame: pd.DataFrame
@@ -92,14 +97,17 @@ class Table:
     spans: Mapping[str, Sequence[str]] = field(default_factory=dict)
     highlight: Sequence[object] = ()
     footer: int = 0
+    indented: Collection[int] = ()
+    legend: str = ""
 
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure, drawn only for a report."""
+    """A figure, drawn only for a report. One that `is_given` by the user is neither restyled nor changed."""
 
     draw: Callable[[], Figure]
     caption: str
+    is_given: bool = False
 
 
 @dataclass(frozen=True)

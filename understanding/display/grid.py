@@ -1,13 +1,13 @@
 """A `Table` as columns of rounded text, which each renderer only has to escape and arrange."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
-from understanding.display.blocks import Block, Detail, Format, Interval, Plot, Table, WithError
+from understanding.display.blocks import Block, Detail, Format, Interval, Plot, Rounded, Table, WithError
 from understanding.display.rounding import (
     is_missing,
     is_number,
@@ -16,6 +16,7 @@ from understanding.display.rounding import (
     show_intervals,
     show_numbers,
     visible,
+    with_one_precision,
 )
 
 MOST_ROWS = 1000
@@ -38,7 +39,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Grid:
-    """`stubs` name the rows. `footnote` says how many rows were left out, if any were."""
+    """`stubs` name the rows. `footnote` is the legend, and says how many rows were left out, if any were."""
 
     title: str
     stubs: Sequence[Column]
@@ -46,6 +47,7 @@ class Grid:
     highlighted: Sequence[bool]
     footer_start: int
     footnote: str
+    indented: Sequence[bool]
 
     @property
     def every_column(self) -> list[Column]:
@@ -55,6 +57,18 @@ class Grid:
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells for column in self.every_column), strict=True))
 
+    def in_panels(self, parts: Sequence[Sequence[Column]]) -> list["Grid"]:
+        """A table for each run of columns, with the title over the first and the footnote under the last."""
+        return [
+            replace(
+                self,
+                columns=part,
+                title="" if at else self.title,
+                footnote=self.footnote if at == len(parts) - 1 else "",
+            )
+            for at, part in enumerate(parts)
+        ]
+
 
 def spans_of(columns: Sequence[Column]) -> list[tuple[str, int]]:
     """Each heading over these columns, with how many it covers; empty if there is no heading."""
@@ -62,8 +76,12 @@ def spans_of(columns: Sequence[Column]) -> list[tuple[str, int]]:
     return runs if any(span for span, _ in runs) else []
 
 
-def lay_out(table: Table, most_rows: int | None = MOST_ROWS) -> Grid:
-    frame = table.frame.iloc[:most_rows]
+def lay_out(table: Table, *, for_paper: bool = False) -> Grid:
+    """`for_paper` keeps every row, and gives each column one number of decimals."""
+    frame, footer_start = (
+        table.frame.iloc[: None if for_paper else MOST_ROWS],
+        len(table.frame) - table.footer,
+    )
     folded = {name: pair for name, pair in table.intervals.items() if {name, *pair} <= set(frame.columns)}
     bounds = {bound for pair in folded.values() for bound in pair}
     span_of = {name: visible(span) for span, names in table.spans.items() for name in names}
@@ -77,15 +95,20 @@ def lay_out(table: Table, most_rows: int | None = MOST_ROWS) -> Grid:
             values = list(map(Interval, values, *(frame[bound].tolist() for bound in folded[key])))
         label = table.labels.get(key, _USUAL_LABELS.get(key, key))
         cells, numeric = _cells(values, kind)
+        if for_paper and numeric and kind in (None, "number"):
+            cells[:footer_start] = with_one_precision(values[:footer_start], cells[:footer_start])
         columns.append(Column(_name(label), cells, numeric, span_of.get(key, "")))
     left_out = len(table.frame) - len(frame)
+    footnotes = [f"and {left_out:,} more rows" if left_out else "", visible(table.legend)]
+    indented = set(table.indented)
     return Grid(
         visible(table.title),
         _stubs(frame.index, table),
         columns,
         [label in table.highlight for label in frame.index],
-        len(table.frame) - table.footer,
-        f"and {left_out:,} more rows" if left_out else "",
+        footer_start,
+        ". ".join(filter(None, footnotes)),
+        [at in indented for at in range(len(frame))],
     )
 
 
@@ -116,7 +139,9 @@ def _cells(values: list[Any], kind: Format | None) -> tuple[list[str], bool]:
     cells = [
         next(together[type(value)]) if type(value) in together else show(value, kind) for value in values
     ]
-    return cells, bool(intervals or pairs) or any(map(is_number, present))
+    return cells, bool(intervals or pairs) or any(
+        is_number(value) or type(value) is Rounded for value in present
+    )
 
 
 def _name(label: object) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from html import escape
 from itertools import batched
 
@@ -34,8 +33,11 @@ STYLE = """
 .tc table .long{min-width:11em;overflow-wrap:anywhere}
 .tc table .number{text-align:right}
 .tc td.number{white-space:nowrap}
+.tc tr.footer~tr td.number{white-space:normal}
 .tc table .span{text-align:center;border-bottom:1px solid #8886}
 .tc table tr.footer{border-top:1px solid #8889}
+.tc table tr.indented>:first-child{padding-left:1.9em}
+.tc .legend{font-size:.9em}
 .tc .bounds{display:inline-block;text-align:left;opacity:.72}
 .tc table tr.highlight{background:#0072b21c}
 .tc tr.highlight th{font-weight:600}
@@ -130,8 +132,7 @@ def _panels(grid: Grid) -> list[Grid]:
     count = math.ceil(len(grid.columns) / _MOST_COLUMNS)
     if count < 2:
         return [grid]
-    parts = batched(grid.columns, math.ceil(len(grid.columns) / count))
-    return [replace(grid, columns=part, title="" if at else grid.title) for at, part in enumerate(parts)]
+    return grid.in_panels(list(batched(grid.columns, math.ceil(len(grid.columns) / count))))
 
 
 def _table(grid: Grid) -> str:
@@ -140,10 +141,10 @@ def _table(grid: Grid) -> str:
         _cells(column, grid.footer_start, is_stub=at < len(grid.stubs)) for at, column in enumerate(columns)
     ]
     rows = [
-        f"<tr{_classes(highlight=highlighted, footer=at == grid.footer_start)}>{''.join(row)}</tr>\n"
-        for at, (highlighted, *row) in enumerate(zip(grid.highlighted, *cells, strict=True))
+        f"<tr{_classes(highlight=lit, footer=at == grid.footer_start, indented=inner)}>{''.join(row)}</tr>\n"
+        for at, (lit, inner, *row) in enumerate(zip(grid.highlighted, grid.indented, *cells, strict=True))
     ]
     title = grid.title and f'<p class="title">{escape(grid.title)}</p>'
     table = f"<table>{_head(columns)}<tbody>\n{''.join(rows)}</tbody></table>"
-    footnote = grid.footnote and f"<p>{grid.footnote}</p>"
+    footnote = grid.footnote and f'<p class="legend">{escape(grid.footnote)}</p>'
     return f'<div class="table">{title}<div class="scroll" tabindex="0">{table}</div>{footnote}</div>'

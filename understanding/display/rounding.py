@@ -107,6 +107,29 @@ def show_errors(pairs: Sequence[WithError]) -> list[str]:
     return shown
 
 
+def with_one_precision(values: Sequence[Any], shown: Sequence[str]) -> list[str]:
+    """A column again, with all its plain decimal numbers to as many places as the finest of them."""
+    places = {
+        at: len(found[1] or ".") - 1
+        for at, (value, text) in enumerate(zip(values, shown, strict=True))
+        if type(value) in (float, Interval, WithError) and (found := re.match(r"-?\d+(\.\d+)?(?: |$)", text))
+    }
+    decimals = max(places.values(), default=0)
+    return [
+        with_places(value, decimals) if places.get(at, decimals) < decimals else text
+        for at, (value, text) in enumerate(zip(values, shown, strict=True))
+    ]
+
+
+def with_places(value: float | Interval | WithError, decimals: int) -> str:
+    """To exactly so many decimals."""
+    numbers = value if isinstance(value, tuple) else (value,)
+    estimate, *rest = (_finite(number, lambda number: f"{number:z.{decimals}f}") for number in numbers)
+    if set(rest) <= {MISSING}:
+        return estimate
+    return f"{estimate} [{rest[0]}, {rest[1]}]" if len(rest) == 2 else f"{estimate} ({rest[0]})"
+
+
 def split_number(shown: str) -> tuple[str, str, str]:
     """A shown number's whole part, what follows from its decimal point, and its bounds or standard error."""
     return _PARTS.findall(shown)[0]
@@ -118,7 +141,7 @@ def _finite(value: float, write: Callable[[float], str]) -> str:
     return str(value) if math.isinf(value) else write(value)
 
 
-def _decimals(value: float, digits: int) -> int:
+def decimals_for(value: float, digits: int) -> int:
     """The decimals that show this many significant digits; negative for a large number."""
     return digits - 1 - int(f"{value:.{digits - 1}e}".partition("e")[2])
 
@@ -134,14 +157,16 @@ def _is_extreme(size: float) -> bool:
 
 def _with_decimals(decimals: int, size: float) -> Callable[[float], str]:
     if _is_extreme(size):
-        digits = max(2, decimals - _decimals(size, 1)) if size < 1 else _DIGITS - 1
+        digits = max(2, decimals - decimals_for(size, 1)) if size < 1 else _DIGITS - 1
         return lambda value: f"{value:.{digits}e}"
     return lambda value: f"{value:z.{max(decimals, 0)}f}"
 
 
 def _error_decimals(estimate: float, error: float) -> int:
-    wanted = _decimals(estimate, 3) if 0 < abs(estimate) < math.inf else 0
-    return min(max(wanted, _decimals(error, 2)), _decimals(error, 3)) if 0 < error < math.inf else wanted
+    wanted = decimals_for(estimate, 3) if 0 < abs(estimate) < math.inf else 0
+    return (
+        min(max(wanted, decimals_for(error, 2)), decimals_for(error, 3)) if 0 < error < math.inf else wanted
+    )
 
 
 def _interval_decimals(estimate: float, lower: float, upper: float) -> int | None:
@@ -149,11 +174,11 @@ def _interval_decimals(estimate: float, lower: float, upper: float) -> int | Non
     if not size:
         return None
     width = upper - lower
-    resolved = _decimals(width, 2) if 0 < width < math.inf else 0
+    resolved = decimals_for(width, 2) if 0 < width < math.inf else 0
     # A ratio's interval can span orders of magnitude, and its lower bound is not zero.
-    smallest = _decimals(lower, 1) if 1e-4 <= lower < estimate else 0
+    smallest = decimals_for(lower, 1) if 1e-4 <= lower < estimate else 0
     digits = 2 if lower < 0 < upper else 3
-    return max(0, min(max(_decimals(size, digits), resolved), _decimals(size, _MOST_DIGITS)), smallest)
+    return max(0, min(max(decimals_for(size, digits), resolved), decimals_for(size, _MOST_DIGITS)), smallest)
 
 
 def _column_format(values: Sequence[float]) -> Callable[[float], str]:
@@ -161,17 +186,17 @@ def _column_format(values: Sequence[float]) -> Callable[[float], str]:
     shared = 0
     if any(value % 1 for value in plain):
         largest, smallest = max(map(abs, plain)), min(map(abs, plain))
-        shared = max(0, _decimals(largest, _DIGITS))
-        shared = _shared(shared, _decimals(smallest, _DIGITS - (smallest < 1)))
+        shared = max(0, decimals_for(largest, _DIGITS))
+        shared = _shared(shared, decimals_for(smallest, _DIGITS - (smallest < 1)))
         # Values that are close together, or just short of 1 as an R² can be, must not look equal.
         gaps = (max(plain) - min(plain), 1 - largest)
-        close = [_decimals(gap, 1) for gap in gaps if gap > 10.0**-_MOST_DIGITS * largest]
+        close = [decimals_for(gap, 1) for gap in gaps if gap > 10.0**-_MOST_DIGITS * largest]
         shared = max([shared, *close])
 
     def write(value: float) -> str:
         if _is_extreme(abs(value)):
             return f"{value:.{_DIGITS - 1}e}"
-        return f"{value:z.{max(shared, _decimals(value, _DIGITS - 1) if value % 1 else 0)}f}"
+        return f"{value:z.{max(shared, decimals_for(value, _DIGITS - 1) if value % 1 else 0)}f}"
 
     return write
 

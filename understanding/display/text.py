@@ -109,13 +109,18 @@ def _aligned(column: Column, footer_start: int, *, stacked: bool = False) -> Col
             cells.append(f"{number}\n{bounds}" if bounds else number)
         else:
             cells.append(f"{number} {_pad(bounds, most_bounds)}" if most_bounds else number)
-    return replace(column, cells=[*cells, *column.cells[footer_start:]])
+    room = max([_NARROWEST_TEXT, *map(cell_len, "\n".join(cells).split("\n"))])
+    return replace(column, cells=[*cells, *("\n".join(wrap(c, room)) for c in column.cells[footer_start:])])
 
 
 def _table(grid: Grid, width: int) -> list[str]:
     lines = wrap(grid.title, width) if grid.title else []
     if not grid.rows:
         return [*lines, "(no rows)"]
+    if any(grid.indented):
+        first, *others = grid.stubs
+        names = ["  " * inner + name for inner, name in zip(grid.indented, first.cells, strict=True)]
+        grid = replace(grid, stubs=[replace(first, cells=names), *others])
     panels = _panels(grid.stubs, [_aligned(column, grid.footer_start) for column in grid.columns], width)
     if len(panels) > 1 and len(grid.rows) <= _MOST_STACKED:
         stacked = _panels(
@@ -124,7 +129,7 @@ def _table(grid: Grid, width: int) -> list[str]:
         panels = stacked if len(stacked) == 1 else panels
     for at, panel in enumerate(panels):
         lines += [""] * bool(at) + _panel(panel, _widths(panel, width), grid.footer_start)
-    return lines + [grid.footnote] * bool(grid.footnote)
+    return [*lines, *wrap(grid.footnote, width)] if grid.footnote else lines
 
 
 def _widths(columns: Sequence[Column], width: int) -> list[int]:
