@@ -51,7 +51,7 @@ def reset(residuals: Residuals) -> Check:
     # Beside an intercept, centring changes nothing but the rounding.
     eta = eta - eta.mean() * residuals.fit.design.formula.intercept
     eta = eta / np.abs(eta).max()
-    check = _added(residuals, _new_part(residuals, np.stack([eta * eta, eta * eta * eta])))
+    check = added(residuals, new_part(residuals, np.stack([eta * eta, eta * eta * eta])))
     other = "another link" if residuals.family.discrete else "a transform of the response"
     return check.graded(
         PATTERN_MATTERS,
@@ -77,8 +77,8 @@ def curvature(residuals: Residuals) -> Check:
         raise NotApplicable("no variable with three or more values enters as a straight line")
     if residuals.n - residuals.basis.rank < _ROWS_FOR_EACH_SQUARE * len(lines):
         raise NotApplicable("too few rows to try a curve in each variable")
-    squares = _new_part(residuals, np.stack(list(lines.values())) ** 2)
-    check = _added(residuals, squares)
+    squares = new_part(residuals, np.stack(list(lines.values())) ** 2)
+    check = added(residuals, squares)
     gains = (squares @ residuals.working) ** 2 / np.maximum(np.sum(squares**2, axis=1), 1e-12)
     worst = list(lines)[np.argmax(gains)]
     return check.graded(
@@ -96,12 +96,12 @@ def robust_score(scores: Floats, clusters: Ints) -> Test:
     return Test(float(sums.sum(axis=0) @ np.linalg.lstsq(sums, np.ones(len(sums)))[0]), len(scores))
 
 
-def _new_part(residuals: Residuals, columns: Floats) -> Floats:
+def new_part(residuals: Residuals, columns: Floats) -> Floats:
     weighted = columns * np.sqrt(residuals.information)
     return residuals.unexplained(weighted / np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)[:, None])
 
 
-def _added(residuals: Residuals, columns: Floats) -> Check:
+def added(residuals: Residuals, columns: Floats) -> Check:
     lengths, axes = np.linalg.eigh(columns @ columns.T)
     is_new = lengths > 1e-13
     if not is_new.any():

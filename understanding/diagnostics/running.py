@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -33,12 +33,14 @@ _PRINTED = (
 )
 
 
-def checks(fit: EstimatedFit, *, order: str | None = None, seed: int = 0) -> Checks:
-    """Every check that suits the fit. `order` names the column that orders the rows in time."""
+def checks(
+    fit: EstimatedFit, *, order: str | None = None, seed: int = 0, own: Mapping[str, Checker] | None = None
+) -> Checks:
+    """Every check that suits the fit. `order` names the column of time, and `own` checks replace the usual ones."""
     require_whole("seed", seed, 0)
     residuals, times = Residuals.of_cases(fit, seed=seed), _read_order(fit, order)
     rows, left_out = {}, {}
-    for name, checker in _suite(residuals, times).items():
+    for name, checker in (_suite(residuals, times) | dict(own or {})).items():
         try:
             single_rows.require_residuals(residuals)
             rows[name] = checker(residuals)
@@ -56,7 +58,7 @@ def checks(fit: EstimatedFit, *, order: str | None = None, seed: int = 0) -> Che
     return Checks.collect(rows, left_out, f"Checks of {fit.model.label}", notes)
 
 
-def findings(fit: EstimatedFit) -> list[str]:
+def findings(fit: EstimatedFit, own: Mapping[str, Checker] | None = None) -> list[str]:
     """The few findings that matter most, as sentences. With many rows they come from a fixed sample."""
     if fit.design.encoding.width > _WIDEST:
         return []
@@ -70,7 +72,7 @@ def findings(fit: EstimatedFit) -> list[str]:
     )
     if miscoded := coding.classes_as_numbers(sample):
         return [miscoded]
-    suite, found = _suite(sample, None), list(filter(None, [coding.units_ignored(sample)]))
+    suite, found = _suite(sample, None) | dict(own or {}), list(filter(None, [coding.units_ignored(sample)]))
     if sample.has_variance and sample.family.discrete:
         del suite["normality"]  # its residuals are random, and a printed fit takes no seed
     if found:  # related rows also look like unequal variances and outliers

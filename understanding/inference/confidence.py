@@ -82,7 +82,7 @@ def profile_bounds(fit: TestedFit, wanted: Bools, cutoff: float, restrict: Restr
             with suppress(FitError):
                 if not fit.maximum.infinite[k]:
                     step = side * cutoff * (float(root.take([k]).std_errors()[0]) or rough)
-                    bounds[end, k] = _crossing(beyond, estimate, estimate + step, step / 2)
+                    bounds[end, k] = crossing(beyond, estimate, estimate + step, step / 2)
                 else:
                     bounds[end, k] = _separated_bound(fit, beyond, row, estimate, side, cutoff)
     return bounds
@@ -98,9 +98,10 @@ def _beyond(restrict: Restrict, dispersion: float, row: Floats, cutoff: float, v
     return distance
 
 
-def _crossing(
+def crossing(
     beyond: Callable[[float], float], inside: float, trial: float, step: float, doublings: int = 16
 ) -> float:
+    """Where `beyond` turns positive, sought from `trial` outwards in doubling steps; infinite if it never does."""
     from scipy.optimize import brentq
 
     for _ in range(doublings):
@@ -128,8 +129,8 @@ def _separated_bound(
     # This much moves the linear predictor by a total sum of squares of about 1.
     unit = side * float(np.linalg.norm(row / fit.solution.separation.space.lengths))
     if beyond(0.0) <= 0:
-        return _crossing(beyond, 0.0, unit, unit, doublings=10)
-    return _crossing(lambda value: -beyond(value), 0.0, -unit, -unit)
+        return crossing(beyond, 0.0, unit, unit, doublings=10)
+    return crossing(lambda value: -beyond(value), 0.0, -unit, -unit)
 
 
 def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes: list[str]) -> Floats:
