@@ -17,7 +17,7 @@ from understanding.design.response import Response, empty_trials, learn_response
 from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.design.weights import KINDS, as_cases, kind_of_weights
 from understanding.distributions.families import find_family
-from understanding.errors import FormulaError, require_choice
+from understanding.errors import FormulaError, OptionError, require_choice
 from understanding.fits import Fit
 from understanding.formula import Encoding, Formula, Functions, parse
 from understanding.formula.parsing import SPECIAL_TERMS
@@ -71,6 +71,8 @@ class Model(ABC):
     takes_counts: ClassVar[bool] = False
     # Whether sampling weights keep their scale, because its errors do not depend on it.
     keeps_weights: ClassVar[bool] = False
+    # Whether its formula is a sum of terms, to which others can be added.
+    has_terms: ClassVar[bool] = True
     # The kinds of `Formula.special_terms` that it fits. Any other is refused, and never left out.
     special_terms: ClassVar[frozenset[str]] = frozenset()
 
@@ -130,6 +132,8 @@ class Model(ABC):
         return replace(self, **filled) if filled else self
 
     def with_formula(self, formula: str) -> Self:
+        if not self.has_terms:
+            raise OptionError(f"{self.label} has no terms that could be added or left out.")
         return replace(self, formula=formula)
 
     def refit(self, fit: Fit, formula: str) -> Fit:

@@ -108,6 +108,8 @@ def _with_indicators(model: Model, data: Dataset, filler: Filler) -> Model:
         return replace(model, model=_with_indicators(model.model, data, filler))
     if isinstance(model, Committee):
         return replace(model, models=[_with_indicators(member, data, filler) for member in model.models])
+    if not model.has_terms:
+        return model
     formula = model.parse(data)
     added = [
         quote(name) for name, marked in filler.indicators.items() if set(marked) & set(formula.predictors)
