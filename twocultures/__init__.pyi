@@ -6,6 +6,8 @@ from .report import to_json as to_json
 from .report import to_latex as to_latex
 from .report import to_markdown as to_markdown
 from .report import write_report as write_report
+from .saving.files import load as load
+from .saving.files import save as save
 from .suggestion.model import TermSearch as TermSearch
 from .suggestion.price import price_of_interpretability as price_of_interpretability
 from .suggestion.suggest import suggest as suggest

@@ -153,7 +153,7 @@ class ImputedFit(WrappedFit):
     def formula(self) -> str:
         return self.model.formula
 
-    @property
+    @cached_property
     def filled(self) -> pd.DataFrame:
         """For each predictor with gaps in the training rows: their number, the `value` put in, and its indicator."""
         gaps = self.design.data.missing(self.filler.typical)

@@ -1,7 +1,8 @@
 """Writing outputs so that a reader never finds half a file, and an input is never replaced."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -23,13 +24,20 @@ def require_writable(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) 
 
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
+    with drafting(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+@contextmanager
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """An empty file to write, which takes the place of `path` if nothing goes wrong."""
     target = require_writable(path)
     draft = target.with_name(f".{uuid4().hex}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         # A report that its owner made private stays so.
         draft.touch(mode=target.stat().st_mode & 0o777 if target.exists() else 0o666)
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        yield draft
         draft.replace(target)
     except OSError as error:
         raise OptionError(f"{os.fspath(path)!r} cannot be written: {error.strerror}.") from error

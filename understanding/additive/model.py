@@ -35,7 +35,7 @@ from understanding.solvers.tempering import tempered
 if TYPE_CHECKING:
     pass
 
-_SMOOTH = {"s": Learned(thin_plate)}
+SMOOTH = {"s": Learned(thin_plate)}
 # What a larger basis must gain in AIC.
 _LEAST_GAIN = 2.0
 
@@ -68,7 +68,7 @@ class Additive(FormulaModel):
         return {"stiffness": [100.0, 10.0, 3.0, 1.0, 0.3, 0.1]}
 
     def fit(self, data: Data, *, seed: int = 0) -> AdditiveFit:
-        functions = {**(self.functions or {}), **_SMOOTH}
+        functions = {**(self.functions or {}), **SMOOTH}
         plain = Regression(
             self.formula,
             self.family,

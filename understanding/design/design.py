@@ -51,13 +51,17 @@ class Source(Protocol):
         """With the weights of this column divided by their mean."""
 
 
+class NeedsRows(DataError):
+    """The training rows were asked of a fit that has let go of them."""
+
+
 class NoRows:
     """The source of a fit that has let go of its training rows."""
 
     in_memory = False
 
     def whole(self, *_: Any, **__: Any) -> NoReturn:
-        raise DataError("This needs the training rows, and the fit no longer has them. Fit the model again.")
+        raise NeedsRows("This needs the training rows, and the fit no longer has them. Fit the model again.")
 
     reduce = blocks = folds_of = rescaled = whole
 

@@ -144,12 +144,14 @@ class LinearFit(FormulaFit):
 
     @cached_property
     def pearson_chi2(self) -> float:
+        family = self.glm
+
         def part(rows: Batch) -> Floats:
-            mean = self.family.mean(self.inputs_on(rows))
+            mean = family.mean(self.inputs_on(rows))
             with np.errstate(over="ignore"):
                 return (
                     rows.unit_weights
-                    @ ((rows.y - mean) / np.sqrt(np.maximum(self.glm.variance(mean), TINY))) ** 2
+                    @ ((rows.y - mean) / np.sqrt(np.maximum(family.variance(mean), TINY))) ** 2
                 )
 
         return float(self.design.reduce(part))

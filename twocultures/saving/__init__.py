@@ -1,0 +1,1 @@
+"""Saved models: a fit as a file of plain data, which later releases open."""

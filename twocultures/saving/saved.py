@@ -1,0 +1,104 @@
+"""A fit as it comes back from its file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from types import MethodType
+from typing import Any, Self
+
+from twocultures.saving.baseline import Baseline
+from understanding.account import Account
+from understanding.data.dataset import Data
+from understanding.design.design import NeedsRows
+from understanding.display import Note, Summary
+from understanding.fits import WrappedFit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedFit(WrappedFit):
+    """A fit without its training rows. It offers whatever the fit did that needs none of them.
+
+    Attributes
+    ----------
+    provenance : dict
+        When and with which releases it was saved, and the size and hash of its training data.
+    baseline : Baseline
+        The training rows in coarse form, which `drift` reads.
+    """
+
+    printed: Summary
+    stated: Mapping[str, Any]
+    baseline: Baseline
+    provenance: Mapping[str, Any]
+
+    def _absent(self, name: str) -> Any:
+        with self._naming(name):
+            found = super()._absent(name)
+        if not isinstance(found, MethodType):
+            return found
+
+        @wraps(found)
+        def method(*arguments: Any, **options: Any) -> Any:
+            with self._naming(f"{name}()"):
+                return found(*arguments, **options)
+
+        return method
+
+    @contextmanager
+    def _naming(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except NeedsRows:
+            raise NeedsRows(
+                f"Here {what} needs the training rows, and a saved model has none. Pass new rows if it takes any, or "
+                "fit the model again with fit.model.fit(data)."
+            ) from None
+
+    def predict(self, new: Data | None = None, **options: Any) -> Any:
+        with self._naming("predict()"):
+            return self.inner.predict(new, **options)
+
+    def without_rows(self) -> Self:
+        return self
+
+    @property
+    def loglik(self) -> float:
+        return self.stated["loglik"]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.stated["notes"]
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return self.stated["caveats"]
+
+    @property
+    def unrankable(self) -> str:
+        return self.stated["unrankable"]
+
+    @property
+    def account(self) -> Account:
+        return self.stated["account"]
+
+    def summary(self) -> Summary:
+        return self.printed
+
+    def _noted(self) -> Summary:
+        note = (
+            f"Saved on {self.provenance['saved'][:10]} without its training rows. Residuals, checks, effects, "
+            "figures and tests that refit need those."
+        )
+        return Summary(self.printed.title, [*self.printed.blocks, Note(note)])
+
+    def __repr__(self) -> str:
+        return repr(self._noted())
+
+    def _repr_html_(self) -> str:
+        return self._noted()._repr_html_()
+
+
+STATED = ("loglik", "notes", "caveats", "unrankable", "account")
