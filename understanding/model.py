@@ -13,8 +13,10 @@ from understanding.data.rows import Rows, keep_usable
 from understanding.design import Batch, Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.census import learn_design
+from understanding.design.lifetimes import empty_spells, has_starts
 from understanding.design.response import Response, empty_trials, learn_response
 from understanding.design.screen import PartitionedData, is_partitioned
+from understanding.design.subjects import with_subjects
 from understanding.design.weights import KINDS, as_cases, kind_of_weights
 from understanding.distributions.families import find_family
 from understanding.errors import FormulaError, OptionError, require_choice
@@ -75,6 +77,8 @@ class Model(ABC):
     has_terms: ClassVar[bool] = True
     # The kinds of `Formula.special_terms` that it fits. Any other is refused, and never left out.
     special_terms: ClassVar[frozenset[str]] = frozenset()
+    # Whether it fits a response ``Surv(...)``.
+    takes_survival: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 
@@ -143,10 +147,19 @@ class Model(ABC):
 
     def parse(self, data: Dataset) -> Formula:
         formula = parse(self.formula, data, (self.weights, self.grouping))
+        if formula.is_survival and not self.takes_survival:
+            raise FormulaError(
+                f"{type(self).__name__} cannot fit the censored response {formula.response.name}. Use Survival, "
+                "Ridge, Lasso, ElasticNet, Stepwise or Boosting."
+            )
         for kind, text in formula.special_terms:
             if kind not in self.special_terms:
                 raise FormulaError(
                     f"{type(self).__name__} cannot fit {text}, which is a term for und.{SPECIAL_TERMS[kind]}."
+                )
+            if kind == "strata" and not formula.is_survival:
+                raise FormulaError(
+                    f"{text} gives each group a baseline hazard, so it needs Surv(time, event) ~."
                 )
         return formula
 
@@ -158,6 +171,8 @@ class Model(ABC):
         reasons = unusable_rows(data, formula.response.columns, self.weights, self.grouping)
         if formula.trials:
             reasons["with no trials"] = empty_trials(formula, data, self.functions)
+        if formula.is_survival:
+            reasons["with no time at risk"] = empty_spells(formula, data, self.functions)
         incomplete = unusable_rows(data, formula.predictors)
         return reasons | incomplete if predictors else reasons
 
@@ -176,6 +191,8 @@ class Model(ABC):
         """The rows that it trains on, and an account of them."""
         data = Dataset.of(data)
         data, rows = keep_usable(data, self.unusable(data))
+        if has_starts(self.parse(data)) and not data.resampled:
+            data = with_subjects(data, self.response(data))
         if self.takes_counts or self.weights is None or self.response(data).target.weights_are != "counts":
             return data, rows
         return as_cases(data, rows, self.weights)

@@ -19,6 +19,7 @@ from understanding.data.rows import Rows
 from understanding.design.batch import Batch
 from understanding.design.response import Response, Target
 from understanding.design.weights import typical_weight
+from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Predictors
 from understanding.linalg.blocks import Blocks, LocalBlocks
@@ -76,7 +77,8 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, rows: Batch) -> Extent:
-        return cls(rows.y.min(), rows.y.max(), rows.unit_weights.sum(), float(rows.unit_weights @ rows.y))
+        y = Spells.of(rows.y).stop if rows.response.target.outcome == "survival" else rows.y
+        return cls(y.min(), y.max(), rows.unit_weights.sum(), float(rows.unit_weights @ y))
 
     def joined(self, other: Extent) -> Extent:
         return Extent(min(self.low, other.low), max(self.high, other.high), *add(self[2:], other[2:]))

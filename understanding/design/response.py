@@ -12,7 +12,9 @@ import numpy as np
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
+from understanding.design.lifetimes import Surv, learn_lifetime
 from understanding.distributions.families import FAMILIES, find_family
+from understanding.distributions.lifetimes import LIFETIMES, Lifetime, Spells
 from understanding.distributions.likelihood import Likelihood, Outcome
 from understanding.errors import DataError, FormulaError, OptionError, listing, nearest
 from understanding.formula import Formula, Functions, Variable, quote
@@ -56,6 +58,8 @@ class Target:
 
     @property
     def event(self) -> Hashable | None:
+        if isinstance(self.family, Lifetime):
+            return self.family.status[1] if Surv.of(self.formula).status else None
         return self.classes[1] if self.outcome == "event" and self.classes else None
 
     @property
@@ -79,6 +83,9 @@ class Target:
         """The response on complete rows, coded as it was in training."""
         if self.formula.trials:
             return self._read_trials(data)
+        if isinstance(self.family, Lifetime):
+            y = Surv.of(self.formula).read(self.evaluate, self.family, data)
+            return Response(self, y, y)
         return self._read(self.evaluate(self.formula.response, data), data, weights)
 
     def _read(self, value: Column, data: Dataset, weights: Floats | None) -> Response:
@@ -125,7 +132,8 @@ class Target:
 class Response:
     """`y` is on the formula's scale and `observed` in the column's own units.
 
-    Both are 0 or 1 for an event, a proportion where there are `trials`, and a position among classes.
+    Both are 0 or 1 for an event, a proportion where there are `trials`, and a position among classes. For survival
+    they have the columns of `Spells`.
     """
 
     target: Target
@@ -135,7 +143,9 @@ class Response:
 
     @property
     def strata(self) -> Ints | None:
-        """Each row's class, if the response has classes."""
+        """Each row's class, if the response has classes; for survival, whether it ends in an event."""
+        if self.target.outcome == "survival":
+            return Spells.of(self.y).event.astype(np.intp)
         return self.y.astype(np.intp) if self.target.classes else None
 
     def weighted(self, weights: Floats | None) -> Floats | None:
@@ -159,6 +169,11 @@ def learn_response(
     """Code the response of complete rows. Left open, the family follows from its values."""
     evaluate = Evaluator(dict(functions or {}))
     name = formula.response.name
+    if formula.is_survival:
+        lifetime, y = learn_lifetime(formula, evaluate, data, family, event)
+        return Response(Target(formula, evaluate, lifetime.using(link)), y, y)
+    if family in LIFETIMES:
+        raise OptionError(f"The {family} family is for a time to an event. Write Surv({name}, event) ~ ...")
     if formula.trials:
         chosen = find_family(family or "binomial")
         if chosen.outcome != "event" or event is not None:

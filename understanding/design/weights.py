@@ -51,13 +51,16 @@ def kind_of_weights(name: str | None, asked: str | None, data: Dataset, response
                 f"The weights of the proportion {target.name} are its trials, so they cannot be {asked}. Write "
                 "'successes + failures ~', or use family='quasibinomial'."
             )
+    if asked == "precision" and target.outcome == "survival":
+        raise OptionError("A time to an event has no precision. Its weights are 'counts' or 'sampling'.")
     if asked == "counts":
         require_whole_counts(name, weights, data)
     if asked is not None:
         return asked
     # What was found for all rows must hold for every fold of them.
     if (key := (name, "kind", target.family.name)) not in data.known:
-        if not target.family.discrete or (target.outcome == "number" and (response.y % 1).any()):
+        is_measured = not target.family.discrete and target.outcome != "survival"
+        if is_measured or (target.outcome == "number" and (response.y % 1).any()):
             data.known[key] = "precision"
         else:
             is_table = data.known.get("is_whole_table", True) and not (weights % 1).any()

@@ -8,6 +8,7 @@ from understanding.distributions.classes import Multinomial, Ordinal
 from understanding.distributions.continuous import Gamma, Gaussian, InverseGaussian, StudentT
 from understanding.distributions.counts import Binomial, NegativeBinomial, Poisson
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.lifetimes import LIFETIMES
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError, require_choice
 
@@ -69,5 +70,6 @@ _KNOWN_AS = {"normal": "gaussian", "linear": "gaussian", "logistic": "binomial",
 def find_family(name: str) -> Likelihood:
     if meant := _KNOWN_AS.get(str(name).lower()):
         raise OptionError(f"Unknown family {name!r}. Did you mean {meant!r}?")
-    require_choice("family", name, FAMILIES)
-    return FAMILIES[name]
+    every = {**FAMILIES, **LIFETIMES}
+    require_choice("family", name, every)
+    return every[name]

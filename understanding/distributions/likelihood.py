@@ -14,8 +14,8 @@ from understanding.arrays import Bools, Floats, Ints
 from understanding.distributions.links import LINKS, Link
 from understanding.errors import OptionError, listing
 
-# What a prediction is: a mean, the probability of an event, or a probability for each class.
-type Outcome = Literal["number", "event", "classes"]
+# What a prediction is: a mean, the probability of an event, a probability for each class, or a restricted mean time.
+type Outcome = Literal["number", "event", "classes", "survival"]
 # The free shape parameters, then the linear predictors. The rows lie along the last axis, of which a shape has one.
 type Inputs = Sequence[Floats]
 # The entries (a, b), with a <= b, of a symmetric matrix over the inputs, for each row. Those left out are zero.

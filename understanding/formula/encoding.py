@@ -59,7 +59,7 @@ class Encoding:
         `known` is an evaluator's memory to keep, and `counts` are the cases that each row stands for.
         """
         evaluate = Evaluator(dict(functions or {}), dict(known or {}))
-        if not formula.trials and not isinstance(
+        if not (formula.trials or formula.is_survival) and not isinstance(
             y := Evaluator(evaluate.functions)(formula.response, data), Factor
         ):
             require_squarable(magnitude(y), formula.response.name)

@@ -184,6 +184,10 @@ _FROM_R = {
     "interaction": "Write a:b.",
     "cut": "Make the bands a column first, with pd.cut; or keep the number and let it bend, with ns(x, df=4).",
     "absorb": "It must be a term of its own, as in y ~ x + absorb(g).",
+    "Surv": "It must be the whole response, as in Surv(time, event) ~ x.",
+    "tt": "For an effect that changes with time, split the rows and write Surv(start, stop, event) ~ x:period.",
+    "pspline": "Write ns(x, df=4).",
+    "frailty": "For errors that allow for groups, pass groups=; for a baseline in each, write strata(g).",
     "cluster": "For clustered errors, pass groups=.",
     "Error": "For repeated measures, add C(subject) as a term, or pass groups= for clustered errors.",
 }

@@ -121,8 +121,15 @@ class Formula:
         return ()
 
     @property
+    def is_survival(self) -> bool:
+        """Whether the response is ``Surv(...)``, a time to an event."""
+        return isinstance(self.response.node, Call) and self.response.node.function == "Surv"
+
+    @property
     def response_parts(self) -> tuple[Node, ...]:
         """The expressions that the response is evaluated from."""
+        if self.is_survival and isinstance(call := self.response.node, Call):
+            return (*call.arguments, *(value for _, value in call.keywords))
         return self.trials or (self.response.node,)
 
     def text(self, terms: Iterable[Term | str] | None = None) -> str:
