@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from understanding.diagnostics import Checks
+    from understanding.effects.cells import At, Names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,21 +73,132 @@ class ParametricFit(EstimatedFit):
         """
         return derived(self, functions, level)
 
-    def effects(self, variables: str | Sequence[str] | None = None, *, level: float = LEVEL) -> pd.DataFrame:
-        """What each variable does to the response, in the user's units, through transforms and interactions."""
+    def means(
+        self,
+        variable: Names,
+        by: Names | None = None,
+        at: At | None = None,
+        *,
+        over: Literal["grid", "rows"] = "grid",
+        scale: Literal["response", "link"] = "response",
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """Estimated marginal means: what the fit expects at each level of a variable, with the others held alike.
+
+        Parameters
+        ----------
+        variable : str or list of str
+            Columns of the data. A number takes its values in `at`, or else its quartiles.
+        by : str or list of str, optional
+            Further columns, for each of whose levels the means are given.
+        at : dict, optional
+            A value, or a list of values, for any column.
+        over : {"grid", "rows"}
+            "grid" gives the levels of other factors equal weights and puts other numbers at their means, as emmeans
+            does. "rows" averages the predictions for the training rows, or for those in each level of `by`.
+        scale : {"response", "link"}
+            The response's own units, or those of the linear predictor.
+        level : float
+            The coverage, such as 0.95.
+
+        Returns
+        -------
+        DataFrame
+            `estimate std_error lower upper`. Its ``plot()`` draws them.
+
+        Examples
+        --------
+        >>> und.fit("hwy ~ drv * C(year) + displ", tc.datasets.load("mpg")).means("drv", by="year")
+        """
+        from understanding.effects.means import Marginal, means
+
+        return means(Marginal.read(self, variable, by, at, over), scale, level)
+
+    def contrasts(
+        self,
+        variable: Names,
+        by: Names | None = None,
+        at: At | None = None,
+        *,
+        method: Literal["pairs", "control", "consecutive"] | Mapping[str, Any] | None = None,
+        control: Any = None,
+        scale: Literal["difference", "ratio", "odds_ratio", "link"] | None = None,
+        over: Literal["grid", "rows"] = "grid",
+        adjust: str | None = None,
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """Comparisons of the marginal means, adjusted for their number.
+
+        Parameters
+        ----------
+        variable, by, at, over, level
+            As for `means`. Each level of `by` has its own family of contrasts.
+        method : {"pairs", "control", "consecutive"} or dict, optional
+            The default is all pairs. A dict gives your own contrasts by name, each as a weight for every level or as
+            a dict of weights by level.
+        control : optional
+            The level that the others are set against; by default the reference level. It implies its method.
+        scale : {"difference", "ratio", "odds_ratio", "link"}, optional
+            Differences or ratios of the means, or differences of the linear predictor. On the grid the default
+            follows the link: ratios for a log and odds ratios for a logit. Over the rows it is the difference.
+        adjust : str, optional
+            "tukey", "dunnett", "mvt", "none", or a method of statsmodels' `multipletests` such as "holm". The
+            defaults are the first four, for pairs, a control, consecutive levels and your own contrasts.
+
+        Returns
+        -------
+        DataFrame
+            `estimate std_error statistic p_value lower upper`. A ratio is tested against 1.
+
+        Examples
+        --------
+        >>> und.fit("hwy ~ drv + displ", tc.datasets.load("mpg")).contrasts("drv")
+        """
+        from understanding.effects.contrasts import contrasts
+        from understanding.effects.means import Marginal
+
+        return contrasts(Marginal.read(self, variable, by, at, over), method, control, scale, adjust, level)
+
+    def effects(
+        self,
+        variables: Names | None = None,
+        by: Names | None = None,
+        at: At | None = None,
+        *,
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """What each variable does to the response, in the user's units, through transforms and interactions.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Columns of the data; by default all those of the terms.
+        by : str or list of str, optional
+            The effects are averaged within the rows of each level. A number is set to each of its quartiles.
+        at : dict, optional
+            A value, or a list of values, to set a column to in every row.
+        level : float
+            The coverage, such as 0.95.
+
+        Examples
+        --------
+        >>> und.fit("hwy ~ displ * drv", tc.datasets.load("mpg")).effects("displ", by="drv")
+        """
         from understanding.effects import effects
 
-        return effects(self, variables, level=level)
+        return effects(self, variables, by, at, level=level)
 
     def effect_curve(
-        self, variable: str, at: Sequence[Any] | None = None, *, by: str | None = None, level: float = LEVEL
+        self, variable: str, at: Sequence[Any] | None = None, *, by: Names | None = None, level: float = LEVEL
     ) -> pd.DataFrame:
         """The average prediction with `variable` set to each value of `at`, and `by` to each of a few values."""
         from understanding.effects import effect_curve
 
         return effect_curve(self, variable, at, by=by, level=level)
 
-    def plot_effects(self, variables: str | Sequence[str] | None = None, *, by: str | None = None) -> Figure:
+    def plot_effects(
+        self, variables: str | Sequence[str] | None = None, *, by: Names | None = None
+    ) -> Figure:
         """Each variable's effect curve, with its band. `by` draws one for each of a few values of another."""
         from understanding.effects import plot_effects
 

@@ -16,7 +16,7 @@ __all__ = ["Effects", "effect_curve", "effects", "plot_effects"]
 
 
 def plot_effects(
-    fit: EstimatedFit, variables: str | Sequence[str] | None = None, *, by: str | None = None
+    fit: EstimatedFit, variables: str | Sequence[str] | None = None, *, by: str | Sequence[str] | None = None
 ) -> Figure:
     """Each variable's effect curve, with its band. matplotlib loads only here."""
     from understanding.effects.figures import curve_panels

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from understanding.arrays import Floats
 from understanding.data.columns import Column
 from understanding.display.noted import with_notes
 from understanding.distributions.tails import LEVEL
-from understanding.effects.inference import WILD, Inference
-from understanding.effects.surface import Average, Surface, surface_of
+from understanding.effects.cells import Axis, Cells, Names
+from understanding.effects.inference import WILD, Bounded, Inference
+from understanding.effects.surface import Average, Surface
 from understanding.effects.table import ratio_name
-from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of
+from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
 from understanding.inference.estimates import EstimatedFit
+from understanding.inference.quantities import EXP, EXPIT, LOG, LOGIT, SAME, Curve
 
 _POINTS = 35
 
@@ -28,66 +30,53 @@ def effect_curve(
     variable: str,
     at: Sequence[Any] | None = None,
     *,
-    by: str | None = None,
+    by: Names | None = None,
     level: float = LEVEL,
 ) -> pd.DataFrame:
     """`estimate`, `lower` and `upper`, indexed by the value given to `variable` in every training row.
 
-    The other variables keep their own values, except `by`, which takes each level or each quartile in turn.
+    The other variables keep their own values, except those of `by`, which take each level or each quartile in turn.
     """
     if not isinstance(variable, str):
         raise OptionError(f"A curve is for one variable, not {variable!r}. plot_effects() takes several.")
     column = inputs_of(fit.design, variable)[0]
-    inference, notes = for_curves(fit, [column], level), fit.caveats
-    if not inference.smears:
+    inferences, notes = for_curves(fit, [column], level), fit.caveats
+    if not inferences[0].smears:
         name = fit.target.name
         notes += (f"The scatter changes with {variable}, so this is the median of {name}, not its mean.",)
-    return with_notes(curve(inference, column, at, by), f"Effect curve in {fit.model.label}", notes)
+    table = curve(fit, inferences, column, at, Cells.read(fit, (), by, None))
+    return with_notes(table, f"Effect curve in {fit.model.label}", notes)
 
 
-def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> Inference:
-    """Without smearing, if one factor cannot serve all the values of these columns."""
-    inference = Inference(fit, level)
+def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> list[Inference]:
+    """One for each imputation, if any. Without smearing, if one factor cannot serve all the values of the columns."""
+    inferences = [Inference(one, level, uses_draws=False) for one in fit.imputation_fits or (fit,)]
     for column in columns if fit.target.transform else ():
-        sample, ends = inference.sample, column.levels or np.quantile(column.numbers, (0.25, 0.75)).tolist()
-        first, *others = (sample.setting({column.name: column.constant(end)}) for end in ends[:_POINTS])
-        if any(inference.changes_scatter(other, first, sample.shares) for other in others):
-            return Inference(fit, level, smears=False)
-    return inference
-
-
-def curve(inference: Inference, column: Input, at: Sequence[Any] | None, by: str | None) -> pd.DataFrame:
-    fit = inference.fit
-    points = _grid(column) if at is None else list(at) if np.ndim(at) else [at]
-    if not points:
-        raise OptionError("at= needs at least one value.")
-    if by == column.name:
-        raise OptionError(f"by= must name another variable than {by!r}.")
-    settings = [{column.name: column.constant(point)} for point in points]
-    axes: dict[str, Sequence[Any]] = {column.name: column.shown(points) if at is None else points}
-    if by is not None:
-        other = inputs_of(fit.design, by)[0]
-        values = (
-            other.levels
-            or np.unique(
-                quantiles_of(other.numbers, (0.25, 0.5, 0.75), averaging_weights(fit.design))
-            ).tolist()
+        sample, ends = (
+            inferences[0].sample,
+            column.levels or np.quantile(column.numbers, (0.25, 0.75)).tolist(),
         )
-        settings = [{**setting, by: other.constant(value)} for value in values for setting in settings]
-        axes = {by: other.shown(values), **axes}
+        first, *others = (sample.setting({column.name: column.constant(end)}) for end in ends[:_POINTS])
+        if any(inferences[0].changes_scatter(other, first, sample.shares) for other in others):
+            return [replace(inference, smears=False) for inference in inferences]
+    return inferences
+
+
+def curve(
+    fit: EstimatedFit, inferences: Sequence[Inference], column: Input, at: Sequence[Any] | None, by: Cells
+) -> pd.DataFrame:
+    if column.name in by.names:
+        raise OptionError(f"by= must name another variable than {column.name!r}.")
+    points = _grid(column)
+    axis = Axis(column, points, column.shown(points)) if at is None else Axis.given(column, at)
+    cells = replace(by, axes=(*by.axes, axis), subgroups=())
+    settings = [held for _, held in cells.each(fit.design)]
     with np.errstate(all="ignore"):
-        surface = _representative(inference, settings[len(settings) // 2])
-        bounds = np.array([_point(inference, surface, setting) for setting in settings])
-    levels, names = list(axes.values()), list(axes)
-    if fit.target.outcome == "classes":
-        levels, names = [fit.target.classes, *levels], ["class", *names]
-    index = (
-        pd.MultiIndex.from_product(levels, names=names)
-        if names[1:]
-        else pd.Index(axes[column.name], name=column.name)
-    )
+        surfaces = [_representative(inference, settings[len(settings) // 2]) for inference in inferences]
+        bounds = np.array([_point(inferences, surfaces, setting) for setting in settings])
+    index = cells.index(fit.target.classes if fit.target.outcome == "classes" else ())
     table = pd.DataFrame(bounds.transpose(2, 0, 1).reshape(-1, 3), index, ["estimate", "lower", "upper"])
-    return table if "lower" in inference.coefficients else table[["estimate"]]
+    return table if "lower" in inferences[0].coefficients else table[["estimate"]]
 
 
 def _grid(column: Input) -> list[Any]:
@@ -107,29 +96,32 @@ def _representative(inference: Inference, setting: dict[str, Column]) -> Surface
         return whole
     order = np.argsort(next(whole.values(whole.setting(setting)))[:, -1])
     count = inference.most_rows
-    return surface_of(
-        inference.fit,
-        np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]),
-        inference.smears,
-    )
+    return inference.surface(np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]))
 
 
-def _point(inference: Inference, surface: Surface, setting: dict[str, Column]) -> Floats:
+def _point(
+    inferences: Sequence[Inference], surfaces: Sequence[Surface], setting: dict[str, Column]
+) -> Floats:
     """Bounds are taken on the logit or log scale where the mean is confined, so that they stay possible."""
-    fit, change = inference.fit, surface.setting(setting)
-    mean = surface.shares @ next(surface.values(change))
+    changes = [surface.setting(setting) for surface in surfaces]
+    means = np.array([s.shares @ next(s.values(change)) for s, change in zip(surfaces, changes, strict=True)])
+    inference, surface, change, mean = inferences[0], surfaces[0], changes[0], means.mean(axis=0)
     if not inference.determines_level(surface, change):
         return np.full((3, len(mean)), np.nan)
     if not inference.bounds_level(change):
         return np.array([mean, np.nan * mean, np.nan * mean])
-    gradient = surface.gradient(change, "mean", surface.shares)
-    if fit.target.outcome != "number" and ((mean > 0) & (mean < 1)).all():
-        return expit(inference.bounded(Average(logit(mean), gradient / (mean * (1 - mean))[:, None])))
-    if ratio_name(fit) and (mean > 0).all():
-        if (
-            fit.target.outcome == "number"
-            and inference.errors(surface.gradient(change, "log", surface.shares))[0] > WILD
-        ):
-            return np.full((3, 1), np.nan)
-        return np.exp(inference.bounded(Average(np.log(mean), gradient / mean[:, None])))
-    return inference.bounded(Average(mean, gradient))
+    there, back = confined_scale(inference.fit, means)
+    if back is EXP and inference.errors(surface.gradient(change, "log", surface.shares))[0] > WILD:
+        return np.full((3, len(mean)), np.nan)
+    each = [
+        one.bounded(Average(there.value(own), there.slope(own)[:, None] * s.gradient(c, "mean", s.shares)))
+        for one, s, c, own in zip(inferences, surfaces, changes, means, strict=True)
+    ]
+    return back.value(Bounded.pooled(each, inference.level).ends)
+
+
+def confined_scale(fit: EstimatedFit, means: Floats) -> tuple[Curve, Curve]:
+    """The way to a scale on which these means are not confined, and the way back."""
+    if fit.target.outcome in ("event", "classes") and not ((means <= 0) | (means >= 1)).any():
+        return LOGIT, EXPIT
+    return (LOG, EXP) if ratio_name(fit) and not (means <= 0).any() else (SAME, SAME)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -13,32 +14,41 @@ from matplotlib.figure import Figure
 from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import LEVEL
+from understanding.effects.cells import Cells, Names
 from understanding.effects.curves import curve, for_curves
 from understanding.effects.table import response_label
 from understanding.effects.variables import Input, inputs_of
-from understanding.errors import OptionError
+from understanding.errors import OptionError, listing
 from understanding.inference.estimates import EstimatedFit
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 20
+_MOST_LINES = 7
 _RUG = 200
 
 
-def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: str | None) -> Figure:
-    columns = [column for column in inputs_of(fit.design, variables) if column.name != by]
+def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -> Figure:
+    """Without `by`, each interaction of two variables has a panel too."""
+    given = Cells.read(fit, (), by, None)
+    columns = [column for column in inputs_of(fit.design, variables) if column.name not in given.names]
     if not columns:
-        raise OptionError(f"by= must name another variable than {by!r}.")
-    left_out = len(columns[_MOST_PANELS:]) if variables is None else 0
-    columns = columns[: len(columns) - left_out]
+        raise OptionError(f"by= must name another variable than {listing(map(repr, given.names))}.")
+    pairs = [] if given.names else _interactions(fit, columns)
+    room = _MOST_PANELS - min(len(pairs), _MOST_PANELS // 2)
+    shown = [(column, given) for column in (columns[:room] if variables is None else columns)]
+    shown += pairs[: max(_MOST_PANELS - len(shown), _MOST_PANELS // 2)]
+    left_out, columns = len(columns) + len(pairs) - len(shown), [column for column, _ in shown]
     across = 2 if len(columns) == 4 else min(len(columns), 3)
     down = -(-len(columns) // across)
     figure, axes = new_figure(
         down, across, height=3.4 if down == 1 else 2.4 * down, squeeze=False, sharey=True
     )
-    inference = for_curves(fit, columns, LEVEL)
-    tables = [_supported(curve(inference, column, _commonest(column), by), column, by) for column in columns]
-    for ax, column, table in zip(axes.flat, columns, tables, strict=False):
-        _panel(ax, column, table)
+    inferences = for_curves(fit, columns, LEVEL)
+    for ax, (column, cells) in zip(axes.flat, shown, strict=False):
+        table = curve(fit, inferences, column, _commonest(column, _MOST_LEVELS), cells)
+        _panel(ax, column, _supported(table, column, cells))
+        if cells is not given:
+            ax.legend(fontsize=7.5, handlelength=1.6, labelspacing=0.2, borderpad=0.2)
     # One band that the data hardly constrain must not flatten every curve.
     seen = np.concatenate([fit.restore(fit.fitted).ravel(), fit.design.response.observed])
     reach, (low, high) = np.ptp(seen) or 1, axes.flat[0].get_ylim()
@@ -46,7 +56,7 @@ def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: s
         axes.flat[0].set_ylim(seen.min() - reach / 4, seen.max() + reach / 4)
     for ax in axes.flat[len(columns) :]:
         ax.remove()
-    label = response_label(fit) if inference.smears else f"median {fit.target.name}"
+    label = response_label(fit) if inferences[0].smears else f"median {fit.target.name}"
     figure.supylabel(literal("Probability" if fit.target.outcome == "classes" else label), fontsize=10)
     handles, labels = axes.flat[0].get_legend_handles_labels()
     if len(labels) > 1:
@@ -54,31 +64,64 @@ def curve_panels(fit: EstimatedFit, variables: str | Sequence[str] | None, by: s
             handles, labels, loc="outside lower center", ncols=min(len(labels), 4), frameon=False, fontsize=9
         )
     if left_out:
-        figure.supxlabel(f"{left_out:,} more variables are not shown; name those that you want.", fontsize=9)
+        figure.supxlabel(
+            f"{left_out:,} more panels are not shown; name the variables that you want.", fontsize=9
+        )
     return with_problems(figure, fit.problems)
 
 
-def _supported(table: pd.DataFrame, column: Input, by: str | None) -> pd.DataFrame:
+def _interactions(fit: EstimatedFit, wanted: Sequence[Input]) -> list[tuple[Input, Cells]]:
+    """For each two columns that share a term: the one with more values, and a few values of the other."""
+    inputs = {column.name: column for column in inputs_of(fit.design, None)}
+    names, pairs = {column.name for column in wanted}, {}
+    for term in fit.design.formula.terms:
+        for first, second in combinations(term.variables, 2):
+            for pair in product(first.columns, second.columns):
+                if pair[0] != pair[1] and names & set(pair):
+                    pairs[frozenset(pair)] = sorted(
+                        map(inputs.__getitem__, pair),
+                        key=lambda column: (column.name not in names, -(len(column.levels) or np.inf)),
+                    )
+    return [
+        (
+            along,
+            Cells.read(fit, (), other.name, (some := _commonest(other, _MOST_LINES)) and {other.name: some}),
+        )
+        for along, other in pairs.values()
+    ]
+
+
+def _supported(table: pd.DataFrame, column: Input, by: Cells) -> pd.DataFrame:
     """Each level's curve, over only the range that the level has in the data."""
-    if by is None or column.levels or not (other := Input(column.design, by)).levels or other.is_date:
+    factors = [axis.column.name for axis in by.axes if axis.column.levels and not axis.column.is_date]
+    if column.levels or not factors:
         return table
-    rows = column.design.data.to_pandas([by, column.name])
-    ranges = (
-        rows.groupby(by, observed=True)[column.name].agg(["min", "max"]).loc[table.index.get_level_values(-2)]
-    )
+    rows = column.design.data.to_pandas([*factors, column.name])
+    ranges = rows.groupby(factors, observed=True)[column.name].agg(["min", "max"])
+    ranges = table.index.to_frame(index=False).join(ranges, on=factors)
     at = table.index.get_level_values(-1).to_numpy()
     low, high = (column.shown(ranges[end].to_numpy()) for end in ("min", "max"))
     return table[(at >= low) & (at <= high)]
 
 
-def _commonest(column: Input) -> list[object] | None:
-    if len(column.levels) <= _MOST_LEVELS:
+def _commonest(column: Input, most: int) -> list[object] | None:
+    if len(column.levels) <= most:
         return None
-    kept = set(column.design.data.to_pandas([column.name])[column.name].value_counts().index[:_MOST_LEVELS])
+    kept = set(column.design.data.to_pandas([column.name])[column.name].value_counts().index[:most])
     return [level for level in column.levels if level in kept]
 
 
-def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
+def means_figure(table: pd.DataFrame, label: str, problems: Sequence[str]) -> Figure:
+    """The last level of the index runs along the axis, with a line for each combination of the others."""
+    figure, ax = new_figure()
+    _lines(ax, table, as_levels=True)
+    ax.set(xlabel=literal(table.index.names[-1]), ylabel=literal(label))
+    if table.index.nlevels > 1:
+        figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return with_problems(figure, problems)
+
+
+def _lines(ax: Axes, table: pd.DataFrame, as_levels: bool) -> None:
     outer = list(range(table.index.nlevels - 1))
     lines = (
         list(table.groupby(level=outer if outer[1:] else 0, sort=False, observed=True))
@@ -93,10 +136,13 @@ def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
         at, estimate = line.index.get_level_values(-1), line["estimate"].to_numpy()
         low, high = (line.get(side, line["estimate"]).to_numpy() for side in ("lower", "upper"))
         colour = PALETTE[k % len(PALETTE)]
-        if column.levels:
+        if as_levels:
             x = np.arange(len(at)) + 0.4 * (k - (len(lines) - 1) / 2) / len(lines)
             ax.vlines(x, low, high, color=colour, linewidth=1.2)
             ax.plot(x, estimate, "osD^vPX"[k % 7], color=colour, markersize=5, label=literal(label))
+            if outer:
+                # Lines that are not parallel show an interaction.
+                ax.plot(x, estimate, color=colour, linewidth=0.8, linestyle=DASHES[k % len(DASHES)])
             names = [literal(_text(level)[:18]) for level in at]
             is_long = sum(map(len, names)) > 22
             ax.set_xticks(range(len(at)), names, rotation=40 * is_long, ha="right" if is_long else "center")
@@ -104,6 +150,10 @@ def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
         else:
             ax.fill_between(at, low, high, color=colour, alpha=0.18, linewidth=0)
             ax.plot(at, estimate, color=colour, linestyle=DASHES[k % len(DASHES)], label=literal(label))
+
+
+def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
+    _lines(ax, table, bool(column.levels))
     if not column.levels:
         rug = np.quantile(column.numbers, np.linspace(0, 1, min(_RUG, len(column.numbers))), method="nearest")
         ax.vlines(

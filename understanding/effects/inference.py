@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Bools, Floats
-from understanding.design.sampling import sample_rows
+from understanding.arrays import Bools, Floats, Ints
+from understanding.data.columns import Column
+from understanding.design.sampling import predictors_on, sample_rows
+from understanding.distributions.families import find_family
 from understanding.distributions.tails import critical_value
-from understanding.effects.surface import Average, Change, LinearSurface, Surface, surface_of
+from understanding.effects.surface import (
+    Average,
+    Change,
+    DrawnSurface,
+    LinearSurface,
+    Surface,
+    in_full,
+    is_linear,
+)
 from understanding.inference.estimates import EstimatedFit
-from understanding.linalg.root import Root
+from understanding.inference.maximum import Maximum
+from understanding.inference.pooling import Margins, pool
+from understanding.linalg.blocks import Block, LocalBlocks
+from understanding.linalg.root import Linear, squared_lengths
+from understanding.solvers.solver import Solver
 
 # With this standard error on the log scale, a mean is so far from linear that the delta method fails.
 WILD = 3
@@ -21,65 +37,95 @@ WILD = 3
 _SCATTER_Z, _SCATTER_MATTERS = 2.58, 0.15
 
 
+class Bounded(NamedTuple):
+    """Estimates by class, with their errors and intervals. An error is infinite where the delta method fails."""
+
+    margins: Margins
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, margins: Margins, level: float) -> Bounded:
+        margin = critical_value(margins.df, level) * margins.std_error
+        return cls(margins, margins.estimate - margin, margins.estimate + margin)
+
+    @classmethod
+    def pooled(cls, each: Sequence[Bounded], level: float) -> Bounded:
+        """Over the imputations, if there are any."""
+        return cls.of(pool([one.margins for one in each]), level) if each[1:] else each[0]
+
+    @property
+    def ends(self) -> Floats:
+        return np.array([self.margins.estimate, self.lower, self.upper])
+
+
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """Estimates use every row. Gradients, which need only two or three digits, use a sample of many rows."""
+    """Estimates use all of `rows`, with some columns `held` at one value. Gradients, which need only two or three
+    digits, use a sample of many rows. A Bayesian fit that `uses_draws` has those in place of gradients.
+    """
 
     fit: EstimatedFit
     level: float
     smears: bool = True
+    rows: Ints | None = None
+    held: Mapping[str, Column] = field(default_factory=dict)
+    uses_draws: bool = True
+
+    @cached_property
+    def kind(self) -> type[Surface]:
+        """The fastest that reproduces the fit's own `mean_at`."""
+        if not is_linear(self.fit):
+            return Surface
+        return DrawnSurface if self.uses_draws and self.fit.parameter_draws is not None else LinearSurface
 
     @cached_property
     def whole(self) -> Surface:
-        return surface_of(self.fit, None, self.smears)
+        return self.kind(self.fit, self.rows, self.smears, self.held)
+
+    def surface(self, some: Ints) -> Surface:
+        """For these positions among the rows of `whole`."""
+        return self.kind(self.fit, some if self.rows is None else self.rows[some], self.smears, self.held)
 
     @cached_property
     def most_rows(self) -> int:
-        # Without a linear predictor, a gradient costs two predictions for each parameter.
+        if self.kind is not LinearSurface:
+            # A gradient then costs two predictions for each parameter, or one for each draw.
+            return 3000 if self.kind is Surface else 1000
+        # A level that the sample has by chance would otherwise add its own error to the average's.
         width = max(len(self.fit.parameters), 1)
-        return int(np.clip(2e7 / width, 5000, 20_000)) if isinstance(self.whole, LinearSurface) else 3000
+        return max(int(np.clip(2e7 / width, 5000, 20_000)), 50 * width)
 
     @cached_property
     def sample(self) -> Surface:
-        rows = sample_rows(self.fit.design.n, self.most_rows)
-        return self.whole if rows is None else surface_of(self.fit, rows, self.smears)
+        rows = sample_rows(len(self.whole.data), self.most_rows)
+        return self.whole if rows is None else self.surface(rows)
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         return self.fit.coefficients
 
     def errors(self, gradient: Floats) -> Floats:
-        """The standard errors of averages with these gradients. Any further entries are those of smearing."""
-        if self.fit.sandwich is None:
-            return np.linalg.norm(gradient, axis=-1)
-        width = self.whole.root.shape[1]
-        own = Root(self._meat).of(gradient[:, :width]).variances() + (gradient[:, width:] ** 2).sum(axis=-1)
-        return np.where(np.isinf(gradient).any(axis=-1), np.inf, np.sqrt(own))
-
-    @cached_property
-    def _meat(self) -> Floats:
-        assert self.fit.sandwich is not None
-        return np.linalg.qr(self.fit.sandwich.rows.toarray(), "r").T / self.whole.unit
-
-    def degrees(self, gradient: Floats) -> Floats:
-        """The degrees of freedom of those errors."""
-        df = self.fit.reference_df
-        if self.fit.sandwich is None or (degrees := self.fit.sandwich.degrees) is None:
-            return np.full(len(gradient), df if df > 0 else np.nan)
-        return degrees.of_whitened(gradient[:, : self.whole.root.shape[1]])
-
-    def bounded(self, average: Average) -> Floats:
-        """The estimate, lower bound and upper bound, by classes."""
-        margin = critical_value(self.degrees(average.gradient), self.level) * self.errors(average.gradient)
-        return np.array([average.estimate, average.estimate - margin, average.estimate + margin])
-
-    @cached_property
-    def _null(self) -> Floats:
-        """Directions in which the data leave the coefficients free, because columns are aliased."""
-        null = self.fit.null
-        return np.hstack(
-            [null.vectors().T, np.arange(len(null.empty))[:, None] == np.flatnonzero(null.empty)]
+        """The standard errors of averages with these gradients."""
+        if self.kind is DrawnSurface:
+            return gradient.std(axis=-1, ddof=1)
+        width = len(self.fit.parameters)
+        variances = self.fit.error_root.of(gradient[:, :width]).variances() + squared_lengths(
+            gradient[:, width:]
         )
+        return np.where(np.isinf(gradient).any(axis=-1), np.inf, np.sqrt(variances))
+
+    def bounded(self, average: Average) -> Bounded:
+        estimate, gradient = average
+        errors, df = self.errors(gradient), np.full(len(estimate), np.inf)
+        if self.kind is not DrawnSurface:
+            own = np.nan_to_num(gradient[:, : len(self.fit.parameters)], posinf=0, neginf=0)
+            df[:] = self.fit.degrees_of(own)
+        found = Bounded.of(Margins(estimate, errors, np.where(df > 0, df, np.nan)), self.level)
+        if self.kind is not DrawnSurface:
+            return found
+        tails = [(1 - self.level) / 2, (1 + self.level) / 2]
+        return Bounded(found.margins, *(estimate + np.quantile(gradient, tails, axis=-1)))
 
     @cached_property
     def _unknown(self) -> Bools:
@@ -93,32 +139,32 @@ class Inference:
 
     def determines(self, high: Change, low: Change) -> bool:
         """Whether the data determine the difference between two settings of the same columns."""
-        if not (self._null.size or self._unknown.any()):
+        if not (self.fit.null or self._unknown.any()):
             return True
-        gap = high.matrix - low.matrix
-        null = self._null[high.columns]
-        size = np.abs(gap).max(axis=0, initial=0)
-        return not (
-            size[self._unknown[high.columns]].any() or self._leaves(gap @ null, size @ np.abs(null), high)
-        )
+        gap = self._gap(high, low)
+        return not (self.rests_on_infinite(gap).any() or self.fit.null.affects(gap).any())
 
     def determines_level(self, surface: Surface, change: Change) -> bool:
         """Whether aliasing leaves the predictions under one setting determined."""
-        null = self._null[change.columns]
-        gap = change.matrix - surface.matrix[:, change.columns]
-        return not self._leaves(gap @ null, np.abs(gap).max(axis=0, initial=0) @ np.abs(null), change)
+        if not self.fit.null:
+            return True
+        trained = self.kind(self.fit, surface.rows).predictors.compact().linear()
+        return not self.fit.null.affects(surface.changed(change).compact().linear() - trained).any()
 
     def bounds_level(self, change: Change) -> bool:
         """Whether every coefficient that sets the level of these predictions has a finite estimate."""
+        if not self._unknown.any():
+            return True
         lacks_intercept = self.fit.design.formula.intercept and self._unknown[0]
-        return not (lacks_intercept or change.matrix[:, self._unknown[change.columns]].any())
+        own = in_full(change.matrix.linear(), change.columns, len(self._unknown))
+        return not (lacks_intercept or self.rests_on_infinite(own).any())
 
-    def _leaves(self, departure: Floats, size: Floats, change: Change) -> bool:
-        # A dependency's coefficients carry rounding from the columns that are no part of it.
-        share = self._lengths[change.columns] @ np.abs(self._null[change.columns])
-        takes_part = share > 1e-7 * (self._lengths @ np.abs(self._null))
-        is_empty = (self._null[change.columns] == 1).any(axis=0)
-        return bool(((np.abs(departure) > 1e-6 * size) & (takes_part | is_empty)).any())
+    def rests_on_infinite(self, rows: Linear) -> Bools:
+        """Which rows of the design's columns involve a coefficient that has no finite estimate."""
+        return abs(rows) @ self._unknown > 0
+
+    def _gap(self, high: Change, low: Change) -> Linear:
+        return in_full(high.matrix.linear() - low.matrix.linear(), high.columns, len(self._unknown))
 
     def changes_scatter(self, high: Change, low: Change, weights: Floats) -> bool:
         """Whether two settings of the sample differ so much in residual variance that the mean of a transformed
@@ -126,23 +172,27 @@ class Inference:
         """
         if self._scatter is None:
             return False
-        slopes, root, noise = self._scatter
-        gap, contrast = high.matrix - low.matrix, np.zeros(len(slopes))
-        contrast[high.columns] = weights @ gap if len(gap) > 1 else weights.sum() * gap[0]
-        shift, effect = abs(contrast @ slopes), abs(contrast @ self.fit.parameters[: len(slopes)])
-        is_real = shift > _SCATTER_Z * noise * np.linalg.norm(contrast @ root)
+        (regression, noise), fit = self._scatter, self.fit
+        contrast = np.zeros((1, len(fit.parameters)))
+        contrast[0, high.columns] = high.total(weights) - low.total(weights)
+        own = contrast[:, : len(regression.parameters)]
+        shift, effect = abs(own[0] @ regression.parameters), abs(contrast[0] @ fit.parameters)
+        is_real = shift > _SCATTER_Z * noise * regression.unscaled_root.of(own).std_errors()[0]
         if not (is_real and shift > _SCATTER_MATTERS * effect):
             return False
-        return bool(2 * shift > np.linalg.norm(contrast @ self.fit.covariance_root[: len(slopes)]))
+        return bool(2 * shift > fit.error_root.of(contrast).std_errors()[0])
 
     @cached_property
-    def _scatter(self) -> tuple[Floats, Floats, float] | None:
-        """The regression on the design of what each squared residual adds to the mean: slopes, their root, noise."""
-        fit, sample, transform = self.fit, self.sample, self.fit.target.transform
+    def _scatter(self) -> tuple[Maximum, float] | None:
+        """The regression on the design of what each squared residual adds to the mean, and the size of its noise."""
+        fit, design, transform = self.fit, self.fit.design, self.fit.target.transform
         if transform is None or transform.back != "mean" or fit.link.name != "identity":
             return None
-        rows = slice(None) if sample.rows is None else sample.rows
-        residuals, centre = (fit.design.y - fit.fitted)[rows], float(np.median(fit.fitted))
+        if len(fit.parameters) < design.encoding.width:
+            return None
+        rows = sample_rows(design.n, max(self.most_rows, 20_000))
+        residuals = (design.y - fit.fitted)[slice(None) if rows is None else rows]
+        centre = float(np.median(fit.fitted))
         step = 0.01 * float(residuals.std())
         below, middle, above = transform.invert(centre + step * np.array([-1.0, 0, 1]))
         added = (
@@ -150,10 +200,6 @@ class Inference:
         )
         if not np.isfinite(added).all():
             return None
-        root = np.linalg.pinv(sample.matrix / np.where(self._lengths > 0, self._lengths, 1), 1e-9)
-        root /= np.where(self._lengths > 0, self._lengths, 1)[:, None]
-        return root @ added, root, float(added.std())
-
-    @cached_property
-    def _lengths(self) -> Floats:
-        return np.linalg.norm(self.sample.matrix, axis=0)
+        blocks = LocalBlocks.of(Block(predictors_on(design.predictors, rows).compact(), added))
+        solver = Solver.of(blocks, find_family("gaussian"), design.formula.intercept)
+        return Maximum.of(solver.basis, solver.solve()), float(added.std())

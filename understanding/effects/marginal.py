@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ import numpy as np
 from understanding.arrays import Floats
 from understanding.data.columns import Factor
 from understanding.distributions.tails import LEVEL
-from understanding.effects.inference import WILD, Inference
+from understanding.effects.cells import At, Cells, Names
+from understanding.effects.inference import WILD, Bounded, Inference
 from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
 from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of, spread_of
-from understanding.errors import DataError, FormulaError
+from understanding.errors import DataError, FormulaError, OptionError, listing
 from understanding.formula.expressions import Name
 from understanding.inference.estimates import EstimatedFit
 
@@ -39,20 +40,38 @@ type Measure = tuple[Scale, bool]
 
 
 def effects(
-    fit: EstimatedFit, variables: str | Sequence[str] | None = None, *, level: float = LEVEL
+    fit: EstimatedFit,
+    variables: Names | None = None,
+    by: Names | None = None,
+    at: At | None = None,
+    *,
+    level: float = LEVEL,
 ) -> Effects:
     """A row for each numeric column and for each level of a factor, averaged over the training rows."""
-    estimator = _Estimator(Inference(fit, level))
+    cells = Cells.read(fit, (), by, at)
+    names = [column.name for column in inputs_of(fit.design, variables)]
+    if not (names := [name for name in names if name not in cells.subgroups]):
+        raise OptionError(f"by= must name another variable than {listing(map(repr, cells.subgroups))}.")
+    each = []
     with np.errstate(all="ignore"):
-        found = [
-            effect for column in inputs_of(fit.design, variables) for effect in estimator.effects_of(column)
-        ]
-    return Effects.collect(found, estimator.inference)
+        for one in fit.imputation_fits or (fit,):
+            general, found = Inference(one, level), []
+            for rows, held in cells.each(one.design):
+                inference = replace(general, rows=rows, held=held) if held or rows is not None else general
+                estimator = _Estimator(inference, general)
+                found += [
+                    effect for name in names for effect in estimator.effects_of(Input(one.design, name))
+                ]
+            each.append(found)
+    return Effects.collect([Effect.pooled(same, level) for same in zip(*each, strict=True)], fit, cells)
 
 
 @dataclass(frozen=True, eq=False)
 class _Estimator:
+    """`general` has all the rows as they are, which decide whether a term is smooth."""
+
     inference: Inference
+    general: Inference
 
     @property
     def fit(self) -> EstimatedFit:
@@ -78,10 +97,11 @@ class _Estimator:
     def effects_of(self, column: Input) -> Iterator[Effect]:
         name, factors = column.name, self.fit.design.encoding.factors
         if column.is_factor:
+            reference = column.reference
             for level in column.levels:
-                if level != (reference := column.reference):
+                if level != reference:
                     found = self.compare(partial(_between, column, level, reference), self.measures)
-                    yield Effect(f"{name}[T.{level}]", name, f"{level} vs {reference}", found)
+                    yield Effect(f"{name}[T.{level}]", name, f"{level} vs {reference}", self._bounded(found))
         elif column.levels:
             yield self._binary(column)
         else:
@@ -92,14 +112,19 @@ class _Estimator:
                 levels = factors[step].levels
                 for code, level in enumerate(levels[1:], 1):
                     found = self.compare(partial(_between_codes, step, levels, code), self.measures)
-                    yield Effect(f"{step}[T.{level}]", name, f"{level} vs {levels[0]}", found)
+                    yield Effect(f"{step}[T.{level}]", name, f"{level} vs {levels[0]}", self._bounded(found))
+
+    def _bounded(self, found: Mapping[str, Average]) -> dict[str, Bounded]:
+        return {measure: self.inference.bounded(average) for measure, average in found.items()}
 
     def _binary(self, column: Input) -> Effect:
         low, high = column.levels[0], column.levels[-1]
         found = self.compare(partial(_between, column, high, low), self.measures) if high > low else {}
         found = {key: average.times(1 / (high - low)) for key, average in found.items()}
         contrast = "per day" if column.is_date else f"{high:g} vs {low:g}" if high - low == 1 else "per unit"
-        return Effect(column.name, column.name, contrast, found | self._standardised(column, found))
+        return Effect(
+            column.name, column.name, contrast, self._bounded(found | self._standardised(column, found))
+        )
 
     def _quantity(self, column: Input) -> Effect:
         x, weights = column.numbers, averaging_weights(self.fit.design)
@@ -107,19 +132,24 @@ class _Estimator:
         measures = dict(self.measures)
         if self.is_positive and x.min() >= 0 and not column.is_date:
             measures["elasticity"] = ("log", True)
-        is_smooth = _is_smooth(column, spread, self.inference.sample)
+        is_smooth = _is_smooth(column, spread, self.general.sample)
+        is_held = column.name in self.inference.held
         found = self.compare(partial(_slope, column, spread, _STEP if is_smooth else 0.5), measures)
-        if is_smooth and found and self._misleads(found["estimate"], column, spread):
+        if is_smooth and found and not is_held and self._misleads(found["estimate"], column, spread):
             is_smooth, found = False, self.compare(partial(_slope, column, spread, 0.5), measures)
-        if _is_curved(column):
+        if _is_curved(column) and not is_held:
             found.pop("ratio", None)
         low, high = quantiles_of(x, (0.25, 0.75), weights)
-        if high > low and found:
+        if high > low and found and not is_held:
             across = self.compare(partial(_between, column, high, low), self.measures)
             found |= {f"{key}_iqr": average for key, average in across.items()}
         contrast = ("per day" if column.is_date else "per unit") + ", across 1 SD" * (not is_smooth)
         return Effect(
-            column.name, column.name, contrast, found | self._standardised(column, found), (low, high)
+            column.name,
+            column.name,
+            contrast,
+            self._bounded(found | self._standardised(column, found)),
+            (low, high),
         )
 
     def _misleads(self, slope: Average, column: Input, spread: float) -> bool:

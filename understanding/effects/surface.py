@@ -3,39 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.data.columns import Column, as_factor, as_numbers
+from understanding.cores import runs
+from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design.sampling import predictors_on
 from understanding.effects.variables import averaging_weights
-from understanding.formula import Predictors
+from understanding.formula import Encoding, Predictors
 from understanding.inference.estimates import EstimatedFit
-from understanding.linalg.matrix import Dense, DesignMatrix
+from understanding.linalg.matrix import DesignMatrix
+from understanding.linalg.root import Linear
 
 # The mean in the response's units; its log; or the log of what a ratio compares, such as the odds.
 type Scale = Literal["mean", "log", "ratio"]
 
 _NUDGE = 1e-4  # in standard errors
+_CELLS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """New values for the design's `columns`, and for the offset. `matrix` may have one row that stands for all."""
+    """New `values` for some variables, and a new offset. `part` holds the terms that they touch, at the design's
+    `columns`. It may have one row that stands for all.
+    """
 
     values: Mapping[str, Column]
     columns: Ints
-    matrix: Floats
+    part: Predictors
     offset: Floats | None
+
+    @cached_property
+    def matrix(self) -> DesignMatrix:
+        return self.part.compact()
+
+    def total(self, weights: Floats) -> Floats:
+        """The weighted sum of each new column."""
+        return self.matrix.transposed_times(weights if self.part.n > 1 else weights.sum(keepdims=True))
 
 
 class Average(NamedTuple):
-    """Weighted sums over rows, one for each class. The gradient is along the columns of `Surface.root`."""
+    """Weighted sums over rows, one for each class.
+
+    The gradient is in the parameters, and then along the error of smearing. On a `DrawnSurface` it holds instead what
+    each posterior draw adds to the estimate.
+    """
 
     estimate: Floats
     gradient: Floats
@@ -51,48 +68,61 @@ class Average(NamedTuple):
 class _Prepared(Predictors):
     """Predictors whose matrix is built once, for many vectors of parameters."""
 
-    ready: Floats | None = None
-
-    def matrix(self) -> Floats:
-        return super().matrix() if self.ready is None else self.ready
+    @cached_property
+    def _compact(self) -> DesignMatrix:
+        return super().compact()
 
     def compact(self) -> DesignMatrix:
-        return Dense(self.matrix().T)
+        return self._compact
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Any parametric fit, through `mean_at`. `rows` are positions among the training rows; None means all."""
+    """Any parametric fit, through `mean_at`. `rows` are positions among the training rows; None means all.
+
+    `held` gives some columns one value in every row.
+    """
 
     fit: EstimatedFit
     rows: Ints | None = None
     smears: bool = True
+    held: Mapping[str, Column] = field(default_factory=dict)
+    # What the last change left as it was, which the next is likely to need.
+    _last: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def data(self) -> Dataset:
-        return self.fit.design.data if self.rows is None else self.fit.design.data.take(self.rows)
+        data = self.fit.design.data if self.rows is None else self.fit.design.data.take(self.rows)
+        return data.assign(_stretched(self.held, len(data))) if self.held else data
 
     @cached_property
     def predictors(self) -> Predictors:
-        return predictors_on(self.fit.design.predictors, self.rows)
+        if not self.held:
+            return predictors_on(self.fit.design.predictors, self.rows)
+        free = replace(self, held={})
+        return free.changed(free.setting(self.held))
 
     @cached_property
-    def matrix(self) -> Floats:
-        return self.predictors.matrix()
+    def matrix(self) -> DesignMatrix:
+        return self.predictors.compact()
 
     @cached_property
-    def root(self) -> Floats:
-        """With robust errors it is the model's own, in whose coordinates those are held."""
-        own = self.fit.unscaled_root if self.fit.sandwich else None
-        return self.fit.covariance_root if own is None else own.toarray() * self.unit
+    def _directions(self) -> tuple[Floats, Floats]:
+        """Independent directions of the parameters' error, and what takes slopes along them to a gradient.
 
-    @cached_property
-    def unit(self) -> float:
-        """The size of the robust errors in those coordinates, so that a nudge is small beside them."""
-        rows = self.fit.sandwich.rows if self.fit.sandwich else None
-        return (
-            1.0 if rows is None else float(np.sqrt(rows.variances().sum() / len(self.fit.parameters))) or 1.0
-        )
+        Robust errors may leave out a direction, so the model's own stand in, brought to their size.
+        """
+        fit = self.fit
+        if fit.sandwich and fit.unscaled_root:
+            unit = float(np.sqrt(fit.sandwich.rows.variances().sum() / len(fit.parameters))) or 1.0
+            root = fit.unscaled_root.toarray() * unit
+        else:
+            root = fit.covariance_root
+        if not np.isfinite(root).all():
+            return np.zeros_like(root), np.full(root.T.shape, np.nan)
+        lengths = np.linalg.norm(root, axis=1)
+        lengths[lengths == 0] = 1
+        return root, np.linalg.pinv(root / lengths[:, None], 1e-13) / lengths
 
     @cached_property
     def smear(self) -> Floats:
@@ -122,9 +152,9 @@ class Surface:
         ]
         offsets = [offset for offset in formula.offsets if set(offset.columns) & set(columns)]
         single = {name for name, column in columns.items() if len(column) == 1}
-        everywhere = np.zeros(n, dtype=np.intp)
-        data = self.data.assign({k: c[everywhere] if k in single else c for k, c in columns.items()})
-        first = self.data.take(everywhere[:1]).assign({name: columns[name] for name in single})
+        needs_rows = offsets or not all(set(variable.columns) <= single for variable in changed)
+        data = self.data.assign(_stretched(columns, n)) if needs_rows else self.data
+        first = self.data.take(np.zeros(1, dtype=np.intp)).assign({name: columns[name] for name in single})
         values: dict[str, Column] = {}
         for variable in changed:
             value = encoding.evaluate(variable, first if set(variable.columns) <= single else data)
@@ -141,45 +171,54 @@ class Surface:
     def holding(self, values: Mapping[str, Column]) -> Change:
         """The formula's variables given other values. Only the columns that they touch are rebuilt."""
         encoding = self.predictors.encoding
-        terms = {
+        terms = frozenset(
             term.name for term in encoding.formula.terms if any(v.name in values for v in term.variables)
-        }
-        part = replace(encoding, only=frozenset(terms))
+        )
+        part = self._remembered("terms", terms, lambda: replace(encoding, only=terms))
         used = {
             name: values.get(name, self.predictors.values[name])
             for piece in part.pieces
             for name in piece.variables
         }
         rows = max(map(len, used.values()), default=1)
-        matrix = Predictors(part, rows, _stretched(used, rows), None).matrix()
-        columns = [
-            k for term, own in encoding.slices.items() if term in terms for k in range(own.start, own.stop)
-        ]
-        return Change(values, np.array(columns, dtype=np.intp), matrix, self.predictors.offset)
+        unseen = sum(isinstance(v, Factor) and v.codes.max() == len(v.levels) for v in values.values())
+        changed = Predictors(part, rows, _stretched(used, rows), None, unseen)
+        return Change(values, columns_of_terms(encoding, terms), changed, self.predictors.offset)
+
+    def _remembered[Value](self, name: str, key: object, make: Callable[[], Value]) -> Value:
+        if name not in self._last or self._last[name][0] != key:
+            self._last[name] = key, make()
+        return self._last[name][1]
+
+    def changed(self, change: Change) -> Predictors:
+        base = self.predictors
+        values = {**base.values, **_stretched(change.values, base.n)}
+        return _Prepared(base.encoding, base.n, values, change.offset, base.unseen + change.part.unseen)
 
     def values(self, change: Change, scales: Iterable[Scale] = ("mean",)) -> Iterator[Floats]:
         """The predictions on each scale: rows by classes, or by one column."""
-        mean = self.fit.mean_at(self._changed(change), self.fit.parameters)
+        mean = self.fit.mean_at(self.changed(change), self.fit.parameters)
         return (self._on_scale(mean, scale, self.smear) for scale in scales)
 
     def gradient(self, change: Change, scale: Scale, weights: Floats) -> Floats:
-        """Of the weighted sum of `values`, along each independent direction of the parameters' error."""
-        fit, changed = self.fit, self._changed(change)
-
-        def total(step: Floats) -> Floats:
-            return weights @ self._on_scale(fit.mean_at(changed, fit.parameters + step), scale, self.smear)
-
-        slopes = [(total(_NUDGE * step) - total(-_NUDGE * step)) / (2 * _NUDGE) for step in self.root.T]
+        """Of the weighted sum of `values`: classes by parameters, then any directions of the error of smearing."""
+        fit, changed = self.fit, self.changed(change)
+        slopes = self.jacobian(
+            lambda at: weights @ self._on_scale(fit.mean_at(changed, at), scale, self.smear)
+        )
         centre = fit.mean_at(changed, fit.parameters)
-        slopes += self._smearing(lambda smear: weights @ self._on_scale(centre, scale, smear))
-        # Separation can leave no direction with a finite error.
-        return np.column_stack(slopes or [np.nan * total(np.zeros(len(fit.parameters)))])
+        return np.column_stack(
+            [slopes, *self._smearing(lambda s: weights @ self._on_scale(centre, scale, s))]
+        )
 
-    def _changed(self, change: Change) -> Predictors:
-        matrix, base = self.matrix.copy(order="F"), self.predictors
-        matrix[:, change.columns] = change.matrix
-        values = {**base.values, **_stretched(change.values, base.n)}
-        return _Prepared(base.encoding, base.n, values, change.offset, ready=matrix)
+    def jacobian(self, function: Callable[[Floats], Floats]) -> Floats:
+        """Of any function of the parameters, by central differences."""
+        at, (root, to_gradient) = self.fit.parameters, self._directions
+        if not root.shape[1]:
+            # Separation can leave no direction with a finite error.
+            return np.full((len(function(at)), len(at)), np.nan)
+        slopes = [function(at + _NUDGE * step) - function(at - _NUDGE * step) for step in root.T]
+        return np.column_stack(slopes) @ to_gradient / (2 * _NUDGE)
 
     def _on_scale(self, mean: Floats, scale: Scale, smear: Floats) -> Floats:
         target = self.fit.target
@@ -228,17 +267,20 @@ class LinearSurface(Surface):
 
     @cached_property
     def linear(self) -> Floats:
-        return self.matrix @ self.coefficients
+        return self.matrix.times(self.coefficients)
 
     def eta(self, change: Change) -> Floats:
-        own = self.coefficients[change.columns]
-        eta = self.linear + (change.matrix @ own - self._columns(change) @ own)
+        rest = self._remembered(
+            "rest", change.part.encoding.only, lambda: self._unchanged(change, self.coefficients)
+        )
+        eta = rest + change.matrix.times(self.coefficients[change.columns])
         return eta if change.offset is None else eta + change.offset
 
-    def _columns(self, change: Change) -> Floats:
-        at = change.columns
-        is_run = len(at) and at[-1] - at[0] == len(at) - 1
-        return self.matrix[:, at[0] : at[-1] + 1] if is_run else self.matrix[:, at]
+    def _unchanged(self, change: Change, coefficients: Floats) -> Floats:
+        """What the other columns add to the linear predictor."""
+        others = coefficients.copy()
+        others[..., change.columns] = 0
+        return self.matrix.times(others)
 
     def _from_eta(self, eta: Floats, scale: Scale, smear: Floats) -> Floats:
         link = self.fit.link
@@ -264,22 +306,55 @@ class LinearSurface(Surface):
             step = _NUDGE * (np.std(self.linear) or abs(self.linear[0]) or 1)
             above, below = (self._from_eta(eta + sign * step, scale, smear)[:, 0] for sign in (1, -1))
             slopes = weights * (above - below) / (2 * step)
-        total = slopes @ self.matrix
-        total[change.columns] = (
-            slopes @ change.matrix if len(change.matrix) > 1 else slopes.sum() * change.matrix[0]
-        )
         smearing = self._smearing(lambda other: weights @ self._from_eta(eta, scale, other))
-        return np.concatenate([total @ self.root[: len(total)], *smearing])[None]
+        others = np.zeros(len(self.fit.parameters) - len(self.coefficients))
+        return np.concatenate([self._row_sum(change, slopes), others, *smearing])[None]
+
+    def _row_sum(self, change: Change, weights: Floats) -> Floats:
+        total = self.matrix.transposed_times(weights)
+        total[change.columns] = change.total(weights)
+        return total
 
 
-def surface_of(fit: EstimatedFit, rows: Ints | None = None, smears: bool = True) -> Surface:
-    """The fastest surface that reproduces the fit's own `mean_at`."""
-    if fit.target.outcome != "classes" and len(fit.parameters) >= fit.design.encoding.width:
-        trial = LinearSurface(fit, np.arange(min(fit.design.n, 100)))
-        mean = fit.link.inverse(trial.eta(trial.holding({})))
-        if np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0):
-            return LinearSurface(fit, rows, smears)
-    return Surface(fit, rows, smears)
+@dataclass(frozen=True, eq=False)
+class DrawnSurface(LinearSurface):
+    """A Bayesian fit, whose draws stand in for the delta method."""
+
+    def gradient(self, change: Change, scale: Scale, weights: Floats) -> Floats:
+        assert self.fit.parameter_draws is not None
+        moves = self.fit.parameter_draws - self.coefficients
+        if self._is_eta(scale):
+            return (moves @ self._row_sum(change, weights))[None]
+        eta = self.eta(change)
+
+        def totals(some: Floats) -> Floats:
+            etas = eta + self._unchanged(change, some) + change.matrix.times(some[:, change.columns])
+            return self._from_eta(etas.ravel(), scale, self.smear).reshape(etas.shape) @ weights
+
+        drawn = [totals(moves[some]) for some in runs(len(moves), _CELLS_AT_ONCE // len(eta) + 1)]
+        return np.concatenate(drawn)[None] - weights @ self._from_eta(eta, scale, self.smear)
+
+
+def is_linear(fit: EstimatedFit) -> bool:
+    """Whether the mean is the inverse link of the design's columns times the first parameters."""
+    if fit.target.outcome == "classes" or len(fit.parameters) < fit.design.encoding.width:
+        return False
+    trial = LinearSurface(fit, np.arange(min(fit.design.n, 100)))
+    mean = fit.link.inverse(trial.eta(trial.holding({})))
+    return np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0)
+
+
+def columns_of_terms(encoding: Encoding, terms: frozenset[str]) -> Ints:
+    spans = [np.arange(own.start, own.stop) for term, own in encoding.slices.items() if term in terms]
+    return np.concatenate([np.empty(0, dtype=np.intp), *spans])
+
+
+def in_full(rows: Linear, columns: Ints, width: int) -> Linear:
+    """Rows of some columns as sparse rows of all."""
+    from scipy.sparse import csr_array
+
+    own = csr_array(rows)
+    return csr_array((own.data, columns[own.indices], own.indptr), shape=(own.shape[0], width))
 
 
 def _stretched(values: Mapping[str, Column], n: int) -> dict[str, Column]:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.display import Block, Note, Summary, Table
+from understanding.display.blocks import Format
 from understanding.display.frame import DescribedFrame
 from understanding.distributions.tails import two_sided_p
-from understanding.effects.inference import Inference
-from understanding.effects.surface import Average
+from understanding.effects.cells import Cells, rounded
+from understanding.effects.inference import Bounded
 from understanding.errors import listing
 from understanding.inference.estimates import EstimatedFit
 
@@ -26,18 +27,28 @@ class Effect(NamedTuple):
     label: str
     variable: str
     contrast: str
-    averages: Mapping[str, Average]
+    averages: Mapping[str, Bounded]
     quartiles: tuple[float, float] = (np.nan, np.nan)
+
+    @classmethod
+    def pooled(cls, each: Sequence[Effect], level: float) -> Effect:
+        """One effect from its values in each imputation, if there are any."""
+        shared = [measure for measure in each[0].averages if all(measure in one.averages for one in each)]
+        averages = {key: Bounded.pooled([one.averages[key] for one in each], level) for key in shared}
+        low, high = np.mean([one.quartiles for one in each], axis=0)
+        return each[0]._replace(averages=averages, quartiles=(low, high))
 
     @property
     def is_withheld(self) -> bool:
         return any(
-            np.isnan(self.averages[key].estimate).all() for key in _MEASURES[:2] if key in self.averages
+            np.isnan(self.averages[key].margins.estimate).all()
+            for key in _MEASURES[:2]
+            if key in self.averages
         )
 
     @property
     def is_wild(self) -> bool:
-        return any(np.isinf(average.gradient).any() for average in self.averages.values())
+        return any(np.isinf(average.margins.std_error).any() for average in self.averages.values())
 
 
 def ratio_name(fit: EstimatedFit) -> str:
@@ -57,14 +68,22 @@ def ratio_name(fit: EstimatedFit) -> str:
 class Effects(DescribedFrame):
     """Each measure has its bounds beside it, as ``elasticity_lower``; those of `estimate` are `lower` and `upper`."""
 
-    _metadata: ClassVar[list[str]] = [*DescribedFrame._metadata, "response", "ratio", "is_ordinal"]
+    _metadata: ClassVar[list[str]] = [
+        *DescribedFrame._metadata,
+        "response",
+        "ratio",
+        "is_classes",
+        "is_ordinal",
+    ]
     response: str
     ratio: str
+    is_classes: bool
     is_ordinal: bool
 
     @classmethod
-    def collect(cls, effects: Sequence[Effect], inference: Inference) -> Effects:
-        fit, ratio = inference.fit, ratio_name(inference.fit)
+    def collect(cls, effects: Sequence[Effect], fit: EstimatedFit, cells: Cells) -> Effects:
+        """`effects` holds those of each cell in turn."""
+        allowed, ratio = list(fit.coefficients), ratio_name(fit)
         classes = fit.target.classes if fit.target.outcome == "classes" else ()
         width = len(classes) or 1
 
@@ -80,7 +99,7 @@ class Effects(DescribedFrame):
             averages = [effect.averages.get(measure) for effect in effects]
             if measure != "estimate" and not any(averages) and not (measure == "ratio" and ratio):
                 continue
-            values = stacked([average and inference.bounded(average) for average in averages], 3)
+            values = stacked([average and average.ends for average in averages], 3)
             values[~np.isfinite(values)] = np.nan
             name, stem = measure.replace("ratio", ratio), f"{measure.replace('ratio', ratio)}_"
             if measure.startswith("ratio"):
@@ -89,27 +108,27 @@ class Effects(DescribedFrame):
                 values[:, : len(effects) * bool(classes)] = np.nan  # the first class is the reference
             columns[name] = values[0]
             if measure == "estimate":
-                spreads = [
-                    a and np.array([inference.errors(a.gradient), inference.degrees(a.gradient)])
-                    for a in averages
-                ]
+                spreads = [a and np.array([a.margins.std_error, a.margins.df]) for a in averages]
                 errors, df = stacked(spreads, 2)
-                columns |= _tests(values[0], np.where(np.isinf(errors), np.nan, errors), df, inference)
+                columns |= _tests(values[0], np.where(np.isinf(errors), np.nan, errors), df, allowed)
+                if "missing_information" in allowed:
+                    shares = [a and np.array([a.margins.missing_information]) for a in averages]
+                    columns["missing_information"] = stacked(shares, 1)[0]
                 stem = ""
-            if "lower" in inference.coefficients:
+            if "lower" in allowed:
                 columns |= {f"{stem}lower": values[1], f"{stem}upper": values[2]}
         if "estimate_iqr" in columns:
             columns |= {f"q{2 * k + 1}": each([effect.quartiles[k] for effect in effects]) for k in (0, 1)}
         columns["variable"] = each([effect.variable for effect in effects])
         columns["contrast"] = each([effect.contrast for effect in effects])
-        labels = [effect.label for effect in effects]
-        index = pd.MultiIndex.from_product([classes, labels], names=["class", None]) if classes else labels
+        labels = [effect.label for effect in effects[: len(effects) // len(cells)]]
+        index = cells.index(classes, (None, labels))
         notes = fit.caveats
-        if unknown := [effect.label for effect in effects if not effect.averages]:
+        if unknown := {effect.label: None for effect in effects if not effect.averages}:
             notes += (
                 f"The data do not determine {listing(unknown)}: see the fit's aliased or infinite coefficients.",
             )
-        if withheld := [effect.label for effect in effects if effect.is_withheld]:
+        if withheld := {effect.label: None for effect in effects if effect.is_withheld}:
             notes += (
                 f"The scatter of {fit.design.formula.response.name} changes with {listing(withheld)}, so this model "
                 f"does not give the change in the mean of {fit.target.name}. For that, model {fit.target.name} itself "
@@ -117,17 +136,18 @@ class Effects(DescribedFrame):
             )
         if ratio and fit.target.transform:
             notes += (f"Ratios and elasticities are of the geometric mean of {fit.target.name}.",)
-        if wild := [effect.label for effect in effects if effect.is_wild]:
+        if wild := {effect.label: None for effect in effects if effect.is_wild}:
             notes += (
                 f"The data hardly constrain {listing(wild)}, as when few rows have a combination of values. "
                 "Intervals that the delta method cannot give are left out.",
             )
         return cls.of(
             pd.DataFrame(columns, index=index),
-            f"Effects in {fit.model.label}",
+            f"Effects in {fit.model.label}{cells.holding}",
             notes,
             response=response_label(fit),
             ratio=ratio,
+            is_classes=bool(classes),
             is_ordinal=fit.target.family.name == "ordinal",
         )
 
@@ -144,12 +164,15 @@ class Effects(DescribedFrame):
             variable if label.startswith(f"{variable}[T.") else label.partition("[T.")[0]
             for label, variable in zip(frame.index.get_level_values(-1), frame["variable"], strict=True)
         )
-        is_classes = frame.index.nlevels == 2
+        is_classes, outer = self.is_classes, range(frame.index.nlevels - 1)
         frame.index = (
-            pd.MultiIndex.from_arrays([frame.index.get_level_values(0), names]) if is_classes else names
+            pd.MultiIndex.from_arrays([*(rounded(frame.index.get_level_values(k)) for k in outer), names])
+            if outer
+            else names
         )
         labels = {"estimate": "effect", "estimate_iqr": "effect", "range": "change", "p_value": "p"}
-        labels |= {ratio: spoken, f"{ratio}_iqr": spoken}
+        labels |= {ratio: spoken, f"{ratio}_iqr": spoken, "missing_information": "missing info."}
+        formats: dict[str, Format] = {"missing_information": "percent"}
 
         def table(title: str, rows: pd.DataFrame, first: str, *shown: str) -> list[Block]:
             present = [name for name in shown if name in rows]
@@ -159,12 +182,24 @@ class Effects(DescribedFrame):
             }
             wanted = [first, *present, *(bound for name in present for bound in bounds[name])]
             part = rows[[name for name in wanted if name in rows]]
-            return [Table(part, title, intervals=bounds, labels=labels)] if present and len(part) else []
+            return (
+                [Table(part, title, formats, intervals=bounds, labels=labels)]
+                if present and len(part)
+                else []
+            )
 
         beside = () if is_classes else (ratio,)
         tested = () if ratio and not is_classes else ("p_value",)
         blocks = [
-            *table(f"Average change in {self.response}", frame, "change", "estimate", *beside, *tested),
+            *table(
+                f"Average change in {self.response}",
+                frame,
+                "change",
+                "estimate",
+                *beside,
+                *tested,
+                "missing_information",
+            ),
             *table(
                 "From the lower quartile to the upper",
                 frame,
@@ -204,10 +239,10 @@ def _short(value: float, is_date: bool) -> str:
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _tests(estimates: Floats, errors: Floats, df: Floats, inference: Inference) -> dict[str, Floats]:
+def _tests(estimates: Floats, errors: Floats, df: Floats, allowed: list[str]) -> dict[str, Floats]:
     """Only those columns that the fit's own coefficients have a right to."""
     with np.errstate(all="ignore"):
         statistics = estimates / errors
     p_values = two_sided_p(statistics, df)
     columns = {"std_error": errors, "statistic": statistics, "p_value": p_values, "df": df}
-    return {name: values for name, values in columns.items() if name in inference.coefficients}
+    return {name: values for name, values in columns.items() if name in allowed}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -85,6 +85,12 @@ class Input:
                 return self.levels[int(np.argmax(~factor.matrix(name, False, True)[0][:, :-1].any(axis=0)))]
         return self.levels[0]
 
+    def values(self, given: Sequence[Any]) -> Column:
+        """The column with these values, one in each row."""
+        each = [self.constant(value) for value in given]
+        codes = np.concatenate([one.codes if isinstance(one, Factor) else one for one in each])
+        return replace(each[0], codes=codes) if isinstance(each[0], Factor) else codes
+
     def constant(self, value: Any) -> Column:
         """The column with one value in one row."""
         if self.is_factor and value not in self.levels:
@@ -104,9 +110,10 @@ class Input:
             raise OptionError(f"{self.name} holds {kind}, so it cannot be set to {value!r}.") from None
 
 
-def inputs_of(design: Design, names: str | Sequence[str] | None) -> list[Input]:
-    """The named columns, or all those of the formula's terms."""
-    known = list(dict.fromkeys(name for variable in design.formula.variables for name in variable.columns))
+def inputs_of(design: Design, names: str | Sequence[str] | None, offsets: bool = False) -> list[Input]:
+    """The named columns, or all those of the formula's terms; and of its `offsets`, if they are asked for."""
+    variables = (*design.formula.variables, *(design.formula.offsets if offsets else ()))
+    known = list(dict.fromkeys(name for variable in variables for name in variable.columns))
     if not known:
         raise OptionError(f"The formula {design.formula.text()!r} has no predictor, and so no effects.")
     chosen = (

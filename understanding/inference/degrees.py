@@ -95,14 +95,16 @@ class Degrees:
                 df = np.minimum(df, 1 / ((combinations.sparse != 0) @ inverses))
         return np.clip(np.nan_to_num(df, nan=self.most), 1, self.most)
 
-    def of_whitened(self, combinations: Floats) -> Floats:
-        """`of_each`, for rows that are written out in full."""
+    def of_averages(self, combinations: Root) -> Floats:
+        """`of_each`, for rows that may average over a large factor, and so hardly depend on any one of its levels."""
+        if combinations.sparse is None or not len(self.levels):
+            return self.of_each(combinations)
         from scipy.sparse import csr_array
 
-        own, count = np.nan_to_num(combinations, posinf=0, neginf=0), len(self.levels)
-        # An average over many levels does not depend on the error of any one.
-        is_main = own[:, :count] ** 2 > 0.1 * np.vecdot(own, own)[:, None]
-        return self.of_each(Root(own[:, count:], csr_array(1.0 * is_main) if count else None))
+        own = csr_array(combinations.sparse)
+        with np.errstate(all="ignore"):
+            is_main = own * own * (1 / combinations.variances())[:, None] > 0.1
+        return self.of_each(Root(combinations.dense, csr_array(is_main, dtype=float)))
 
     def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
         pieces, copies = self.pieces, self._copies

@@ -79,7 +79,7 @@ def _tangent(function: Arithmetic, fit: EstimatedFit, is_unknown: bool = False) 
     jacobian = np.zeros((1, len(fit.parameters)))
     with np.errstate(invalid="ignore"):
         jacobian[0, used] = (function(above) - function(below)) / np.diag(above - below)
-    is_unknown |= not np.isfinite(jacobian).all()
+    is_unknown |= not np.isfinite(jacobian).all() or bool(fit.without_error(jacobian)[0])
     return Delta.of(fit, function(at[None]), np.nan_to_num(jacobian), np.array([is_unknown]))
 
 

@@ -180,7 +180,7 @@ class EstimatedFit(FormulaFit):
         """The degrees of freedom for each row of a matrix, a linear combination of the parameters."""
         if self.sandwich is None or self.sandwich.degrees is None or self.unscaled_root is None:
             return self.reference_df
-        return self.sandwich.degrees.of_each(self.unscaled_root.of(combinations))
+        return self.sandwich.degrees.of_averages(self.unscaled_root.of(combinations))
 
     @property
     def error_notes(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from understanding.arrays import Bools, Floats
 from understanding.distributions.tails import critical_value, two_sided_p
@@ -26,6 +27,9 @@ class Curve(NamedTuple):
 
 SAME = Curve(np.positive, np.ones_like)
 EXP = Curve(np.exp, np.exp)
+LOG = Curve(np.log, np.reciprocal)
+LOGIT = Curve(logit, lambda chance: 1 / (chance * (1 - chance)))
+EXPIT = Curve(expit, lambda odds: expit(odds) * expit(-odds))
 
 # From statistics, their degrees of freedom and the level: p-values, and the multiples of the errors in intervals.
 type Reference = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
@@ -80,8 +84,8 @@ class Quantities(ABC):
 class Delta(Quantities):
     """`values` with their `jacobian` in the fit's parameters. `apart` is the root of any further, independent error.
 
-    `undetermined` marks those of the values that aliasing leaves open. `design_rows`, while the values are linear in
-    the design's columns, lets a difference be determined although its two sides are not.
+    `undetermined` marks values that aliasing or separation leaves open. While the values are linear in the design's
+    columns, their `design_rows` decide that instead, since a difference can be determined where its sides are not.
     """
 
     fit: EstimatedFit
@@ -109,8 +113,10 @@ class Delta(Quantities):
 
     @property
     def _unknown(self) -> Bools:
-        unknown = self.undetermined | self.fit.without_error(self.jacobian) | ~np.isfinite(self.values)
-        return unknown if self.design_rows is None else unknown | self.fit.null.affects(self.design_rows)
+        unknown = self.undetermined | ~np.isfinite(self.values)
+        if self.design_rows is None:
+            return unknown
+        return unknown | self.fit.null.affects(self.design_rows) | self.fit.without_error(self.jacobian)
 
     def margins(self) -> Margins:
         variances = self.fit.error_root.of(self.jacobian).variances() + squared_lengths(self.apart)
