@@ -75,7 +75,7 @@ case("probit of trials", c("datasets", "esoph"), "cbind(ncases, ncontrols) ~ age
   list(variable = "alcgp"), c(own, link = "probit"))
 case("offset", c("MASS", "Insurance"), "Claims ~ C(District) + Age + offset(log(Holders))",
   function(d) glm(Claims ~ factor(District) + Age + offset(log(Holders)), poisson, d, control = tight),
-  list(variable = "District"), c(own, family = "poisson"))
+  list(variable = "District", at = list(Holders = 1000)), c(own, family = "poisson"), offset = log(1000))
 case("negative binomial", quine, "Days ~ Eth * Age + Sex + Lrn",
   function(d) glm.nb(Days ~ Eth * Age + Sex + Lrn, d, control = tight), list(variable = "Age", by = "Eth"),
   c(own, family = "negative_binomial"))

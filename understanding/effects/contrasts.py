@@ -69,7 +69,10 @@ def contrasts(
     adjust = adjust if "p_value" in fit.coefficients else "none"
     table = found.table(level, EXP if is_ratio else SAME, partial(_by_family, adjust, families, found))
     table = allowed_columns(table, fit).set_axis(outer.index(classes, ("contrast", labels)))
-    notes = [*_adjustment(adjust, len(labels), families), *marginal.notes(table, compared=True)]
+    notes = [
+        *_adjustment(adjust, len(labels) if "lower" in table else 1, families),
+        *marginal.notes(table, compared=True),
+    ]
     heading = _heading(marginal, scale, is_latent) + cells.holding
     title = f"Contrasts of {listing(marginal.variables)} in {fit.model.label}"
     return MarginalTable.of(table, title, tuple(notes), heading=heading)
@@ -204,15 +207,15 @@ def _by_family(
 ) -> tuple[Floats, Floats]:
     """Each combination of `by` is a family, of the contrasts that the data determine."""
     p_values, multiples = np.full((2, len(statistic)), np.nan)
-    root = cache(found.root)
+    whole = cache(found.root)
+
+    def root(rows: Ints) -> Floats:
+        return whole()[rows]
+
     for rows in np.arange(len(statistic)).reshape(families, -1):
         own = rows[np.isfinite(statistic[rows]) & (df[rows] > 0)]
         p_values[own], multiples[own] = adjusted(
-            adjust,
-            statistic[own],
-            df[own],
-            level,
-            lambda own=own: root()[own],  # type: ignore[misc]
+            adjust, statistic[own], df[own], level, partial(root, own), len(rows)
         )
     return p_values, multiples
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import LEVEL
-from understanding.effects.cells import Cells, Names
+from understanding.effects.cells import Cells, Names, spoken
 from understanding.effects.curves import curve, for_curves
 from understanding.effects.table import response_label
 from understanding.effects.variables import Input, inputs_of
@@ -48,7 +48,7 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
         table = curve(fit, inferences, column, _commonest(column, _MOST_LEVELS), cells)
         _panel(ax, column, _supported(table, column, cells))
         if cells is not given:
-            ax.legend(fontsize=7.5, handlelength=1.6, labelspacing=0.2, borderpad=0.2)
+            _legend_above(ax, cells, by_class=fit.target.outcome == "classes")
     # One band that the data hardly constrain must not flatten every curve.
     seen = np.concatenate([fit.restore(fit.fitted).ravel(), fit.design.response.observed])
     reach, (low, high) = np.ptp(seen) or 1, axes.flat[0].get_ylim()
@@ -82,13 +82,32 @@ def _interactions(fit: EstimatedFit, wanted: Sequence[Input]) -> list[tuple[Inpu
                         map(inputs.__getitem__, pair),
                         key=lambda column: (column.name not in names, -(len(column.levels) or np.inf)),
                     )
-    return [
-        (
-            along,
-            Cells.read(fit, (), other.name, (some := _commonest(other, _MOST_LINES)) and {other.name: some}),
-        )
-        for along, other in pairs.values()
-    ]
+    return [(along, _a_few_of(fit, other)) for along, other in pairs.values()]
+
+
+def _legend_above(ax: Axes, by: Cells, by_class: bool) -> None:
+    """Where colour tells the classes apart, the keys are grey and show only the other variable's dashes."""
+    (axis,), handles = by.axes, ax.get_legend_handles_labels()[0]
+    legend = ax.legend(
+        handles[: len(axis.shown)],
+        [literal(spoken(value)[:14]) for value in axis.shown],
+        title=literal(axis.column.name),
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=3 if sum(len(spoken(value)) for value in axis.shown[:3]) < 16 else 2,
+        fontsize=8,
+        title_fontsize=8.5,
+        borderpad=0,
+        columnspacing=1,
+        labelspacing=0.2,
+    )
+    for key in legend.get_lines() if by_class else ():
+        key.set_color(GREY)
+
+
+def _a_few_of(fit: EstimatedFit, column: Input) -> Cells:
+    some = _commonest(column, _MOST_LINES)
+    return Cells.read(fit, (), column.name, None if some is None else {column.name: some})
 
 
 def _supported(table: pd.DataFrame, column: Input, by: Cells) -> pd.DataFrame:
@@ -128,28 +147,31 @@ def _lines(ax: Axes, table: pd.DataFrame, as_levels: bool) -> None:
         if outer
         else [((), table)]
     )
+    # Each class keeps its colour, and any other variable then changes the dashes.
+    in_class = table.index.names[0] == "class" and len(outer) > 1
+    each = len(lines) // len(table.index.unique(0)) if in_class else len(lines)
     for k, (key, line) in enumerate(lines):
         keys = zip(table.index.names, key if isinstance(key, tuple) else (key,), strict=False)
         label = ", ".join(
-            _text(value) if name == "class" else f"{name} = {_text(value)}" for name, value in keys
+            spoken(value) if name == "class" else f"{name} = {spoken(value)}" for name, value in keys
         )
         at, estimate = line.index.get_level_values(-1), line["estimate"].to_numpy()
         low, high = (line.get(side, line["estimate"]).to_numpy() for side in ("lower", "upper"))
-        colour = PALETTE[k % len(PALETTE)]
+        colour, style = PALETTE[(k // each if in_class else k) % len(PALETTE)], k % each % len(DASHES)
         if as_levels:
             x = np.arange(len(at)) + 0.4 * (k - (len(lines) - 1) / 2) / len(lines)
             ax.vlines(x, low, high, color=colour, linewidth=1.2)
-            ax.plot(x, estimate, "osD^vPX"[k % 7], color=colour, markersize=5, label=literal(label))
-            if outer:
+            ax.plot(x, estimate, "osD^vPX"[style], color=colour, markersize=5, label=literal(label))
+            if set(table.index.names[:-1]) - {"class"}:
                 # Lines that are not parallel show an interaction.
-                ax.plot(x, estimate, color=colour, linewidth=0.8, linestyle=DASHES[k % len(DASHES)])
-            names = [literal(_text(level)[:18]) for level in at]
+                ax.plot(x, estimate, color=colour, linewidth=0.8, linestyle=DASHES[style])
+            names = [literal(spoken(level)[:18]) for level in at]
             is_long = sum(map(len, names)) > 22
             ax.set_xticks(range(len(at)), names, rotation=40 * is_long, ha="right" if is_long else "center")
             ax.set_xlim(-0.5, len(at) - 0.5)
         else:
             ax.fill_between(at, low, high, color=colour, alpha=0.18, linewidth=0)
-            ax.plot(at, estimate, color=colour, linestyle=DASHES[k % len(DASHES)], label=literal(label))
+            ax.plot(at, estimate, color=colour, linestyle=DASHES[style], label=literal(label))
 
 
 def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
@@ -170,7 +192,3 @@ def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
             ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     some = f" ({_MOST_LEVELS} commonest levels)" if len(column.levels) > _MOST_LEVELS else ""
     ax.set_xlabel(literal(column.name + some))
-
-
-def _text(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -21,7 +21,7 @@ from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError, listing
 from understanding.formula import Predictors, Variable
 from understanding.inference.estimates import EstimatedFit
-from understanding.inference.quantities import Delta, Drawn, Quantities
+from understanding.inference.quantities import SAME, Delta, Drawn, Quantities
 from understanding.linalg.root import Linear
 
 _MOST_POINTS = 1_000_000
@@ -182,7 +182,9 @@ def over_rows(fit: EstimatedFit, cells: Cells, smears: bool) -> Quantities:
     width = len(fit.parameters)
     rows = gradient[:, : fit.design.encoding.width] if general.kind is LinearSurface else None
     apart = gradient[:, width:].toarray()
-    return Delta(fit, means, gradient[:, :width], apart, np.concatenate(undetermined)[order], rows)
+    found = Delta(fit, means, gradient[:, :width], apart, np.concatenate(undetermined)[order], rows)
+    # Through a curve, a difference is determined only if both its sides are.
+    return found if fit.link.name == "identity" and fit.target.transform is None else found.mapped(SAME)
 
 
 def _rows_of(inference: Inference) -> Ints:

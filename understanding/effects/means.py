@@ -18,7 +18,7 @@ from understanding.effects.cells import At, Cells, Names, rounded, spoken
 from understanding.effects.curves import confined_scale, for_curves
 from understanding.effects.grid import Grid, over_rows
 from understanding.effects.surface import is_linear
-from understanding.effects.table import response_label
+from understanding.effects.table import ratio_name, response_label
 from understanding.effects.variables import inputs_of
 from understanding.errors import OptionError, listing, require_choice
 from understanding.inference.estimates import EstimatedFit
@@ -96,7 +96,7 @@ class Marginal:
         target = self.fit.target
         if target.transform is None or target.transform.back == "linear" or self.smears:
             return response_label(self.fit)
-        return f"median {target.name}"
+        return f"{'the geometric mean of' if ratio_name(self.fit) else 'median'} {target.name}"
 
     @property
     def link_label(self) -> str:
@@ -174,7 +174,7 @@ class Means(MarginalTable):
     response: str
     problems: tuple[str, ...]
 
-    def plot(self) -> Figure:  # type: ignore[override]
+    def plot(self) -> Figure:
         """The means with their intervals. With `by` or a second variable, it is an interaction plot."""
         from understanding.effects.figures import means_figure
 

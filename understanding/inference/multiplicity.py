@@ -46,13 +46,14 @@ _NORMAL = 1e8  # degrees of freedom
 
 
 def adjusted(
-    method: str, statistic: Floats, df: Floats, level: float, root: Callable[[], Floats]
+    method: str, statistic: Floats, df: Floats, level: float, root: Callable[[], Floats], asked: int
 ) -> tuple[Floats, Floats]:
     """For one family: the p-values, and the multiples of the errors that give simultaneous intervals.
 
-    `root` gives a root of the contrasts' covariance.
+    `root` gives a root of the contrasts' covariance. `asked` counts them with any that are undetermined, since
+    Tukey's method holds for all the pairs of some means.
     """
-    count, single = len(statistic), two_sided_p(statistic, df)
+    count, single = asked if method == "tukey" else len(statistic), two_sided_p(statistic, df)
     least, most = critical_value(df, level), critical_value(df, 1 - (1 - level) / max(count, 1))
     if method == "none" or count < 2:
         return single, least
@@ -61,7 +62,6 @@ def adjusted(
 
         multiple = critical_value(df, level ** (1 / count)) if method == "sidak" else most
         return multipletests(single, 1 - level, method)[1], multiple
-    # Where some pairs are undetermined, the rest count as all the pairs of fewer means, as in emmeans.
     tail = (
         partial(range_tail, (1 + np.sqrt(1 + 8 * count)) / 2) if method == "tukey" else largest_t_tail(root())
     )

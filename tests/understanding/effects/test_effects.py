@@ -103,7 +103,7 @@ def test_ridge_has_intervals_but_no_tests():
 
 
 @pytest.mark.parametrize("scale", ["mean", "log", "ratio"])
-@pytest.mark.parametrize("formula", ["b ~ x * w", "log(y) ~ x + g"])
+@pytest.mark.parametrize("formula", ["b ~ x + x:w", "log(y) ~ x + g"])
 def test_the_fast_gradient_equals_differences_of_mean_at(formula, scale):
     fit = und.fit(formula, eight_rows())
     fast, slow = (

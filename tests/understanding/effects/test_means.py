@@ -124,7 +124,7 @@ def test_a_difference_can_be_determined_where_its_means_are_not():
 
 
 def test_a_separated_level_has_no_contrast_and_spares_the_others():
-    fit = und.fit("b ~ g", eight_rows())
+    fit = und.fit("b ~ g", eight_rows().assign(b=[0, 0, 1, 1, 1, 0, 1, 1]))
     for options in ({}, {"scale": "difference"}, {"over": "rows"}):
         assert fit.contrasts("g", **options)["std_error"].notna().tolist() == [True, False, False]
 
