@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from understanding.additive.coordinates import keeping_unpenalised, with_diagonal_penalty
 from understanding.additive.fit import AdditiveFit
 from understanding.additive.growth import enlarged
 from understanding.additive.smoothness import Penalties, Smoother
@@ -31,9 +32,6 @@ from understanding.model import FormulaModel
 from understanding.regression.model import Regression
 from understanding.solvers.solver import Solver
 from understanding.solvers.tempering import tempered
-
-if TYPE_CHECKING:
-    pass
 
 SMOOTH = {"s": Learned(thin_plate)}
 # What a larger basis must gain in AIC.
@@ -99,7 +97,8 @@ class Additive(FormulaModel):
                 "Use s(x, k=5), or fewer terms."
             )
         solver = plain.solver(design)
-        basis, owners = solver.basis, owners_of(design)
+        owners = owners_of(design)
+        basis = keeping_unpenalised(solver.basis, owners >= 0)
         penalised = (owners >= 0) & ~basis.aliased
         if not penalised.any():
             maximum = Maximum.of(basis, solver.solve()).with_finite_predictions(solver, 1.0)
@@ -118,6 +117,8 @@ class Additive(FormulaModel):
             infinite[owners < 0] = separated[1].infinite
         separation = separated and separated[1].solution.separation
         separated_rows = separation.rows if separation else 0
+        basis = with_diagonal_penalty(basis, penalised)
+        solver = replace(solver, basis=basis)
         penalties = Penalties(
             as_array(basis.to_design[penalised]), np.unique(owners[penalised], return_inverse=True)[1]
         )

@@ -154,11 +154,11 @@ class Smoother:
         mean = basis.blocks.reduce(lambda block: block.weigh(family.near(block.y, block.unit_weights)).sum())
         with np.errstate(all="ignore"):
             typical = family.information_at(family.link.forward(np.array([mean / basis.total_weight])))[0]
-        whitened = self.penalties.rows @ basis.whitener.T
-        smallest = [
-            np.linalg.svd(whitened[member > 0], compute_uv=False)[-1] for member in self.penalties.membership
-        ]
-        return np.log((typical if 0 < typical < np.inf else 1) / np.square(smallest))
+        # The columns are orthogonal to the unpenalised ones, so these are the wiggles that one unit of penalty buys.
+        scales, gram = self.penalties.rows.sum(axis=1), basis.gram.toarray()
+        gram = gram[-len(scales) :, -len(scales) :] / np.outer(scales, scales)
+        largest = [np.linalg.eigvalsh(gram[np.ix_(own, own)])[-1] for own in self.penalties.membership > 0]
+        return np.log((typical if 0 < typical < np.inf else 1) * np.array(largest))
 
 
 def _each(reml: Callable[[Floats], tuple[float, Floats]], points: Floats) -> Floats:

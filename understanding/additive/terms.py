@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from understanding.formula.bases import Basis
 from understanding.formula.coding import shape_of
 from understanding.formula.expressions import Call, Node, walk
 from understanding.formula.parsing import Term
-
-if TYPE_CHECKING:
-    pass
 
 
 def is_smooth(node: object) -> bool:

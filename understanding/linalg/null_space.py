@@ -79,6 +79,12 @@ class NullSpace:
         direction[~self.aliased] = -self.recipes @ coefficients[self.dependent]
         return direction
 
+    def sparing(self, columns: Bools) -> NullSpace:
+        """The same space, in which these columns are the dependent ones only where no other can be."""
+        vectors, order = self.vectors(), np.argsort(~columns, kind="stable")
+        dependent = np.sort(order[_pivots((vectors * self.lengths)[:, order], 1e-6)])
+        return NullSpace.spanned_by(vectors, dependent, self.empty, self.lengths)
+
     def mixtures(self, count: int) -> Floats:
         """Directions in the space that are in no special position, each of length about 1 in the rows."""
         weights = np.cos(np.outer(np.arange(1, count + 1), np.arange(len(self.empty)) ** 2 + 1.0))
