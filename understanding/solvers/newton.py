@@ -86,7 +86,7 @@ class Stop:
         """Whether nothing is left to gain, though some direction may have no curvature."""
         with np.errstate(all="ignore"):
             gain = abs(self.step @ self.expansion.gradient)
-            return bool(self.score <= LAST_SCORE and gain <= EPSILON * self.expansion.deviance)
+            return bool(self.score <= LAST_SCORE and gain <= SAME_DEVIANCE * self.expansion.deviance)
 
     def is_maximum(self, null_deviance: float = np.inf) -> bool:
         """Whether the gradient vanishes, the surface falls away on all sides, and the null model is no better."""

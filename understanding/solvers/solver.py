@@ -296,6 +296,9 @@ class Solver:
         )
         beta = stop.beta + stop.step if is_last_step and objective.size(stop.step) < 10 else stop.beta
         deviance = stop.expansion.deviance - _cost(penalty, stop.beta)
+        # At a maximum at infinity the step is long, and may carry a row back from its limit.
+        if stop.limit and not objective.deviance(beta) <= deviance + stop.limit.gain:
+            beta = stop.beta
         if touching or (not self.family.has_one_information and not stop.constraint):
             # On the boundary the expected information is infinite, and would give errors of zero.
             point = objective.expand(beta, expected=not touching)

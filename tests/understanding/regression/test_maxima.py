@@ -238,3 +238,31 @@ def test_many_copies_of_few_rows_give_the_fit_of_their_totals(family):
     )
     assert fit.converged and fit.solution.separation.rows == (data.g == "f").sum()
     assert_allclose(fit.coefficients.iloc[:, :2], totals.coefficients.iloc[:, :2], rtol=1e-6)
+
+
+def test_the_last_step_towards_infinity_loses_nothing():
+    terms = "ns(Width, 3) * Price + poly(Max.Price, 2) + Type + Min.Price"
+    fit = und.fit(f"C(Passengers) ~ {terms}", r_data("MASS", "Cars93"), family="ordinal", link="cloglog")
+    at_parameters = np.log(fit.fitted[np.arange(fit.n), fit.design.y.astype(int)]).sum()
+    # statsmodels' OrderedModel reaches -41.2018951.
+    assert min(fit.loglik, at_parameters) > -41.2018952
+
+
+def test_a_flat_valley_is_a_maximum():
+    formula = "C(covt) ~ mincov + prunemp + lkaitz + avgmin + log(kaitz) + avgwage"
+    fit = und.fit(formula, r_data("wooldridge", "prminwge"), family="ordinal", link="cloglog")
+    assert fit.converged and kinds(fit) == ["flat"]
+
+
+@pytest.mark.parametrize(
+    ("table", "formula"),
+    [
+        (("openintro", "outliers"), "x ~ s(y) + s(y_lev) + y_out + log(x_inf)"),
+        (("Ecdat", "TranspEq"), "nfirm ~ s(capital) + s(labor) + va"),
+    ],
+)
+def test_smooths_converge_at_any_penalty_however_alike_their_columns(table, formula):
+    data, line = r_data(*table), formula.replace("s(", "I(")
+    fit, stiff = (und.Additive(formula, s, family="poisson").fit(data) for s in (1, 1e14))
+    assert fit.converged and stiff.converged
+    assert stiff.deviance == pytest.approx(und.fit(line, data, family="poisson").deviance, abs=1e-3)
