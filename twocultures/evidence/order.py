@@ -13,7 +13,7 @@ from prediction.splitting.times import times_of
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.findings import Finding
 from twocultures.evidence.trials import Trial, validated
-from understanding.arrays import Ints
+from understanding.arrays import Floats, Ints
 from understanding.display import Text
 from understanding.errors import TwoCulturesError
 
@@ -42,7 +42,7 @@ def time_order(study: Evidence, times: list[str]) -> Iterator[Finding]:
         trial = Trial(study, study.risks, validated(study, forward))
     except TwoCulturesError:
         return
-    if trial.rise(study.featured) >= _HARDER and _is_harder(trial, order):
+    if trial.rise(study.featured) >= _HARDER and _is_harder(trial, order, times_of(ordered, name)):
         parts = [
             f"The rows span time ({name}), and random folds train on the future. Trained on the past only, ",
             *trial.effect(study.featured),
@@ -55,18 +55,30 @@ def _advice(name: str) -> str:
     return f"use the plan RollingOrigin(time={name!r}), or --time in the command"
 
 
-def _is_harder(trial: Trial, order: Ints) -> bool:
-    """Whether the later rows do clearly worse when forecast than those same rows did in random folds."""
+def _is_harder(trial: Trial, order: Ints, times: Floats | Ints) -> bool:
+    """Whether the later rows do clearly worse when forecast than those same rows did in random folds.
+
+    Errors that persist show as much, and leave so few independent stretches that the gap itself is rarely clear.
+    """
     scorer, name = trial.study.scorer, trial.study.featured
     random, forward = trial.before[name].table, trial.after[name].table
     predicted = _mean_prediction(random)[order]
     if np.isnan(predicted).any():
+        return True
+    if predicted.ndim == 1 and _persist(forward.observed - predicted, times):
         return True
     before = Contributions.of(replace(forward, predicted=predicted[None]), scorer)
     gap = Contributions.of(forward, scorer).minus(before, scorer.sign)
     least = _HARDER * distance_from_perfect(before.estimate, scorer)
     # One bad stretch can make the gap as uncertain as it is large, and a doubled risk matters even so.
     return bool(gap.estimate >= max(least, min(2 * np.linalg.norm(gap.by_unit), least / _HARDER)))
+
+
+def _persist(errors: Floats, times: Floats | Ints) -> bool:
+    """Whether each period's mean error is clearly, and strongly, like that of the period before."""
+    period = np.unique(times, return_inverse=True)[1]
+    means = np.bincount(period, errors - errors.mean()) / np.bincount(period)
+    return bool(means[1:] @ means[:-1] > max(0.5, 3 / np.sqrt(len(means))) * (means @ means))
 
 
 def _mean_prediction(table: HeldOut) -> np.ndarray:
