@@ -58,7 +58,7 @@ def wrong_test(fit):
 
 
 def _of_glm(fit, axes, to_design):
-    design, family = fit.design, statsmodels_family(fit)
+    design, family = fit.design, statsmodels_family(fit.family)
     model = sm.GLM(design.y, axes, family, offset=design.offset, var_weights=design.weights)
     result = model.fit(tol=1e-12, rtol=1e-12, maxiter=300, scale=float(fit.dispersion))
     eta = axes @ result.params + (0 if design.offset is None else design.offset)

@@ -49,6 +49,8 @@ def _filtered() -> Iterator[None]:
         # A report's text is set in the reader's fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         warnings.filterwarnings("ignore", "constrained_layout not applied")
+        # A fit by statsmodels is judged by its result, and states its problems itself.
+        warnings.filterwarnings("ignore", module=r"statsmodels\.|understanding\.external\.estimation")
         yield
 
 

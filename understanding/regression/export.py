@@ -13,10 +13,11 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.sm_exceptions import DomainWarning
 
 from understanding.distributions.counts import NegativeBinomial
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError, OptionError
 from understanding.inference.tested import TestedFit
 
-_FAMILIES = {
+THEIR_FAMILIES = {
     "gaussian": "Gaussian",
     "binomial": "Binomial",
     "poisson": "Poisson",
@@ -24,7 +25,7 @@ _FAMILIES = {
     "gamma": "Gamma",
     "inverse_gaussian": "InverseGaussian",
 }
-_LINKS = {
+THEIR_LINKS = {
     "identity": "Identity",
     "log": "Log",
     "logit": "Logit",
@@ -72,7 +73,7 @@ def _export_glm(fit: TestedFit) -> Any:
             model = sm.GLM(
                 endog,
                 exog,
-                statsmodels_family(fit),
+                statsmodels_family(fit.family),
                 offset=design.offset,
                 var_weights=weights,
                 freq_weights=counts,
@@ -83,12 +84,11 @@ def _export_glm(fit: TestedFit) -> Any:
     return result
 
 
-def statsmodels_family(fit: TestedFit) -> Any:
-    link = getattr(sm.families.links, _LINKS[fit.link.name])()
-    family = fit.family
+def statsmodels_family(family: Likelihood) -> Any:
+    link = getattr(sm.families.links, THEIR_LINKS[family.link.name])()
     if isinstance(family, NegativeBinomial) and np.isfinite(family.theta):
         return sm.families.NegativeBinomial(link, 1 / family.theta)
-    if (name := _FAMILIES.get(family.name.removeprefix("quasi"))) is None:
+    if (name := THEIR_FAMILIES.get(family.name.removeprefix("quasi"))) is None:
         raise OptionError(f"statsmodels has no counterpart of the {family.name} family.")
     return getattr(sm.families, name)(link)
 
