@@ -13,7 +13,7 @@ from understanding.distributions.families import FAMILIES
 
 ANALYSES = frozenset({"checks", "effects", "effect_curve", "plot_effects", "vif", "influence"})
 COEFFICIENTS = frozenset({"coefficients"})
-POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance", "intervals"}
+POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
 NOTHING = frozenset()
 

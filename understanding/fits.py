@@ -19,9 +19,14 @@ from understanding.data.partitions import lazily
 from understanding.design import Batch, Design
 from understanding.design.response import Target
 from understanding.design.specification import Specification
-from understanding.display import Described, Interval
+from understanding.display import Interval
+from understanding.distributions.distribution import Distribution, Joined
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import NotOffered
+from understanding.forecasting.conformal import Conformal
+from understanding.forecasting.forecaster import LEARNT, Forecaster
+from understanding.forecasting.forecaster import Predicted as Predicted
+from understanding.forecasting.transformed import Transformed
 from understanding.formula import Predictors, Unseen
 
 # Beyond this share of rows tied at the low end, the constant in log(y + c) decides the likelihood.
@@ -31,7 +36,6 @@ _OF_A_REGRESSION = {
     "anova": "tests of terms",
     "test": "tests of hypotheses",
     "confint": "profile or bootstrap intervals",
-    "intervals": "intervals for predictions",
     "checks": "goodness-of-fit checks",
     "effects": "marginal effects",
     "effect_curve": "effect curves",
@@ -44,13 +48,6 @@ _OF_A_REGRESSION = {
 }
 
 
-class Predicted(NamedTuple):
-    """A value, or a row of class probabilities, for each row; and how many rows had an unseen level."""
-
-    values: Floats
-    unseen: int = 0
-
-
 class ApproximateLoo(NamedTuple):
     """PSIS-LOO's expected log predictive density, with a warning if its Pareto k says not to trust it."""
 
@@ -59,7 +56,7 @@ class ApproximateLoo(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Described):
+class Fit(Forecaster):
     """What every fit offers. `df`, `loglik`, `aic` and `bic` are NaN where there is no likelihood.
 
     Each kind of fit has the further methods that are valid for it, and no others. Asking for one that it lacks
@@ -68,10 +65,6 @@ class Fit(Described):
 
     model: Specification
     design: Design
-
-    @abstractmethod
-    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
-        """Predictions as plain arrays, NaN for a row that lacks a predictor."""
 
     def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
         """Predict in the response's own units.
@@ -107,7 +100,15 @@ class Fit(Described):
 
         What needs the rows, it refuses.
         """
-        return replace(self, design=self.design.without_rows())
+        fit = replace(self, design=self.design.without_rows())
+        vars(fit).update({name: vars(self)[name] for name in LEARNT if name in vars(self)})
+        return fit
+
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
+        error = self.lacks("intervals for a mean")
+        if self.target.outcome != "number":
+            raise error
+        raise NotOffered(f"{error} For a new observation, use intervals(new, 'observation').")
 
     def __repr__(self) -> str:
         return super().__repr__() if self.design.has_rows else f"{self.model.label}, fitted, without its rows"
@@ -315,6 +316,16 @@ class FormulaFit(Fit):
             values[complete] = self.restore(self.mean(predictors))
         return Predicted(values, predictors.unseen)
 
+    def predictive(self, predictors: Predictors, weights: Floats) -> Distribution | None:
+        """Of a new response with these precision weights, on the formula's scale; None if only a mean is stated."""
+        return None
+
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        predictors, complete = self.encode(data, unseen)
+        if (own := self.predictive(predictors, self.precisions(data)[complete])) is None:
+            return None
+        return Joined.of(len(data), complete, Transformed.of(own, self.target.transform))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WrappedFit(Fit):
@@ -336,8 +347,27 @@ class WrappedFit(Fit):
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         return self.inner.predict_rows(data, unseen)
 
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        return self.inner.own_distribution(data, unseen) if self.forwarded is None else None
+
+    def held_out_predictions(self) -> Floats:
+        return self.inner.held_out_predictions() if self.forwarded is None else super().held_out_predictions()
+
+    @cached_property
+    def conformal(self) -> Conformal | None:
+        return self.inner.conformal if self.forwarded is None else super().conformal
+
+    def test_spread(self) -> str:
+        return self.inner.rejected_spread if self.forwarded is None else super().test_spread()
+
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
+        ask = self.inner.mean_intervals if self.forwarded is None else super().mean_intervals
+        return ask(data, level, unseen)
+
     def without_rows(self) -> Self:
-        return replace(self, design=self.design.without_rows(), inner=self.inner.without_rows())
+        fit = super().without_rows()
+        vars(fit)["inner"] = self.inner.without_rows()
+        return fit
 
     @property
     def core(self) -> Fit:

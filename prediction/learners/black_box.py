@@ -65,10 +65,17 @@ class BlackBoxFit(FormulaFit):
         design, transform = self.design, self.target.transform
         if transform is None or transform.back != "mean":
             return np.empty(0)
-        residuals = design.y - self.out_of_fold()
+        residuals = design.y - self._out_of_fold
         held_out = np.isfinite(residuals)
         terms = transform.smear_terms(residuals[held_out])
         return np.average(terms, axis=-1, weights=design.unit_weights[held_out])
+
+    @cached_property
+    def _out_of_fold(self) -> Floats:
+        return self.out_of_fold()
+
+    def held_out_predictions(self) -> Floats:
+        return self.restore(self._out_of_fold)
 
     def out_of_fold(self) -> Floats:
         """Each training row's prediction, on the formula's scale, by a fit that never saw it; else NaN."""

@@ -17,6 +17,7 @@ from understanding.data.columns import missing
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
+from understanding.distributions.distribution import Distribution
 from understanding.errors import NotOffered, OptionError
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen, quote
@@ -143,11 +144,18 @@ class ImputedFit(WrappedFit):
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         return self.inner.predict_rows(self.filler(data), unseen)
 
-    def intervals(self, new: Data | None = None, *arguments: Any, **options: Any) -> pd.DataFrame:
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
         """The inner fit's, for the rows once they are filled. There are none if a training row was."""
         if self._shown is not self.inner:
             raise NotOffered(_FILLED)
-        return self.inner.intervals(self.filler(self.rows_to_predict(new)), *arguments, **options)  # type: ignore[attr-defined]
+        return self.inner.mean_intervals(self.filler(data), level, unseen)
+
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        """The inner fit's, unless it took filled values for observed ones."""
+        return None if len(self.filled) else self.inner.own_distribution(self.filler(data), unseen)
+
+    def test_spread(self) -> str:
+        return "" if len(self.filled) else self.inner.rejected_spread
 
     @property
     def formula(self) -> str:

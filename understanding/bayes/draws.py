@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from understanding.bayes.laws import Law
 from understanding.cores import runs
 from understanding.design import Design
 from understanding.display import Interval
+from understanding.distributions.distribution import Deferred, Distribution
 from understanding.distributions.likelihood import Observed
 from understanding.errors import OptionError
 from understanding.formula import Predictors
@@ -22,6 +23,7 @@ from understanding.formula import Predictors
 # Rows times draws that are held at once.
 CELLS = 500_000
 # Of the draws, these many go into a mean or a distribution function, which are far steadier than a quantile.
+ROWS_OF_A_MIXTURE = 1000
 _AVERAGED = 1000
 
 
@@ -102,7 +104,7 @@ class Posterior(ABC):
         """Of each row's linear predictor: tails by rows."""
 
     @abstractmethod
-    def predictive_quantiles(self, matrix: Floats, offset: Floats, weights: Floats, tails: Floats) -> Floats:
+    def predictive(self, matrix: Floats, offset: Floats, weights: Floats) -> Distribution:
         """Of a new observation in each row."""
 
     @abstractmethod
@@ -191,12 +193,12 @@ class Sampled(Posterior):
 
         return in_pieces(len(matrix), len(self.sample), part)
 
-    def predictive_quantiles(self, matrix: Floats, offset: Floats, weights: Floats, tails: Floats) -> Floats:
+    def predictive(self, matrix: Floats, offset: Floats, weights: Floats) -> Distribution:
         some = self.sample.thinned(_AVERAGED // 2)
+        return Deferred(partial(_mixture, self.law, some), (matrix, offset, weights), ROWS_OF_A_MIXTURE)
 
-        def part(rows: slice) -> Floats:
-            new = Observed(offset[rows], weights[rows], np.ones_like(offset[rows]))
-            predictive = self.law.predictive(new, some.eta(matrix[rows], offset[rows]), some.at)
-            return np.array([predictive.quantile(tail) for tail in tails])
 
-        return in_pieces(len(matrix), len(some), part)
+def _mixture(law: Law, draws: Draws, matrix: Floats, offset: Floats, weights: Floats) -> Distribution:
+    return law.predictive(
+        Observed(offset, weights, np.ones_like(offset)), draws.eta(matrix, offset), draws.at
+    )

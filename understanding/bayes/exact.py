@@ -11,9 +11,10 @@ from scipy import special
 
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.bayes.conjugate import Strip, integrate
-from understanding.bayes.draws import Draws, Posterior, in_pieces
+from understanding.bayes.draws import ROWS_OF_A_MIXTURE, Draws, Posterior, in_pieces
 from understanding.bayes.prior import Prior, root_of
 from understanding.design import Design
+from understanding.distributions.distribution import Deferred, Distribution
 from understanding.distributions.families import STUDENT_T
 from understanding.distributions.predictive import Predictive
 from understanding.errors import DataError
@@ -145,20 +146,20 @@ class Exact(Posterior):
             means, scales = self._components(np.eye(len(self.mean[rows]), width, rows.start or 0))
             within = np.where(scales.any(axis=0), self._inflation, 0) * (shares @ scales**2)
             spread = np.sqrt(within + shares @ (means - shares @ means) ** 2)
-            return np.vstack([spread, mixture_quantiles(shares, means, scales, self.df, tails)])
+            return np.vstack([spread, *map(_t_mixture(shares, means, scales, self.df).quantile, tails)])
 
         return self._in_pieces(width, part)
 
     def quantiles(self, matrix: Floats, offset: Floats, tails: Floats) -> Floats:
-        return self.predictive_quantiles(matrix, offset, np.full(len(matrix), np.inf), tails)
+        exact = self.predictive(matrix, offset, np.full(len(matrix), np.inf))
+        return np.array([exact.quantile(tail) for tail in tails])
 
-    def predictive_quantiles(self, matrix: Floats, offset: Floats, weights: Floats, tails: Floats) -> Floats:
-        def part(rows: slice) -> Floats:
-            return mixture_quantiles(
-                self._nodes[1], *self._components(matrix[rows], 1 / weights[rows]), self.df, tails
-            )
+    def predictive(self, matrix: Floats, offset: Floats, weights: Floats) -> Distribution:
+        return Deferred(self._mixture, (matrix, offset, weights), ROWS_OF_A_MIXTURE)
 
-        return offset + self._in_pieces(len(matrix), part)
+    def _mixture(self, matrix: Floats, offset: Floats, weights: Floats) -> Distribution:
+        means, scales = self._components(matrix, 1 / weights)
+        return _t_mixture(self._nodes[1], means + offset, scales, self.df)
 
     def edf(self, design: Design) -> float:
         _, shares, variances = self._nodes
@@ -222,7 +223,6 @@ def _between(values: Floats, positions: Floats) -> Floats:
     return np.exp(np.interp(positions, np.arange(len(values)), np.log(np.maximum(values, 1e-300))))
 
 
-def mixture_quantiles(shares: Floats, means: Floats, scales: Floats, df: float, tails: Floats) -> Floats:
-    """Tails by columns, for mixtures of t distributions with a component in each row."""
-    mixture = Predictive(STUDENT_T.with_nu(df), means, np.maximum(scales**2, TINY), shares)
-    return np.array([mixture.quantile(tail) for tail in tails])
+def _t_mixture(shares: Floats, means: Floats, scales: Floats, df: float) -> Predictive:
+    """With a component in each row."""
+    return Predictive(STUDENT_T.with_nu(df), means, np.maximum(scales**2, TINY), shares)

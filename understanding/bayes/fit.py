@@ -14,6 +14,7 @@ from understanding.bayes.loo import approximate_loo
 from understanding.bayes.posterior_fit import PosteriorFit, tails_of
 from understanding.bayes.whitening import Standardised
 from understanding.display import Summary
+from understanding.distributions.distribution import Distribution
 from understanding.fits import ApproximateLoo
 from understanding.formula import Predictors
 from understanding.inference.intervals import RowIntervals
@@ -35,11 +36,9 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
         eta = self.posterior.quantiles(predictors.matrix(), offset_of(predictors), tails_of(level))
         return self.link.inverse(eta)
 
-    def observation_bounds(self, predictors: Predictors, weights: Floats, level: float) -> Floats:
-        """Of the posterior predictive distribution."""
-        return self.posterior.predictive_quantiles(
-            predictors.matrix(), offset_of(predictors), weights, tails_of(level)
-        )
+    def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
+        """The posterior predictive distribution."""
+        return self.posterior.predictive(predictors.matrix(), offset_of(predictors), weights)
 
     @cached_property
     def _conflict(self) -> tuple[str, ...]:

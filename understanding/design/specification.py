@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Any, Protocol
 
-from understanding.arrays import Bools
+from understanding.arrays import Bools, Ints
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response
 from understanding.formula import Formula, Functions
@@ -30,3 +30,5 @@ class Specification(Protocol):
     def parse(self, data: Dataset) -> Formula: ...
     def unusable(self, data: Dataset) -> dict[str, Bools]: ...
     def response(self, data: Dataset) -> Response: ...
+    def fit(self, data: Dataset, *, seed: int = 0) -> Any: ...
+    def shortcut(self, data: Dataset, folds: Ints) -> Any: ...

@@ -43,7 +43,7 @@ def breusch_pagan(residuals: Residuals) -> Check:
     fault = f"the residual variance changes with the predictors, by {size:.0%} of its mean"
     can_log = fit.target.transform is None and fit.link.name == "identity" and residuals.y.min() > 0
     grows = can_log and (residuals.mean - residuals.mean.mean()) @ squares > 0
-    advice = "Intervals for new observations do not allow for it. Try weights"
+    advice = "Try weights"
     advice += f", or model log({fit.design.formula.response.name})." if grows else "."
     check = Check(test.statistic, test.df, test.p_value, size, "CV of variance").graded(0.2, fault, advice)
     return check if residuals.clusters is None else check.allowed_for(advice)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints
+from understanding.distributions.distribution import DENSITY, MASS, Distribution
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError
 from understanding.tolerances import TINY
@@ -17,7 +19,7 @@ _SETTLED = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Predictive:
+class Predictive(Distribution):
     """For each row, a mixture of a family's distributions, on the scale of the response as the formula writes it.
 
     The components stand for the uncertainty of the estimates: posterior draws, or nodes of a quadrature rule.
@@ -25,7 +27,7 @@ class Predictive:
     Parameters
     ----------
     family : Likelihood
-        Its shapes may be columns, with a value for each component.
+        Its fields may be arrays that broadcast against the components and rows, such as each row's chance of a zero.
     means : array
         Components by rows, and for classes by the classes too.
     dispersions : array
@@ -55,7 +57,16 @@ class Predictive:
         return self.means.shape[1]
 
     def take(self, rows: Ints | slice) -> Predictive:
-        return replace(self, means=self.means[:, rows], dispersions=self.dispersions[:, rows])
+        family = _with_arrays(self.family, lambda own: own[..., rows] if own.shape[-1] > 1 else own)
+        return replace(self, family=family, means=self.means[:, rows], dispersions=self.dispersions[:, rows])
+
+    @property
+    def measure(self) -> str:
+        return MASS if self.family.discrete else DENSITY
+
+    @property
+    def step(self) -> Floats:
+        return self.dispersions[0]
 
     def mean(self) -> Floats:
         return np.tensordot(self.shares, self.means, 1)
@@ -63,10 +74,6 @@ class Predictive:
     def cdf(self, y: Floats) -> Floats:
         """P(Y <= y) for each row."""
         return self.shares @ self.family.cdf(y, self.means, self.dispersions)
-
-    def below(self, y: Floats) -> Floats:
-        """P(Y < y)."""
-        return self.cdf(y - self.dispersions[0]) if self.family.discrete else self.cdf(y)
 
     def log_density(self, y: Floats) -> Floats:
         logs = self.family.log_density(y, self.means, self.dispersions) + np.log(self.shares)[:, None]
@@ -90,12 +97,8 @@ class Predictive:
         return np.array([self._component(k).quantile(rng.random(len(self))) for k in range(len(self.shares))])
 
     def _component(self, k: int) -> Predictive:
-        shapes = {
-            field.name: value[k]
-            for field in fields(self.family)
-            if isinstance(value := vars(self.family)[field.name], np.ndarray)
-        }
-        return Predictive.at(replace(self.family, **shapes), self.means[k], self.dispersions[k])
+        family = _with_arrays(self.family, lambda own: own[k] if own.ndim > 1 and len(own) > 1 else own)
+        return Predictive.at(family, self.means[k], self.dispersions[k])
 
     def _bracket(self, share: Floats) -> tuple[Floats, Floats]:
         """Values below and at or above each quantile, by doubling from the middle component."""
@@ -143,3 +146,14 @@ class Predictive:
             is_near = inside & (excess**2 < _SETTLED * np.minimum(share[left], 1 - share[left]) ** 2)
             left = left[~is_near & (above - below > _SETTLED * np.abs(at) * 1e-3)]
         return np.where(np.isnan(low + high), np.nan, high) if discrete else x
+
+
+def _with_arrays(family: Likelihood, change: Callable[[Floats], Floats]) -> Likelihood:
+    """The family with this change to each of its arrays, and to those of any family that it holds."""
+    changed: dict[str, Any] = {}
+    for field in fields(family):
+        if isinstance(value := vars(family).get(field.name), Likelihood):
+            changed[field.name] = _with_arrays(value, change)
+        elif isinstance(value, np.ndarray) and value.ndim:
+            changed[field.name] = change(value)
+    return replace(family, **changed) if changed else family

@@ -119,6 +119,16 @@ class Transform:
                 total += np.log(np.abs(step.times * _CURVES[step.curve].slope(x, step.power)))
         return total
 
+    @property
+    def rises(self) -> bool:
+        return bool(np.prod([step.times * step.power for step in self.steps]) > 0)
+
+    def apply(self, y: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                y = _CURVES[step.curve].forward(y, step.power) * step.times + step.plus
+        return y
+
     def invert(self, z: Floats) -> Floats:
         return _undo(self.steps, z)
 

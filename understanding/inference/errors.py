@@ -131,9 +131,14 @@ class RobustFit(MaximumFit):
         return self.degrees_of(predictors.compact().linear()) if self.robust else self.reference_df
 
     @property
-    def observation_notes(self) -> tuple[str, ...]:
-        reason = self.rejected_variance
-        return (f"These intervals assume the family's own variance, but {reason}.",) if reason else ()
+    def dispersion_df(self) -> float:
+        return self.model_df
+
+    def model_spread(self, predictors: Predictors) -> Floats:
+        return self.spread_under(predictors, self.unscaled_root * self.sigma)
+
+    def test_spread(self) -> str:
+        return "" if self.asked == "model" else self.rejected_variance or super().test_spread()
 
     @property
     def prior_rows(self) -> Floats | None:

@@ -1,31 +1,25 @@
-"""The table of intervals for new rows. Each kind of fit supplies its bounds for a mean, and its distribution."""
+"""Intervals for the mean of new rows, and a linear fit's distribution for their responses."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from understanding.arrays import Floats
-from understanding.cores import runs
-from understanding.data.dataset import Data, Dataset
-from understanding.design import read_weights
-from understanding.display.noted import with_notes
-from understanding.distributions.families import STUDENT_T
-from understanding.distributions.predictive import Predictive
-from understanding.distributions.tails import LEVEL, critical_value
-from understanding.errors import OptionError, require_choice
+from understanding.arrays import Bools, Floats
+from understanding.data.dataset import Dataset
+from understanding.distributions.distribution import Distribution
+from understanding.distributions.estimated import with_estimation_error
+from understanding.distributions.tails import critical_value
 from understanding.fits import FormulaFit
+from understanding.forecasting.conformal import units_of
 from understanding.formula import Predictors, Unseen
 from understanding.inference.linear import LinearFit
 from understanding.inference.maximum_fit import MaximumFit
-from understanding.tolerances import TINY
+from understanding.tolerances import LEAST_FOLD_SHARE, TINY
 
-_NODES = 15
-_ROWS_AT_ONCE = 20_000
 _NUDGE = 1e-4  # in standard errors
 
 
@@ -35,45 +29,10 @@ class RowIntervals(FormulaFit):
     @abstractmethod
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats: ...
 
-    @abstractmethod
-    def observation_bounds(self, predictors: Predictors, weights: Floats, level: float) -> Floats: ...
-
-    def intervals(
-        self,
-        new: Data | None = None,
-        kind: Literal["mean", "observation"] = "mean",
-        *,
-        level: float = LEVEL,
-        unseen: Unseen = "error",
-    ) -> pd.DataFrame:
-        """Intervals for each row's mean, or for a new observation, in the response's units.
-
-        Parameters
-        ----------
-        new : DataFrame, optional
-            The rows; by default the training rows.
-        kind : {"mean", "observation"}
-            A new measurement has its row's weight, and no bounds without a positive one.
-        level : float
-            The coverage, such as 0.95.
-        unseen : {"error", "average"}
-            As for `predict`.
-
-        Returns
-        -------
-        DataFrame
-            `estimate`, `lower` and `upper`, each with a column for each class if there are more than two. Bounds
-            are NaN where aliasing or separation leaves a mean undetermined.
-        """
-        require_choice("kind", kind, ("mean", "observation"))
-        data, transform = self.rows_to_predict(new), self.target.transform
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
         predictors, complete = self.encode(data, unseen)
         with np.errstate(all="ignore"):
-            if kind == "mean":
-                bounds = self.restore(self.mean_bounds(predictors, level))
-            else:
-                bounds = self.observation_bounds(predictors, self._precisions(data)[complete], level)
-                bounds = bounds if transform is None else transform.invert(bounds)
+            bounds = self.restore(self.mean_bounds(predictors, level))
             values = np.column_stack([self.restore(self.mean(predictors)), *np.sort(bounds, axis=0)])
         table, headings = (
             np.full((len(data), values.shape[1]), np.nan),
@@ -84,31 +43,7 @@ class RowIntervals(FormulaFit):
             headings = pd.MultiIndex.from_tuples(
                 [(bound, name) for bound in headings for name in self.target.classes]
             )
-        frame = pd.DataFrame(table, index=data.index, columns=headings)
-        return (
-            with_notes(frame, "Intervals for new observations", self.observation_notes)
-            if kind == "observation"
-            else frame
-        )
-
-    @property
-    def observation_notes(self) -> tuple[str, ...]:
-        return ()
-
-    def _precisions(self, data: Dataset) -> Floats:
-        family = self.target.family
-        if self.target.outcome != "number":
-            raise OptionError(
-                f"A {family.name} fit predicts a probability, which is the whole distribution of a new "
-                "observation. Use kind='mean'."
-            )
-        name = self.model.weights if self.target.weights_are == "precision" and not family.discrete else None
-        if name is not None and str(name) not in data.names:
-            raise OptionError(
-                f"An observation's interval depends on its weight: add the column {name!r} to the new rows."
-            )
-        weights = read_weights(data, name)
-        return np.ones(len(data)) if weights is None else np.where(weights > 0, weights, np.nan)
+        return pd.DataFrame(table, index=data.index, columns=headings)
 
 
 class WaldIntervals(RowIntervals, LinearFit):
@@ -137,29 +72,41 @@ class WaldIntervals(RowIntervals, LinearFit):
             [np.where(ends * eta < 0, 0 * eta, ends) if self.link.name == "inverse" else ends]
         )
 
-    def predictive(self, predictors: Predictors, weights: Floats) -> Predictive:
-        """The distribution of a new observation, allowing for the error of the mean.
+    @property
+    def dispersion_df(self) -> float:
+        """The degrees of freedom behind `new_dispersion`."""
+        return self.reference_df
 
-        It is exact for least squares. Otherwise it is the family's own, averaged over a normal error in eta.
-        """
-        (eta, spread), family = self.eta_and_spread(predictors), self.glm
-        dispersion = np.ones(len(eta)) if family.discrete else self.new_dispersion / weights
-        if family.canonical == "identity":
-            variance = (spread * self.link.slope(eta)) ** 2 + dispersion
-            return Predictive.at(STUDENT_T.with_nu(self.reference_df), family.mean([eta]), variance)
-        nodes, shares = np.polynomial.hermite_e.hermegauss(_NODES)
-        means = np.maximum(family.mean([eta + spread * nodes[:, None]]), TINY)
-        return Predictive(family, means, dispersion, shares / shares.sum())
+    def model_spread(self, predictors: Predictors) -> Floats:
+        """The standard error of the linear predictor if the family is right."""
+        return self.eta_and_spread(predictors)[1]
 
-    def observation_bounds(self, predictors: Predictors, weights: Floats, level: float) -> Floats:
-        # Outside the gaussian family, tails as far out as the t distribution's allow for an estimated dispersion.
-        df = np.inf if self.glm.canonical == "identity" else self.reference_df
-        tails = special.ndtr(np.array([-1, 1]) * critical_value(df, level))
-        bounds = np.empty((2, predictors.n))
-        for rows in runs(predictors.n, _ROWS_AT_ONCE) or [slice(0)]:
-            predictive = self.predictive(predictors.take(rows), weights[rows])
-            bounds[:, rows] = [predictive.quantile(tail) for tail in tails]
-        return bounds
+    def predictive(self, predictors: Predictors, weights: Floats) -> Distribution | None:
+        if self.family.quasi:
+            return None
+        spread = np.nan_to_num(self.model_spread(predictors))
+        dispersion = (1.0 if self.family.discrete else self.new_dispersion) / weights
+        return with_estimation_error(self.glm, self.mean(predictors), spread, dispersion, self.dispersion_df)
+
+    def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
+        rows = super().undetermined_rows(data, unseen)
+        if self.target.outcome == "number":
+            predictors, complete = self.encode(data, unseen)
+            rows[complete] = np.isnan(self.model_spread(predictors))
+        return rows
+
+    def held_out_predictions(self) -> Floats:
+        """Leave-one-out, by one Newton step from the full fit, which for least squares is exact."""
+        design, family = self.design, self.glm
+        if design.data.in_time_order or units_of(design.data, self.model.grouping) is not None:
+            return super().held_out_predictions()
+        weights = design.unit_weights / (1 if design.counts is None else design.counts)
+        with np.errstate(all="ignore"):
+            reach = np.nan_to_num(weights * self.model_spread(design.predictors) ** 2 / self.new_dispersion)
+            eta = self.link.forward(self.fitted)
+            free = 1 - reach * family.information_at(eta)
+            step = reach * family.score_at(design.y, eta) / np.where(free > LEAST_FOLD_SHARE, free, np.nan)
+            return self.restore(family.mean([eta - step]))
 
 
 def class_bounds(fit: MaximumFit, predictors: Predictors, level: float) -> Floats:

@@ -183,15 +183,19 @@ class MaximumFit(LinearFit, EstimatedFit):
 
     def eta_and_spread(self, predictors: Predictors) -> tuple[Floats, Floats]:
         """The linear predictor and its standard error, which is NaN where the data do not determine it."""
+        eta = predictors.compact().times(self.parameters)
+        eta = eta if predictors.offset is None else eta + predictors.offset
+        return eta, self.spread_under(predictors, self.estimates.root)
+
+    def spread_under(self, predictors: Predictors, root: Root) -> Floats:
         matrix = predictors.compact()
-        eta = matrix.times(self.parameters) + (0.0 if predictors.offset is None else predictors.offset)
-        spread = np.sqrt(matrix.variances(self.estimates.root))
+        spread = np.sqrt(matrix.variances(root))
         if self.null or self.solution.flat:
             rows = matrix.linear()
             spread[self.null.affects(rows) | self.solution.without_error(rows @ self.maximum.to_design)] = (
                 np.nan
             )
-        return eta, spread
+        return spread
 
     def _named(self, columns: Bools) -> str:
         return listing(np.array(self.design.encoding.names)[columns])

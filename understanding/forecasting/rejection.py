@@ -1,0 +1,45 @@
+"""Whether the training rows clearly reject the spread of a fit's own distribution, by enough to matter."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from understanding.arrays import Floats, Ints
+from understanding.data.dataset import Dataset
+from understanding.distributions.distribution import Distribution
+from understanding.forecasting.conformal import dealt, quantile_residuals
+from understanding.forecasting.spread import Spread
+
+_ALPHA = 0.002
+# Residuals so many times too large leave a 95% interval with 93%.
+_TOO_LARGE = 1.08
+# The least standard deviation of the logarithm of the spread that matters.
+_UNEVEN = 0.1
+_FEWEST_ROWS = 30
+
+
+def misstated_spread(
+    own: Distribution,
+    y: Floats,
+    predicted: Floats,
+    data: Dataset,
+    columns: list[str],
+    units: Ints | None,
+) -> str:
+    """What is wrong, as a clause; empty if the distribution can stand."""
+    residuals = np.clip(quantile_residuals(own, y), -5, 5)
+    rows = np.flatnonzero(np.isfinite(residuals + predicted))
+    if (n := len(rows)) < _FEWEST_ROWS:
+        return ""
+    residuals = residuals[rows]
+    squares = residuals @ residuals
+    if squares > n * _TOO_LARGE**2 and special.chdtrc(n, squares) < _ALPHA:
+        return "the response varies more than the family allows"
+    folds = dealt(n, None if units is None else units[rows])
+    logs = np.log(Spread.learn(residuals, predicted[rows], data.take(rows), columns, folds)[1])
+    if logs.std() > _UNEVEN and np.corrcoef(logs, np.abs(residuals))[0, 1] * np.sqrt(n) > -special.ndtri(
+        _ALPHA
+    ):
+        return "the spread of the residuals varies from row to row"
+    return ""
