@@ -26,32 +26,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ParametricFit(EstimatedFit):
+class EffectsFit(EstimatedFit):
     """Subclasses give `parameters`, `covariance_root`, `coefficients` and `mean_at`. Analyses load on first use."""
-
-    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
-        """The goodness-of-fit tests that suit the family. `order` names the column that orders rows in time."""
-        from understanding.diagnostics import checks
-
-        return checks(self, order=order, seed=seed)
-
-    def plot(self, *, seed: int = 0) -> Figure:
-        """The diagnostic panels. `seed` draws the quantile residuals of a discrete family."""
-        from understanding.diagnostics import plot
-
-        return plot(self, seed=seed)
-
-    def vif(self) -> pd.DataFrame:
-        """Each term's generalised variance inflation factor: `gvif`, `df` and `gvif_adj`."""
-        from understanding.diagnostics import vif
-
-        return vif(self)
-
-    def influence(self) -> pd.DataFrame:
-        """Each row's `leverage`, `standardised` and `studentised` residual, and `cooks_distance`."""
-        from understanding.diagnostics import influence
-
-        return influence(self)
 
     def derived(
         self, functions: str | Sequence[str] | Mapping[str, str], *, level: float = LEVEL
@@ -203,6 +179,35 @@ class ParametricFit(EstimatedFit):
         from understanding.effects import plot_effects
 
         return plot_effects(self, variables, by=by)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParametricFit(EffectsFit):
+    """One whose predictions are the means of its family, so that its residuals can be checked."""
+
+    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
+        """The goodness-of-fit tests that suit the family. `order` names the column that orders rows in time."""
+        from understanding.diagnostics import checks
+
+        return checks(self, order=order, seed=seed)
+
+    def plot(self, *, seed: int = 0) -> Figure:
+        """The diagnostic panels. `seed` draws the quantile residuals of a discrete family."""
+        from understanding.diagnostics import plot
+
+        return plot(self, seed=seed)
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's generalised variance inflation factor: `gvif`, `df` and `gvif_adj`."""
+        from understanding.diagnostics import vif
+
+        return vif(self)
+
+    def influence(self) -> pd.DataFrame:
+        """Each row's `leverage`, `standardised` and `studentised` residual, and `cooks_distance`."""
+        from understanding.diagnostics import influence
+
+        return influence(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
