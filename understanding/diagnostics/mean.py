@@ -60,8 +60,8 @@ def reset(residuals: Residuals) -> Check:
     )
 
 
-def curvature(residuals: Residuals) -> Check:
-    """The squares of all the variables that enter as straight lines, as further terms."""
+def straight_lines(residuals: Residuals) -> dict[str, Floats]:
+    """The variables that enter as straight lines and have enough values to bend, each scaled to a range of 1."""
     formula, values = residuals.fit.design.formula, residuals.predictors.values
     alone = [term.variables[0] for term in formula.terms if len(term.variables) == 1]
     uses = [name for variable in formula.variables for name in variable.columns]
@@ -75,6 +75,12 @@ def curvature(residuals: Residuals) -> Check:
     }
     if not lines:
         raise NotApplicable("no variable with three or more values enters as a straight line")
+    return lines
+
+
+def curvature(residuals: Residuals) -> Check:
+    """The squares of all the variables that enter as straight lines, as further terms."""
+    lines = straight_lines(residuals)
     if residuals.n - residuals.basis.rank < _ROWS_FOR_EACH_SQUARE * len(lines):
         raise NotApplicable("too few rows to try a curve in each variable")
     squares = new_part(residuals, np.stack(list(lines.values())) ** 2)

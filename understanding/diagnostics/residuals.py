@@ -182,6 +182,8 @@ class Residuals:
         if not self.has_variance:
             raise NotApplicable(f"a {self.fit.family.name} fit has no single residual for each row")
         self._require_tall()
+        if (own := self.fit.leverages) is not None:
+            return self.on_rows(own)
         if (root := self.fit.unscaled_root) is not None:
             return np.minimum(self._precision_shares(root), 1)
         # A posterior's covariance gives them up to a factor, which their known sum settles.

@@ -158,6 +158,11 @@ class EstimatedFit(FormulaFit):
         return None
 
     @property
+    def leverages(self) -> Floats | None:
+        """The training rows' hat values, where more than the design's columns is fitted."""
+        return None
+
+    @property
     def robust(self) -> str | None:
         """The kind of sandwich behind the errors, if any."""
         return None

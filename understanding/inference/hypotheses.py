@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats
 from understanding.display import Described, Note, Summary
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, OptionError, listing
@@ -37,16 +37,24 @@ class Hypothesis(Described):
         return Summary("Linear hypothesis", [table, joint, *map(Note, self.notes)])
 
 
-def linear_hypothesis(fit: TestedFit, texts: Sequence[str]) -> Hypothesis:
+def read_hypotheses(
+    texts: Sequence[str], labels: Sequence[str], aliased: Bools
+) -> tuple[list[str], Floats, Floats]:
+    """Each equation as it is printed, and as ``matrix @ coefficients == values``."""
     if not texts:
         raise OptionError("Name a hypothesis, as in test('x = 1') or test('a = b', 'c = 0').")
-    labels = fit.estimates.labels
     equations = [read_equation(text, labels) for text in texts]
     matrix, values = (np.concatenate(parts) for parts in zip(*equations, strict=True))
     if not np.isfinite(matrix).all() or not np.isfinite(values).all():
         raise OptionError("A hypothesis must have finite numbers.")
-    if (aliased := matrix.any(axis=0) & fit.maximum.aliased).any():
+    if (aliased := matrix.any(axis=0) & aliased).any():
         raise DataError(f"{listing(np.array(labels)[aliased])} is aliased, so it has no estimate to test.")
+    return [_written(row, value, labels) for row, value in zip(matrix, values, strict=True)], matrix, values
+
+
+def linear_hypothesis(fit: TestedFit, texts: Sequence[str]) -> Hypothesis:
+    labels = fit.estimates.labels
+    names, matrix, values = read_hypotheses(texts, labels, fit.maximum.aliased)
     if (loose := matrix.any(axis=0) & fit.undetermined).any():
         columns = np.zeros((len(matrix), len(fit.null.aliased)))
         np.add.at(columns.T, fit.maximum.columns, matrix.T)
@@ -54,18 +62,17 @@ def linear_hypothesis(fit: TestedFit, texts: Sequence[str]) -> Hypothesis:
             raise DataError(
                 f"The data do not determine {listing(np.array(labels)[loose])}, because of aliasing."
             )
-    tester = Tester(fit, "wald")
+    tester, kept = Tester(fit, "wald"), independent_equations(matrix, values)
     try:
-        test = tester.between(_independent(fit, matrix, values))
+        test = tester.between(Constraint(matrix[kept] @ fit.maximum.to_parameters, values[kept]))
     except UntestableError as reason:
         raise DataError(f"The hypothesis cannot be tested: {reason}.") from None
-    names = [_written(row, value, labels) for row, value in zip(matrix, values, strict=True)]
     estimates = fit.estimates.combined(names, matrix, values, fit.degrees_of(matrix)).table()
     return Hypothesis(*test, test.p_value, estimates, tester.name, tuple(tester.notes()))
 
 
-def _independent(fit: TestedFit, matrix: Floats, values: Floats) -> Constraint:
-    """The equations without those that follow from the others."""
+def independent_equations(matrix: Floats, values: Floats) -> list[int]:
+    """The positions of the equations, without those that follow from the others."""
     kept: list[int] = []
     for row in range(len(matrix)):
         shares = np.linalg.lstsq(matrix[kept].T, matrix[row])[0]
@@ -73,7 +80,7 @@ def _independent(fit: TestedFit, matrix: Floats, values: Floats) -> Constraint:
             kept.append(row)
         elif not np.isclose(shares @ values[kept], values[row], atol=1e-12 * np.abs(values).max()):
             raise OptionError("The equations of the hypothesis contradict one another.")
-    return Constraint(matrix[kept] @ fit.maximum.to_parameters, values[kept])
+    return kept
 
 
 def _written(row: Floats, value: float, labels: Sequence[str]) -> str:
