@@ -55,6 +55,17 @@ class ApproximateLoo(NamedTuple):
     warning: str = ""
 
 
+class Conditional(NamedTuple):
+    """The log-likelihood given the groups' predicted effects, and the effective number of parameters."""
+
+    loglik: float
+    df: float
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.loglik + 2 * self.df
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Forecaster):
     """What every fit offers. `df`, `loglik`, `aic` and `bic` are NaN where there is no likelihood.
@@ -222,6 +233,11 @@ class Fit(Forecaster):
     @property
     def bic(self) -> float:
         return float(-2 * self.loglik + np.log(self.n) * self.df)
+
+    @property
+    def conditional(self) -> Conditional:
+        """For new rows of the known groups. It differs from `loglik` and `df` only if there are random effects."""
+        return Conditional(self.loglik, self.df)
 
     @property
     def aicc(self) -> float:
@@ -412,6 +428,11 @@ class WrappedFit(Fit):
     @property
     def formula_loglik(self) -> float:
         return self.inner.formula_loglik
+
+    @property
+    def conditional(self) -> Conditional:
+        inner = self.inner
+        return Conditional(inner.conditional.loglik, inner.conditional.df + self.df - inner.df)
 
     @property
     def unrankable(self) -> str:

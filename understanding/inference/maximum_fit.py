@@ -17,7 +17,7 @@ from understanding.data.dataset import Data
 from understanding.design import Batch
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.errors import TwoCulturesWarning, counted, listing
-from understanding.formula import Predictors, Unseen
+from understanding.formula import Encoding, Predictors, Unseen
 from understanding.inference.estimates import EstimatedFit, Estimates
 from understanding.inference.linear import LinearFit
 from understanding.inference.maximum import Maximum
@@ -29,6 +29,16 @@ from understanding.solvers.solver import Solution
 # A fitted mean so many times the largest response is no description of the data.
 _RUNAWAY = 1e3
 _CELLS_AT_ONCE = 2_000_000
+
+
+def undetermined_columns(null: NullSpace, encoding: Encoding) -> Bools:
+    """Where only some of a term's columns are aliased, which those are is arbitrary, and so is every coefficient
+    that they are made of. A term that is aliased as a whole is simply not in the model.
+    """
+    partly = np.zeros(len(null.aliased), dtype=bool)
+    for columns in encoding.slices.values() if len(null.dependent) else ():
+        partly[columns] = null.aliased[columns] & ~null.aliased[columns].all()
+    return null.involved_with(partly) & ~null.aliased if partly.any() else partly
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,13 +94,7 @@ class MaximumFit(LinearFit, EstimatedFit):
 
     @cached_property
     def undetermined(self) -> Bools:
-        """Where only some of a term's columns are aliased, which those are is arbitrary, and so is every coefficient
-        that they are made of. A term that is aliased as a whole is simply not in the model.
-        """
-        null, partly = self.null, np.zeros(len(self.null.aliased), dtype=bool)
-        for columns in self.design.encoding.slices.values() if len(null.dependent) else ():
-            partly[columns] = null.aliased[columns] & ~null.aliased[columns].all()
-        return (null.involved_with(partly) & ~null.aliased if partly.any() else partly)[self.maximum.columns]
+        return undetermined_columns(self.null, self.design.encoding)[self.maximum.columns]
 
     @cached_property
     def is_exact(self) -> bool:
