@@ -150,16 +150,23 @@ class RobustFit(MaximumFit):
         root = self.solution.root
         if self.robust is None or not len(root) or not root.is_finite or np.isnan(self.dispersion):
             return None
-        groups = None if self.group_count is None else self.model.grouping
         with self.design.threads():
-            return robust.meat_of(self, self.estimator, self.robust, groups)
+            return self.meat(self.robust)
+
+    def meat(self, kind: str) -> sandwich.Meat:
+        return robust.meat_of(
+            self, self.estimator, kind, None if self.group_count is None else self.model.grouping
+        )
+
+    def correction(self, kind: str) -> float:
+        """The sandwich's factor for small samples."""
+        return sandwich.correction(kind, self.n, self.rank, self.group_count)
 
     @cached_property
     def sandwich(self) -> Sandwich | None:
         if (meat := self._meat) is None or self.robust is None:
             return None
-        factor = sandwich.correction(self.robust, self.n, self.rank, self.group_count)
-        parts = [meat.scores * np.sqrt(factor), meat.lone * self.sigma]
+        parts = [meat.scores * np.sqrt(self.correction(self.robust)), meat.lone * self.sigma]
         if (prior := self.prior_rows) is not None:
             parts.append(self.unscaled_root.of(prior) * self.sigma)
         power, degrees = sandwich.POWERS[self.robust], None

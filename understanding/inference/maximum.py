@@ -86,7 +86,7 @@ class Maximum:
 def _to_parameters(family: Likelihood, to_design: Linear) -> Linear:
     shapes, predictors = family.free_shapes, family.predictors
     if family.outcome != "classes" and not shapes and predictors == 1:
-        return to_design
+        return family.reported(to_design)
     each = for_each_predictor(predictors, as_array(to_design))
     whole = np.pad(each, [(shapes, 0), (shapes, 0)])
     whole[:shapes, :shapes] = np.eye(shapes)

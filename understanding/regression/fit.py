@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,22 +13,20 @@ from understanding.arrays import Floats
 from understanding.cores import serial_algebra
 from understanding.display import Summary
 from understanding.distributions.counts import NegativeBinomial
-from understanding.distributions.tails import LEVEL, Test
+from understanding.distributions.tails import Test
 from understanding.errors import NotOffered
 from understanding.formula import Predictors
 from understanding.inference import separated
-from understanding.inference.anova import all_terms, tests_of_terms
-from understanding.inference.confidence import coefficient_intervals
-from understanding.inference.hypotheses import Hypothesis, linear_hypothesis
+from understanding.inference.anova import all_terms
 from understanding.inference.intervals import WaldIntervals, class_bounds
-from understanding.inference.tested import TestedFit, TestKind
+from understanding.inference.testing import Tests
 from understanding.parametric import ParametricFit
 from understanding.regression import berkson, firth
 from understanding.regression.printing import describe, details, goodness_of_fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
+class RegressionFit(Tests, WaldIntervals, ParametricFit):
     """A linear, generalised linear, multinomial or ordinal fit. Its statistics are R's.
 
     Attributes
@@ -75,47 +72,6 @@ class RegressionFit(TestedFit, WaldIntervals, ParametricFit):
     def goodness_of_fit(self) -> dict[str, Test]:
         """The deviance and Pearson tests, each only where its chi-square distribution holds."""
         return goodness_of_fit(self)
-
-    def anova(self, test: TestKind | None = None, *, refit_theta: bool = False) -> pd.DataFrame:
-        """Type II tests: each term after all others, except those that contain it.
-
-        Parameters
-        ----------
-        test : {"f", "lr", "wald"}, optional
-            The default is F for least squares, Wald where the errors are robust, and otherwise the likelihood ratio.
-        refit_theta : bool
-            Estimate a negative binomial's theta again without each term. Otherwise it is held, as in car.
-        """
-        return tests_of_terms(self, test, refit_theta)
-
-    def test(self, *hypotheses: str) -> Hypothesis:
-        """Wald's joint test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
-        return linear_hypothesis(self, hypotheses)
-
-    def confint(
-        self,
-        method: Literal["profile", "wald", "bootstrap"] | None = None,
-        *,
-        names: str | Sequence[str] | None = None,
-        level: float = LEVEL,
-        replicates: int = 999,
-        seed: int = 0,
-    ) -> pd.DataFrame:
-        """`estimate`, `lower` and `upper` for the coefficients.
-
-        Parameters
-        ----------
-        method : {"profile", "wald", "bootstrap"}, optional
-            The default is the profile likelihood, or Wald's where the errors are robust. The bootstrap gives
-            percentiles over resampled rows, or whole groups.
-        names : str or list of str, optional
-            Only these coefficients. A multinomial's are written ``class:name``.
-        level : float
-            The coverage, such as 0.95.
-        replicates, seed : int
-            For the bootstrap.
-        """
-        return coefficient_intervals(self, method, names, level, replicates, seed)
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         if self.target.outcome == "classes":

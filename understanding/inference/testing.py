@@ -1,0 +1,59 @@
+"""The tests and intervals that a fit by maximum likelihood offers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from understanding.distributions.tails import LEVEL
+from understanding.inference.anova import tests_of_terms
+from understanding.inference.confidence import coefficient_intervals
+from understanding.inference.hypotheses import Hypothesis, linear_hypothesis
+from understanding.inference.tested import TestedFit, TestKind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tests(TestedFit):
+    def anova(self, test: TestKind | None = None, *, refit_theta: bool = False) -> pd.DataFrame:
+        """Type II tests: each term after all others, except those that contain it.
+
+        Parameters
+        ----------
+        test : {"f", "lr", "wald"}, optional
+            The default is F for least squares, Wald where the errors are robust, and otherwise the likelihood ratio.
+        refit_theta : bool
+            Estimate a negative binomial's theta again without each term. Otherwise it is held, as in car.
+        """
+        return tests_of_terms(self, test, refit_theta)
+
+    def test(self, *hypotheses: str) -> Hypothesis:
+        """Wald's joint test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
+        return linear_hypothesis(self, hypotheses)
+
+    def confint(
+        self,
+        method: Literal["profile", "wald", "bootstrap"] | None = None,
+        *,
+        names: str | Sequence[str] | None = None,
+        level: float = LEVEL,
+        replicates: int = 999,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """`estimate`, `lower` and `upper` for the coefficients.
+
+        Parameters
+        ----------
+        method : {"profile", "wald", "bootstrap"}, optional
+            The default is the profile likelihood, or Wald's where the errors are robust. The bootstrap gives
+            percentiles over resampled rows, or whole groups.
+        names : str or list of str, optional
+            Only these coefficients. A multinomial's are written ``class:name``.
+        level : float
+            The coverage, such as 0.95.
+        replicates, seed : int
+            For the bootstrap.
+        """
+        return coefficient_intervals(self, method, names, level, replicates, seed)
