@@ -19,6 +19,7 @@ from .learners import Tree as Tree
 from .risk.result import Risk as Risk
 from .scoring.costs import change_prior as change_prior
 from .scoring.costs import expected_cost as expected_cost
+from .scoring.metrics import coverage as coverage
 from .splitting.hashed import HashedFolds as HashedFolds
 from .splitting.plans import KFold as KFold
 from .splitting.plans import LeaveOneOut as LeaveOneOut

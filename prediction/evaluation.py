@@ -9,15 +9,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.experiment import naming
-from prediction.resampling.origin import Origin, predict_as
+from prediction.resampling.experiment import counts_beside, naming
+from prediction.resampling.loop import distribution_of
+from prediction.resampling.origin import Origin
 from prediction.risk.outside import outside_notes, rows_outside
 from prediction.risk.result import Risk, transform_notes
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import HeldOut, precisions_in
 from prediction.scoring.metrics import MetricChoice, find_metric
+from prediction.scoring.needs import Forecasts, Need, Request
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Fold, Splits
-from prediction.validation import preferred_metric
+from prediction.validation import preferred_metric, require_one_measure
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import as_factor, as_numbers
 from understanding.data.dataset import Data, Dataset
@@ -46,11 +48,18 @@ class FinalTest(Origin):
     def fit(self, splits: Splits, fold: Fold) -> Fit:
         return self.tested
 
-    def training(self, table: HeldOut) -> Scored:
+    def with_forecasts(self, table: HeldOut, for_intervals: bool) -> HeldOut:
+        distribution, _ = distribution_of(self.tested, self.data, Request(for_intervals, self.as_counts))
+        assert distribution is not None
+        return replace(table, forecasts=Forecasts([distribution], self.data, frozenset([for_intervals])))
+
+    def training(self, table: HeldOut, need: Need | None = None) -> Scored:
         design = self.tested.design
-        predicted = predict_as(table.target, self.tested, design.data)
-        folds = np.zeros(design.n, dtype=np.int8)
-        return Scored(design.response.observed, predicted, design.weights, folds, table.family, slice(None))
+        precisions = precisions_in(design.response, design.weights)
+        rows = replace(
+            table, observed=design.response.observed, weights=design.weights, precisions=precisions
+        )
+        return self._of_full_fit(rows, design.data, need)
 
     @property
     def has_training_fit(self) -> bool:
@@ -130,7 +139,9 @@ def evaluate_together(
     cases = len(data) if (counts := counts_of(data, weights)) is None else round(counts.sum())
     splits = Splits(np.zeros((1, len(data)), dtype=np.int8), f"a test set of {counted(cases, 'row')}")
     given, units = read_weights(data, weights), None if groups is None else as_factor(data[groups]).codes
-    scoring = _response(leader, data, given).weighted(given)
+    response = _response(leader, data, given)
+    scoring, targets = response.weighted(given), {name: fit.target for name, fit in fits.items()}
+    precisions = precisions_in(replace(response, target=replace(response.target, weights_are=kind)), scoring)
     risks = {}
     for name, fit in fits.items():
         observed, predicted = _response(fit, data, given).observed, predictions[name][None, rows.positions]
@@ -144,11 +155,15 @@ def evaluate_together(
             rows.positions,
             splits,
             counts=counts,
+            precisions=precisions,
         )
-        origin = FinalTest(data, 0, 1, fit, rows.positions)
+        origin = FinalTest(data, 0, 1, fit, rows.positions, as_counts=counts_beside(targets, name))
+        if scorer.need is not None and not table.supplies(scorer.need):
+            table = origin.with_forecasts(table, scorer.need.of_intervals)
         outside = outside_notes(origin.outside, len(data)) if fit.design.in_memory else (_UNRANGED,)
         own = (*outside, *transform_notes(fit.target), *fit.problems)
         risks[name] = Risk(name, table, scorer, "test", (*rows.notes, *notes, *own), origin)
+    require_one_measure(risks)
     return risks
 
 

@@ -11,11 +11,12 @@ import pandas as pd
 
 from prediction.resampling.experiment import prepare
 from prediction.risk.result import Risk
-from prediction.scoring.metrics import MetricChoice
+from prediction.scoring.metrics import MetricChoice, require_ranking
+from prediction.scoring.needs import Forecasts
 from prediction.splitting.plans import Units
 from prediction.splitting.sampling import Holdout, deal, manner, require_share, strata_of
 from prediction.splitting.splits import Splits
-from prediction.validation import Candidates, assess, choose_metric, name_models
+from prediction.validation import Candidates, assess, choose_metric, name_models, require_one_measure
 from understanding.data.dataset import Data
 from understanding.display import Described, Facts, Note, Summary, Table, Text
 from understanding.errors import OptionError, counted
@@ -39,7 +40,8 @@ class Choice(Described):
     def repeats(self) -> pd.DataFrame:
         """For each repeat: the model `chosen`, and its `validation` and `test` scores."""
         won = [self.validation.at[repeat, name] for repeat, name in self.chosen.items()]
-        judged = [self.risk.scorer.score(rows) for rows in self.risk.table.repeats()]
+        table, scorer = self.risk.table.for_metric(self.risk.scorer)
+        judged = [scorer.score(rows) for rows in table.repeats()]
         return pd.DataFrame({"chosen": self.chosen, "validation": won, "test": judged})
 
     @cached_property
@@ -107,6 +109,7 @@ def choose_and_test(
         seed=seed,
     )
     scorer = choose_metric(experiment, metric)
+    require_ranking(scorer)
     units, rng = Units.of(experiment.data, experiment.response), np.random.default_rng(seed)
     strata = strata_of(units, 3)
     parts = units.spread(np.array([deal(strata, (validation, test), rng) for _ in range(repeats)]))
@@ -121,13 +124,21 @@ def choose_and_test(
     risks, scores = {}, {}
     for name in named:
         both = assess(experiment, name, scorer, jobs)
-        scores[name] = [scorer.score(rows) for rows in replace(both.table, splits=choosing).repeats()]
+        scores[name] = [
+            scorer.score(rows)
+            for rows in replace(both.table.for_metric(scorer)[0], splits=choosing).repeats()
+        ]
         predicted = both.table.predicted.copy()
         predicted[parts != _TEST] = np.nan
         risks[name] = replace(both, losses=replace(both.table, predicted=predicted, splits=judging))
     validated = pd.DataFrame(scores).rename_axis("repeat")
     chosen = (scorer.sign * validated).fillna(np.inf).idxmin(axis=1)
     predicted = np.array([risks[name].table.predicted[repeat] for repeat, name in enumerate(chosen)])
-    table = replace(risks[chosen[0]].table, predicted=predicted)
+    table = replace(risks[chosen[0]].table, predicted=predicted, forecasts=None)
+    require_one_measure(risks)
+    if scorer.need is not None:
+        each = [risks[name].table.distributions(scorer.need) for name in chosen]
+        by_repeat = [own.by_repeat[repeat] for repeat, own in enumerate(each)]
+        table = replace(table, forecasts=Forecasts(by_repeat, experiment.data, frozenset([False])))
     notes = (*experiment.notes, *(f"{name}: {note}" for name, risk in risks.items() for note in risk.notes))
     return Choice(Risk("the chosen model", table, scorer, "refit", notes), risks, validated, chosen)

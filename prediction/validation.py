@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from prediction.resampling.bucketed_loop import run_on_buckets
-from prediction.resampling.experiment import Experiment, prepare
+from prediction.resampling.experiment import Experiment, counts_beside, prepare
 from prediction.resampling.loop import run
 from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk, transform_notes
 from prediction.scoring.held_out import Losses
-from prediction.scoring.metrics import Metric, MetricChoice, WithOwnMetric, find_metric
+from prediction.scoring.metrics import Metric, MetricChoice, WithOwnMetric, find_metric, require_ranking
+from prediction.scoring.needs import Request
 from prediction.splitting.sampling import Bootstrap
 from understanding.data.dataset import Data
 from understanding.data.sharing import together
@@ -67,19 +68,40 @@ def validate(
     jobs: int | None,
     method: str = "auto",
     noted: bool = False,
+    stated: bool = False,
 ) -> tuple[Experiment, dict[str, Risk]]:
     """Several models on the same rows and folds, in memory or in partitions.
 
-    `settings` are as for `prepare`. If `noted`, each risk repeats the experiment's notes.
+    `settings` are as for `prepare`. If `noted`, each risk repeats the experiment's notes. If `stated`, refitted
+    models keep the distributions that they state, whatever the metric.
     """
     experiment = prepare(models, data, plan, seed=seed, **settings)
     scorer = choose_metric(experiment, metric)
+    if len(models) > 1:
+        require_ranking(scorer)
     experiment = with_pairs(experiment, scorer) if experiment.in_memory else experiment
 
     def risk_of(name: str) -> Risk:
-        return assess(experiment, name, scorer, jobs, method, experiment.notes * noted)
+        return assess(experiment, name, scorer, jobs, method, experiment.notes * noted, stated)
 
-    return experiment, dict(zip(models, for_each(experiment, risk_of, list(models)), strict=True))
+    risks = dict(zip(models, for_each(experiment, risk_of, list(models)), strict=True))
+    require_one_measure(risks)
+    return experiment, risks
+
+
+def require_one_measure(risks: Mapping[str, Risk]) -> None:
+    """The logarithms of a density and of a probability mass are in different units."""
+    measures = {
+        risk.table.distributions(need).measure: name
+        for name, risk in risks.items()
+        if (need := risk.scorer.need) is not None and need.depends_on_measure
+    }
+    if len(measures) > 1:
+        (one, first), (other, second), *_ = measures.items()
+        raise OptionError(
+            f"{first!r} gives {one} and {second!r} {other}, so their log scores cannot be ranked. Compare them by "
+            "metric='crps', or give them families of one kind."
+        )
 
 
 def for_each[Result](
@@ -119,15 +141,21 @@ def assess(
     jobs: int | None = None,
     method: str = "auto",
     notes: tuple[str, ...] = (),
+    stated: bool = False,
 ) -> Risk:
     """The risk of one of an experiment's models."""
     losses: Losses
+    as_counts = counts_beside(experiment.targets, name)
     if experiment.in_memory:
-        losses, (_, used, own) = run(experiment, name, jobs, method)
+        request = Request(if_stated=True) if stated else None
+        request = request if metric.need is None else Request(metric.need.of_intervals, as_counts)
+        losses, (_, used, own, _) = run(experiment, name, jobs, method, request)
     else:
         losses, used, own = run_on_buckets(experiment, name, metric, method)
     is_bootstrap = isinstance(experiment.plan, Bootstrap)
-    origin = Resampling(experiment.data, experiment.seed, jobs, experiment.models[name], is_bootstrap)
+    origin = Resampling(
+        experiment.data, experiment.seed, jobs, experiment.models[name], is_bootstrap, as_counts=as_counts
+    )
     return Risk(name, losses, metric, used, (*notes, *transform_notes(losses.target), *own), origin)
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.origin import Origin, predict_as
+from prediction.resampling.origin import Origin, needed_of, predict_as
 from prediction.scoring.contributions import Contributions
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.intervals import Uncertainty
 from prediction.scoring.metrics import Metric
+from prediction.scoring.needs import Need
 from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.columns import Column, Factor, as_factor, as_numbers, read_column
@@ -80,15 +81,17 @@ def permutation_importance(
     require_memory(
         16.0 * len(sets) * shuffles * table.predicted.size, "The shuffled predictions", "Name fewer columns."
     )
-    work = partial(_shuffled, origin, table.splits, table.target, sets, shuffles)
-    predicted = np.full((len(sets), shuffles, *table.predicted.shape), np.nan)
+    work = partial(_shuffled, origin, table, metric.need, sets, shuffles)
+    table = table.for_metric(metric)[0]
+    scored = table.predicted if table.needed is None else table.needed[1]
+    predicted = np.full((len(sets), shuffles, *scored.shape), np.nan)
     for fold, values in zip(
         table.splits.every, run_tasks(work, table.splits.every, origin.jobs, "Shuffling"), strict=True
     ):
         predicted[:, :, fold[0], table.splits.test(fold)] = values
     intact, rows = Contributions.of(table, metric), []
     for versions in predicted:
-        parts = [Contributions.of(replace(table, predicted=version), metric) for version in versions]
+        parts = [Contributions.of(_having(table, version), metric) for version in versions]
         estimate, values = (
             np.mean([part.estimate for part in parts]),
             np.mean([part.values for part in parts], axis=0),
@@ -106,18 +109,28 @@ def permutation_importance(
     )
 
 
+def _having(table: HeldOut, values: Floats) -> HeldOut:
+    """The table with other values of whatever its metric scores."""
+    return (
+        replace(table, predicted=values) if table.needed is None else table.holding(table.needed[0], values)
+    )
+
+
 def _shuffled(
-    origin: Origin, splits: Splits, target: Target, sets: list[list[str]], shuffles: int, fold: Fold
+    origin: Origin, table: HeldOut, need: Need | None, sets: list[list[str]], shuffles: int, fold: Fold
 ) -> Floats:
     """Sets of columns by shuffles by the fold's rows. Values come from any row, since a fold may hold only one."""
-    fit, test, data = origin.fit(splits, fold), splits.test(fold), origin.data
+    fit, test, data = origin.fit(table.splits, fold), table.splits.test(fold), origin.data
     # All repeats shuffle alike, or the intervals would take the shuffles' noise for that of training.
     rng = np.random.default_rng([origin.seed, 1])
     donors = np.concatenate([rng.permutation(len(data))[test] for _ in range(shuffles)])
     rows = data.take(np.tile(test, shuffles), resampled=True)
-    values = np.array(
-        [predict_as(target, fit, rows.assign({name: data[name][donors] for name in names})) for names in sets]
-    )
+    shuffled = (rows.assign({name: data[name][donors] for name in names}) for names in sets)
+    if need is None:
+        values = np.array([predict_as(table.target, fit, own) for own in shuffled])
+    else:
+        observed = table.observed[np.tile(test, shuffles)]
+        values = np.array([needed_of(need, fit, own, observed, origin.as_counts) for own in shuffled])
     return values.reshape(len(sets), shuffles, len(test), *values.shape[2:])
 
 

@@ -39,17 +39,8 @@ class Within(HeldOut):
     def repeats(self) -> Iterator[Scored]:
         for rows in super().repeats():
             if (kept := self.members[rows.rows]).any():
-                weights = None if rows.weights is None else rows.weights[kept]
                 positions = np.arange(len(self.members))[rows.rows][kept]
-                part = Scored(
-                    rows.observed[kept],
-                    rows.predicted[kept],
-                    weights,
-                    rows.folds[kept],
-                    rows.family,
-                    positions,
-                )
-                yield replace(part, base_rates=partial(_rates, rows, kept))
+                yield replace(rows.take(kept), rows=positions, base_rates=partial(_rates, rows, kept))
 
 
 def _rates(rows: Scored, kept: Bools) -> Floats:

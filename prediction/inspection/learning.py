@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from prediction.resampling.experiment import Experiment, prepare
-from prediction.resampling.origin import Resampling, scored
+from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk
 from prediction.scoring import intervals
@@ -20,7 +20,7 @@ from prediction.scoring.metrics import MetricChoice
 from prediction.splitting.plans import KFold, Units
 from prediction.splitting.sampling import require_share, strata_of
 from prediction.validation import assess, choose_metric
-from understanding.arrays import Ints
+from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data
 from understanding.display import Block, Described, Facts, Interval, Note, Percent, Plot, Summary, Table, Text
 from understanding.errors import DataError, FitError, OptionError
@@ -190,11 +190,18 @@ def _trained_on(risk: Risk, samples: list[Ints]) -> tuple[HeldOut, float]:
     """The held-out table when each fold trains on its sample, and the mean score on the samples themselves."""
     origin, table, splits = risk.source, risk.table, risk.table.splits
     assert isinstance(origin, Resampling)
-    predicted, own = np.full_like(table.predicted, np.nan), []
-    for fold, sample, values in zip(
-        splits.every, samples, origin.predict_all(table, samples).predicted, strict=True
-    ):
-        predicted[fold[0], splits.test(fold)] = values[splits.test(fold)]
-        own.append(risk.scorer.score(scored(table, values, sample)))
-    splits = replace(splits, training=dict(zip(splits.every, samples, strict=True)))
-    return replace(table, predicted=predicted, splits=splits), float(np.mean(own))
+    every = origin.predict_all(table, samples, risk.scorer.need)
+    own = [
+        risk.scorer.score(rows.take(sample)) for rows, sample in zip(every.repeats(), samples, strict=True)
+    ]
+
+    def held_out(by_sample: Floats) -> Floats:
+        values = np.full((len(splits.folds), *by_sample.shape[1:]), np.nan)
+        for fold, part in zip(splits.every, by_sample, strict=True):
+            values[fold[0], splits.test(fold)] = part[splits.test(fold)]
+        return values
+
+    trained = replace(splits, training=dict(zip(splits.every, samples, strict=True)))
+    needed = every.needed and (every.needed[0], held_out(every.needed[1]))
+    table = replace(every, predicted=held_out(every.predicted), splits=trained, forecasts=None, needed=needed)
+    return table, float(np.mean(own))

@@ -122,9 +122,10 @@ def require_summable(metric: Metric, family: Likelihood) -> None:
 
 
 def _losses(metric: Metric, rows: Scored) -> Floats:
-    if (losses := metric.losses(rows)) is None:
+    if metric.need is not None or (losses := metric.losses(rows)) is None:
         raise needs_all_rows(
-            f"The metric {metric.name}", "Choose one that has a loss for each row, such as 'deviance'."
+            f"The metric {metric.name}",
+            "Choose one that is a loss of each row's prediction, such as 'deviance'.",
         )
     return losses
 

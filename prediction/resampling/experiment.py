@@ -251,6 +251,12 @@ def leading(targets: Mapping[str, Target]) -> str:
     return max(targets, key=lambda k: (bool(targets[k].formula.trials), targets[k].outcome != "number"))
 
 
+def counts_beside(targets: Mapping[str, Target], name: str) -> bool:
+    """Whether a rival of this model gives counts a probability mass, while its own family does not."""
+    is_count = any(target.family.discrete and target.outcome == "number" for target in targets.values())
+    return is_count and not targets[name].family.discrete
+
+
 def _shared_groups(models: Iterable[Model]) -> str | None:
     named = list(dict.fromkeys(model.grouping for model in models if model.grouping is not None))
     if len(named) > 1:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from prediction.resampling.experiment import Experiment, naming
-from prediction.scoring.held_out import HeldOut
+from prediction.scoring.held_out import HeldOut, precisions_in
+from prediction.scoring.needs import Forecasts, Request
 from prediction.splitting.splits import Fold, Splits
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.dataset import Dataset
-from understanding.design.response import Target
+from understanding.design.response import Response, Target
+from understanding.distributions.distribution import Distribution, HeldOutPart, Joined
 from understanding.errors import FitError, TwoCulturesError, counted, require_choice
 from understanding.fits import Fit
+from understanding.forecasting.forecaster import has_only_probabilities
 from understanding.model import Model
 from understanding.parallel import run_tasks
 from understanding.problems import Problem, kind_of
@@ -27,12 +31,16 @@ class Resampled(NamedTuple):
     predicted: Floats
     method: str
     notes: tuple[str, ...]
+    forecasts: Forecasts | None = None
 
 
 class _Refitted(NamedTuple):
     values: Floats
     unseen: int
     problems: tuple[str, ...]
+    distribution: Distribution | None
+    # Whether that is both the fit's distribution and the one behind its intervals.
+    serves_both: bool
 
 
 def resample(
@@ -45,61 +53,108 @@ def resample(
     seed: int = 0,
     jobs: int | None = 1,
     method: str = "auto",
+    request: Request | None = None,
 ) -> Resampled:
-    """Predict each held-out row from a fit that never saw it. `data` holds usable rows, coded as `target`."""
+    """Predict each held-out row from a fit that never saw it. `data` holds usable rows, coded as `target`.
+
+    The rows' distributions are kept only on `request`, and never where the probabilities are all that they say.
+    """
     require_choice("method", method, ("auto", "refit"))
     name = name or model.label
     model = model.with_defaults(family=target.family.name, event=target.event)
-    with naming(name):
-        shortcut = (
-            model.shortcut(data, splits.folds) if method == "auto" and splits.training is None else None
-        )
+    request = None if has_only_probabilities(target) else request
+    shortcut = None
+    parts: Sequence[HeldOutPart] | None = None
+    if method == "auto" and splits.training is None:
+        with naming(name):
+            if parts is not None or request is None or request.if_stated:
+                shortcut = model.shortcut(data, splits.folds)
+    if shortcut is None or (request and request.if_stated):
+        request, parts = None if shortcut else request, None
     if shortcut is None:
         classes = (len(target.classes),) if target.outcome == "classes" else ()
         predicted, left = np.full((*splits.folds.shape, *classes), np.nan), splits.every
     else:
         predicted = shortcut.predicted
+        if parts is not None:
+            predicted[~_covered(parts, splits)] = np.nan
         left = _declined(predicted, splits)
         if splits.folds.min() < 0:
             predicted[splits.folds < 0] = np.nan
-    refitted = run_tasks(partial(_refit, name, model, data, target, splits, seed), left, jobs, name)
+    refitted = run_tasks(partial(_refit, name, model, data, target, splits, seed, request), left, jobs, name)
     for fold, result in zip(left, refitted, strict=True):
         predicted[fold[0], splits.test(fold)] = result.values
     used = shortcut.method if shortcut and (not left or len(left) < len(splits.every)) else "refit"
     unseen, problems = sum(result.unseen for result in refitted), [result.problems for result in refitted]
     if shortcut and shortcut.problems:
         problems = [shortcut.problems] * (len(splits.every) - len(left)) + problems
-    return Resampled(predicted, used, fold_notes(unseen, problems, splits))
+    forecasts = request and _gathered(
+        data, splits, request, parts or [], dict(zip(left, refitted, strict=True))
+    )
+    return Resampled(predicted, used, fold_notes(unseen, problems, splits), forecasts or None)
+
+
+def _covered(parts: Sequence[HeldOutPart], splits: Splits) -> Bools:
+    covered = np.zeros(splits.folds.shape, dtype=bool)
+    for part in parts:
+        covered[part.repeat, part.rows] = True
+    return covered
+
+
+def _gathered(
+    data: Dataset,
+    splits: Splits,
+    request: Request,
+    parts: Sequence[HeldOutPart],
+    refitted: dict[Fold, _Refitted],
+) -> Forecasts | None:
+    by_repeat: list[list[tuple[Ints, Distribution]]] = [[] for _ in splits.folds]
+    for part in parts:
+        by_repeat[part.repeat].append((part.rows, part.distribution))
+    for fold, result in refitted.items():
+        if result.distribution is None:
+            return None
+        by_repeat[fold[0]].append((splits.test(fold), result.distribution))
+    serves_both = not parts and all(result.serves_both for result in refitted.values())
+    serve = frozenset([True, False] if serves_both else [request.for_intervals])
+    return Forecasts([Joined(len(data), own) for own in by_repeat], data, serve)
 
 
 def run(
-    experiment: Experiment, name: str, jobs: int | None, method: str = "auto"
+    experiment: Experiment, name: str, jobs: int | None, method: str = "auto", request: Request | None = None
 ) -> tuple[HeldOut, Resampled]:
     """One model of an experiment."""
-    data, splits, response = experiment.data, experiment.splits, experiment.responses[name]
     result = resample(
         experiment.models[name],
-        data,
-        response.target,
-        splits,
+        experiment.data,
+        experiment.responses[name].target,
+        experiment.splits,
         name=name,
         seed=experiment.seed,
         jobs=jobs,
         method=method,
+        request=request,
     )
-    family, positions = experiment.families[0], experiment.rows.positions
-    table = HeldOut(
+    return table_of(experiment, experiment.responses[name], result.predicted, result.forecasts), result
+
+
+def table_of(
+    experiment: Experiment, response: Response, predicted: Floats, forecasts: Forecasts | None = None
+) -> HeldOut:
+    splits = experiment.splits
+    return HeldOut(
         response.target,
-        family,
+        experiment.families[0],
         response.observed,
-        result.predicted,
+        predicted,
         experiment.weights,
-        data.units if splits.units is None else splits.units,
-        positions,
+        experiment.data.units if splits.units is None else splits.units,
+        experiment.rows.positions,
         splits,
         counts=experiment.counts,
+        precisions=precisions_in(experiment.response, experiment.weights),
+        forecasts=forecasts,
     )
-    return table, result
 
 
 def _declined(predicted: Floats, splits: Splits) -> list[Fold]:
@@ -124,13 +179,23 @@ def fit_fold(model: Model, data: Dataset, splits: Splits, fold: Fold, seed: int)
 
 
 def _refit(
-    name: str, model: Model, data: Dataset, target: Target, splits: Splits, seed: int, fold: Fold
+    name: str,
+    model: Model,
+    data: Dataset,
+    target: Target,
+    splits: Splits,
+    seed: int,
+    request: Request | None,
+    fold: Fold,
 ) -> _Refitted:
     test = data.take(splits.test(fold), resampled=True)
     with naming(name, f" failed in fold {fold[1]} of repeat {fold[0]}"):
         try:
             fit = fit_fold(model, data, splits, fold, seed)
             values, unseen = fit.predict_rows(test, "average")
+            distribution, serves_both = (
+                (None, False) if request is None else distribution_of(fit, test, request)
+            )
         except TwoCulturesError:
             raise
         except Exception as error:
@@ -146,7 +211,22 @@ def _refit(
             raise FitError(
                 f"its prediction is not finite at {test.locate(faulty)}. Change the model or drop it."
             )
-    return _Refitted(values, unseen, fit.problems)
+    return _Refitted(values, unseen, fit.problems, distribution, serves_both)
+
+
+def distribution_of(fit: Fit, data: Dataset, request: Request) -> tuple[Distribution | None, bool]:
+    """The one that was asked for, and whether it is the same for intervals as for scores."""
+    with np.errstate(all="ignore"):
+        if request.if_stated:
+            try:
+                return fit.stated_distribution(data, "average"), False
+            except TwoCulturesError:  # Nobody asked for it, so it must not end the run.
+                return None, False
+        if (own := fit.stated_distribution(data, "average")) is None:
+            return fit.conformal_distribution(data, "average", request.as_counts), True
+        if request.for_intervals and fit.rejected_spread:
+            return fit.conformal_distribution(data, "average"), False
+    return own, request.for_intervals
 
 
 def fold_notes(unseen: int, problems: list[tuple[str, ...]], splits: Splits) -> tuple[str, ...]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from prediction.resampling.loop import fit_fold, resample
+from prediction.resampling.loop import distribution_of, fit_fold, resample
 from prediction.resampling.pairing import paired_splits
 from prediction.scoring.held_out import HeldOut
+from prediction.scoring.needs import Need, Request, Tested
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints, require_memory
@@ -23,12 +24,12 @@ from understanding.fits import Fit
 from understanding.model import Model
 
 
-def scored(table: HeldOut, predicted: Floats, rows: Ints | slice = slice(None)) -> Scored:
-    """Some of a table's rows under one fit's predictions for all of them."""
-    observed, weights = table.observed[rows], None if table.weights is None else table.weights[rows]
-    return Scored(
-        observed, predicted[rows], weights, np.zeros(len(observed), dtype=np.int8), table.family, rows
-    )
+def needed_of(need: Need, fit: Fit, data: Dataset, observed: Floats, as_counts: bool = False) -> Floats:
+    """A need's values for some rows, from one fit."""
+    distribution = distribution_of(fit, data, Request(need.of_intervals, as_counts))[0]
+    assert distribution is not None
+    with np.errstate(all="ignore"):
+        return need.values(Tested(distribution, observed, data, fit.target))
 
 
 def predict_as(target: Target, fit: Fit, data: Dataset) -> Floats:
@@ -50,6 +51,8 @@ class Origin(ABC):
     data: Dataset
     seed: int
     jobs: int | None
+    # Whether a black box gives counts a probability mass, as its rivals do.
+    as_counts: bool = field(default=False, kw_only=True)
 
     @property
     @abstractmethod
@@ -75,8 +78,24 @@ class Origin(ABC):
         """The fit that predicted a fold."""
 
     @abstractmethod
-    def training(self, table: HeldOut) -> Scored:
+    def with_forecasts(self, table: HeldOut, for_intervals: bool) -> HeldOut:
+        """The table with its rows' distributions, or those behind their intervals."""
+
+    @abstractmethod
+    def training(self, table: HeldOut, need: Need | None = None) -> Scored:
         """The full fit on its own rows."""
+
+    def _of_full_fit(self, table: HeldOut, data: Dataset, need: Need | None) -> Scored:
+        """`table` has the response and the weights of the training rows."""
+        predicted = predict_as(table.target, self.full_fit, data)[None]
+        table = replace(
+            table, predicted=predicted, splits=Splits(np.zeros((1, len(data)), dtype=np.int8), "")
+        )
+        if need is not None:
+            table = table.holding(
+                need, needed_of(need, self.full_fit, data, table.observed, self.as_counts)[None]
+            )
+        return replace(next(table.repeats()), base_rates=None)
 
     @property
     def outside(self) -> pd.DataFrame:
@@ -101,22 +120,35 @@ class Resampling(Origin):
     def fit(self, splits: Splits, fold: Fold) -> Fit:
         return fit_fold(self.model, self.data, splits, fold, self.seed)
 
-    def training(self, table: HeldOut) -> Scored:
-        return scored(table, predict_as(table.target, self.full_fit, self.data))
+    def with_forecasts(self, table: HeldOut, for_intervals: bool) -> HeldOut:
+        return replace(table, forecasts=self._on(table, table.splits, for_intervals).forecasts, needed=None)
 
-    def predict_all(self, table: HeldOut, samples: Sequence[Ints]) -> HeldOut:
+    def training(self, table: HeldOut, need: Need | None = None) -> Scored:
+        return self._of_full_fit(table, self.data, need)
+
+    def predict_all(self, table: HeldOut, samples: Sequence[Ints], need: Need | None = None) -> HeldOut:
         """A repeat for each training sample, which predicts every row, its own included."""
         shape = (len(samples), len(self.data))
         require_memory(
             9.0 * len(samples) * table.predicted[0].size, "The predictions", "Use fewer folds or repeats."
         )
         training = {(repeat, 0): sample for repeat, sample in enumerate(samples)}
-        return self._on(table, Splits(np.zeros(shape, dtype=np.int8), table.splits.description, training))
+        splits = Splits(np.zeros(shape, dtype=np.int8), table.splits.description, training)
+        return (
+            self._on(table, splits)
+            if need is None
+            else self._on(table, splits, need.of_intervals).for_need(need)
+        )
 
     def with_pairs(self, table: HeldOut) -> HeldOut:
         splits = paired_splits(table.splits, table.observed, self.data.units, self.seed)
         return table if splits is None else self._on(table, splits)
 
-    def _on(self, table: HeldOut, splits: Splits) -> HeldOut:
-        result = resample(self.model, self.data, table.target, splits, seed=self.seed, jobs=self.jobs)
-        return replace(table, predicted=result.predicted, splits=splits)
+    def _on(self, table: HeldOut, splits: Splits, for_intervals: bool | None = None) -> HeldOut:
+        request = None if for_intervals is None else Request(for_intervals, self.as_counts)
+        result = resample(
+            self.model, self.data, table.target, splits, seed=self.seed, jobs=self.jobs, request=request
+        )
+        return replace(
+            table, predicted=result.predicted, splits=splits, forecasts=result.forecasts, needed=None
+        )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prediction.resampling.origin import Resampling, scored
+from prediction.resampling.origin import Resampling
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
 from prediction.scoring.scored import Scored
@@ -47,13 +47,19 @@ def bootstrap_estimates(
     """The optimism correction needs each sample's fit on all rows, so the samples are fitted again."""
     samples = [table.splits.train(fold) for fold in table.splits.every]
     optimism = [
-        metric.score(scored(table, predicted)) - metric.score(scored(table, predicted, sample))
-        for predicted, sample in zip(origin.predict_all(table, samples).predicted, samples, strict=True)
+        metric.score(rows) - metric.score(rows.take(sample))
+        for rows, sample in zip(
+            origin.predict_all(table, samples, metric.need).repeats(), samples, strict=True
+        )
     ]
-    empirical, uninformed = metric.score(training), no_information(training, metric, origin.seed)
-    return {
+    empirical = metric.score(training)
+    estimates = {
         "out_of_bag": out_of_bag,
         "optimism_corrected": empirical + float(np.mean(optimism)),
         ".632": (1 - _IN_BAG) * empirical + _IN_BAG * out_of_bag,
-        ".632+": point_632_plus(empirical, out_of_bag, uninformed, metric.sign),
     }
+    # The no-information rate pairs each response with other rows' point predictions.
+    if metric.need is None:
+        uninformed = no_information(training, metric, origin.seed)
+        estimates[".632+"] = point_632_plus(empirical, out_of_bag, uninformed, metric.sign)
+    return estimates

@@ -30,6 +30,7 @@ from prediction.scoring import intervals
 from prediction.scoring.costs import by_class, expected_cost
 from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
+from prediction.scoring.needs import Need
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
@@ -110,7 +111,10 @@ class Risk(Described):
         )
 
     def score(self, metric: MetricChoice) -> float:
-        """Any metric of the same held-out predictions. Only an AUC from folds too small to hold pairs refits."""
+        """Any metric of the same held-out predictions.
+
+        The folds run again for the first score of distributions, and for an AUC if they are too small to hold pairs.
+        """
         scorer = self.find(metric)
         score = intervals.pooled_score(self._table_for(scorer), scorer)
         if not np.isfinite(score):
@@ -125,10 +129,26 @@ class Risk(Described):
         scorer = self.find(metric)
         if (losses := self._table_for(scorer)) is self.losses:
             return replace(self, scorer=scorer)
-        return replace(self, scorer=scorer, losses=losses, notes=(*self.notes, pairing.NOTE))
+        notes = (*self.notes, pairing.NOTE) if scorer.ranks_pairs else self.notes
+        return replace(self, scorer=scorer, losses=losses, notes=notes)
 
     def _table_for(self, scorer: Metric) -> Losses:
+        if scorer.need is not None:
+            return self.table_for(scorer.need)
         return self._paired_table if scorer.ranks_pairs else self.losses
+
+    def table_for(self, need: Need) -> HeldOut:
+        """The table with the distributions that supply a need. If they were not kept, the folds run again."""
+        if self.table.supplies(need):
+            return self.table
+        if need.of_intervals not in self._with_forecasts:
+            table = self.source.with_forecasts(self.table, need.of_intervals)
+            self._with_forecasts.update(dict.fromkeys(table.distributions(need).serve, table))
+        return self._with_forecasts[need.of_intervals]
+
+    @cached_property
+    def _with_forecasts(self) -> dict[bool, HeldOut]:
+        return {}
 
     @cached_property
     def _paired_table(self) -> HeldOut:
@@ -142,7 +162,7 @@ class Risk(Described):
     @cached_property
     def training(self) -> Scored:
         """The model fitted on all its training rows, predicting those rows."""
-        return self.source.training(self.table)
+        return self.source.training(self.table, self.scorer.need)
 
     @cached_property
     def empirical(self) -> float:

@@ -45,11 +45,18 @@ def pools(table: HeldOut, repeats: Sequence[Scored]) -> Sequence[Scored]:
     predicted = np.concatenate([part.predicted for part in repeats])
     weights = None if table.weights is None else table.weights[rows]
     folds = np.unique(folds, return_inverse=True)[1]
-    return [Scored(table.observed[rows], predicted, weights, folds, table.family, rows)]
+    needed = [part.needed for part in repeats if part.needed is not None]
+    joined = Scored(table.observed[rows], predicted, weights, folds, table.family, rows)
+    return [replace(joined, needed=np.concatenate(needed)) if needed else joined]
 
 
 def distance_from_perfect(score: float, metric: Metric) -> float:
-    """What relative differences are relative to: a loss itself, or one minus an AUC or an R squared."""
+    """What relative differences are relative to: a loss itself, or one minus an AUC or an R squared.
+
+    The difference of two logarithms is relative already.
+    """
+    if metric.is_logarithm:
+        return 1.0
     perfect = metric.bounds[metric.sign < 0]
     return abs(score - perfect) if np.isfinite(perfect) else abs(score)
 
@@ -163,12 +170,6 @@ def _jackknife(rows: Scored, metric: Metric, blocks: Ints, count: int) -> Floats
     """For a metric that is only a function of all rows: what leaving out each block does to it."""
     values, present = np.zeros(count), np.unique(blocks)
     if len(present) > 1:
-        masks = (blocks != block for block in present)
-        scores = np.array(
-            [
-                metric.score(replace(rows, observed=rows.observed[m], predicted=rows.predicted[m]))
-                for m in masks
-            ]
-        )
+        scores = np.array([metric.score(rows.take(blocks != block)) for block in present])
         values[present] = (scores.mean() - scores) * (len(present) - 1) / len(present)
     return values

@@ -12,11 +12,23 @@ import numpy as np
 import pandas as pd
 
 from prediction.scoring.metrics import Metric
+from prediction.scoring.needs import Forecasts, Need
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
-from understanding.design.response import Target
+from understanding.design.response import Response, Target
 from understanding.distributions.likelihood import Likelihood
+from understanding.errors import OptionError
+from understanding.forecasting.forecaster import has_only_probabilities, of_probabilities
+
+
+def precisions_in(response: Response, weights: Floats | None) -> Floats | None:
+    """The part of the weights that says how precise a row is, and not how many rows it stands for."""
+    return weights if response.target.weights_are in ("precision", "trials") else response.trials
+
+
+def case_weights(weights: Floats | None, precisions: Floats | None) -> Floats | None:
+    return weights if weights is None or precisions is None else weights / precisions
 
 
 class Losses(ABC):
@@ -53,6 +65,10 @@ class HeldOut(Losses):
 
     `observed` is coded as `Response.observed`. `weights` include trials; `units` are group codes; `positions`
     place the rows in the data as given. `counts` are the cases in each piece of a large frequency table.
+
+    `forecasts` are the rows' distributions, if they were asked for. `precisions` are the part of the weights that
+    those allow for, such as trials, and so is not used again to average their scores. `needed` is a need with its
+    values, repeats by rows: see `for_metric`.
     """
 
     target: Target
@@ -64,6 +80,9 @@ class HeldOut(Losses):
     positions: Ints
     splits: Splits
     counts: Floats | None = field(default=None, kw_only=True)
+    precisions: Floats | None = field(default=None, kw_only=True)
+    forecasts: Forecasts | None = field(default=None, kw_only=True)
+    needed: tuple[Need, Floats] | None = field(default=None, kw_only=True)
 
     @property
     def n(self) -> int:
@@ -77,10 +96,37 @@ class HeldOut(Losses):
             rows: Ints | slice = slice(None) if folds.min() >= 0 else np.flatnonzero(folds >= 0)
             weights = None if self.weights is None else self.weights[rows]
             rates = partial(self._base_rates, repeat, rows)
-            yield Scored(self.observed[rows], predicted[rows], weights, folds[rows], self.family, rows, rates)
+            needed = None if self.needed is None else self.needed[1][repeat, rows]
+            observed = self.observed[rows]
+            yield Scored(observed, predicted[rows], weights, folds[rows], self.family, rows, rates, needed)
 
     def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
-        return self, metric
+        return self if metric.need is None else self.for_need(metric.need), metric
+
+    def for_need(self, need: Need) -> HeldOut:
+        """The table whose repeats hold the need's values."""
+        if self.needed is not None and self.needed[0] == need:
+            return self
+        return self.holding(need, self.distributions(need).values(need, self.observed, self.target))
+
+    def holding(self, need: Need, values: Floats) -> HeldOut:
+        weights = case_weights(self.weights, self.precisions)
+        return replace(self, weights=weights, precisions=None, needed=(need, values))
+
+    def supplies(self, need: Need | None) -> bool:
+        if need is None or has_only_probabilities(self.target) or (self.needed and self.needed[0] == need):
+            return True
+        return self.forecasts is not None and need.of_intervals in self.forecasts.serve
+
+    def distributions(self, need: Need) -> Forecasts:
+        if has_only_probabilities(self.target):
+            each = [of_probabilities(self.target, own, self.precisions) for own in self.predicted]
+            return Forecasts(each, None, frozenset([need.of_intervals]))
+        if self.forecasts is None or need.of_intervals not in self.forecasts.serve:
+            raise OptionError(
+                "These held-out predictions have no distributions. Cross-validate with that metric."
+            )
+        return self.forecasts
 
     def of_training_means(self) -> HeldOut:
         if self.predicted.ndim == 3:
@@ -95,7 +141,7 @@ class HeldOut(Losses):
         means = np.full(self.predicted.shape, np.nan)
         for repeat, scored in enumerate(self.repeats()):
             means[repeat, scored.rows] = self._base_rates(repeat, scored.rows)
-        return replace(self, predicted=means)
+        return replace(self, predicted=means, forecasts=None, needed=None)
 
     def _base_rates(self, repeat: int, rows: Ints | slice) -> Floats:
         folds = self.folds[repeat][rows]

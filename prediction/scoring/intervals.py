@@ -158,7 +158,7 @@ def _under_heavy_tails(losses: Floats, short: float, long: float) -> tuple[float
     )
     short *= float(np.interp(skewness, _HEAVY, _SHORTENED)) * n / (n + 2)
     growth = 1 + np.array([_LONG_SIDE, _MOST_GROWTH]) / n**0.5
-    return short, float(np.clip(least, *long * growth))
+    return float(short), float(np.clip(least, *long * growth))
 
 
 def _loss(parts: Contributions, metric: Metric) -> float:

@@ -11,15 +11,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from prediction.scoring.needs import Covered, Need, RankedProbability, Surprise
 from prediction.scoring.ranking import Area, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.likelihood import Outcome
+from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import OptionError, listing, require_choice
-
-# A certain prediction that proves wrong costs 34.5, not infinity, so that one row cannot end a comparison.
-_LEAST_PROBABILITY = 1e-15
+from understanding.forecasting.forecaster import LEAST_PROBABILITY
 
 _NUMBERS: tuple[Outcome, ...] = ("number", "event")
 _CLASSES: tuple[Outcome, ...] = ("event", "classes")
@@ -36,11 +36,23 @@ class Metric(ABC):
     bounds: tuple[float, float]
 
     ranks_pairs: ClassVar[bool] = False
+    # Whether the better score marks the better model.
+    ranks_models: ClassVar[bool] = True
     # The score is a mean loss to this power. It has no annotation, so that only `MeanLoss` takes it as a setting.
     power = 1.0
 
     @abstractmethod
     def score(self, rows: Scored) -> float: ...
+
+    @property
+    def need(self) -> Need | None:
+        """What it reads in `Scored.needed`, if the point predictions are not enough."""
+        return None
+
+    @property
+    def is_logarithm(self) -> bool:
+        """Whether a change of the response's units adds a constant to it."""
+        return self.need is not None and self.need.depends_on_measure
 
     def influence(self, rows: Scored) -> Floats | None:
         """For each row, n times the first-order change that it makes in the score. They average zero."""
@@ -88,6 +100,47 @@ class MeanLoss(Metric):
         losses = self.loss(rows)
         mean = rows.mean(losses)
         return (losses - mean) * (shares(rows) * (self.power * mean ** (self.power - 1) if mean else 0.0))
+
+
+def needed(rows: Scored) -> Floats:
+    """The values of the metric's need."""
+    if rows.needed is None:
+        raise OptionError("This takes only a metric of point predictions, such as 'rmse' or 'deviance'.")
+    return rows.needed
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistributionLoss(MeanLoss):
+    """A mean loss that is a function of each row's distribution. By default, it is the need's own value."""
+
+    needs: Need
+    loss: Callable[[Scored], Floats] = needed
+
+    @property
+    def need(self) -> Need:
+        return self.needs
+
+
+class Coverage(DistributionLoss):
+    ranks_models = False
+
+
+def coverage(level: float = LEVEL) -> Metric:
+    """The metric that is the share of held-out responses inside their intervals for observations.
+
+    Parameters
+    ----------
+    level : float
+        Of the intervals. ``metric="coverage"`` is short for 0.95.
+
+    Examples
+    --------
+    >>> cross_validate("hwy ~ displ", datasets.load("mpg"), metric=coverage(0.8)).metric
+    'coverage'
+    """
+    critical_value(level=level)
+    label = f"coverage of {100 * level:g}% intervals"
+    return Coverage("coverage", label, ("number",), -1, (0, 1), needs=Covered(level))
 
 
 class RSquared(Metric):
@@ -220,7 +273,7 @@ def _absolute_error(rows: Scored) -> Floats:
 
 
 def _surprise(probability: Floats) -> Floats:
-    return -np.log(np.clip(probability, _LEAST_PROBABILITY, 1))
+    return -np.log(np.clip(probability, LEAST_PROBABILITY, 1))
 
 
 def _log_loss(rows: Scored) -> Floats:
@@ -260,6 +313,11 @@ METRICS: dict[str, Metric] = {
         MeanLoss("error", "error rate", _CLASSES, 1, (0, 1), _error),
         Concordance("auc", "AUC", ("event",), -1, (0, 1)),
         Concordance("gini", "Gini", ("event",), -1, (-1, 1), chance=0.0),
+        DistributionLoss(
+            "log_score", "log score", ("number", *_CLASSES), 1, (-np.inf, np.inf), needs=Surprise()
+        ),
+        DistributionLoss("crps", "CRPS", _NUMBERS, 1, _POSITIVE, needs=RankedProbability()),
+        coverage(),
     )
 }
 
@@ -279,8 +337,16 @@ def find_metric(
         metric = METRICS[metric]
     if outcome not in metric.outcomes:
         kind = {"number": "a number", "event": "two classes", "classes": "several classes"}[outcome]
-        suitable = listing((name for name, other in METRICS.items() if outcome in other.outcomes), most=12)
+        suitable = listing((name for name, other in METRICS.items() if outcome in other.outcomes), most=16)
         raise OptionError(
             f"The metric {metric.name!r} does not suit a response that is {kind}. These do: {suitable}."
         )
     return metric if classes is None else metric.for_classes(classes)
+
+
+def require_ranking(metric: Metric) -> None:
+    if not metric.ranks_models:
+        raise OptionError(
+            f"The {metric.name} cannot choose between models, since the widest intervals would win. Choose by "
+            f"'log_score' or 'crps', and then ask a model's risk for .with_metric({metric.name!r})."
+        )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from prediction.resampling.experiment import prepare
 from prediction.resampling.pairing import with_pairs
-from prediction.scoring.metrics import METRICS, Metric, MetricChoice, find_metric
+from prediction.scoring.metrics import METRICS, Metric, MetricChoice, find_metric, require_ranking
 from prediction.splitting.plans import Plan, as_plan, inner_splits
 from prediction.splitting.splits import Splits
 from prediction.tuning.grid import Grid, Settings, are_numbers, combinations, complexity, own_grid, read_grid
@@ -96,6 +96,7 @@ class Tuned(Wrapper):
         plan = _Inherited() if self.plan is None or breaks_time else self.plan
         experiment = prepare({self.model.label: self.model}, data, plan, groups=self.groups, seed=seed)
         metric = choose_metric(experiment, self.metric)
+        require_ranking(metric)
         experiment = with_pairs(experiment, metric)
         search = Search(experiment, metric)
         found, path = search.run(self.grid, 1 if data.resampled else self.jobs)

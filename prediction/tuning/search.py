@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prediction.resampling.experiment import Experiment
-from prediction.resampling.loop import resample
+from prediction.resampling.loop import resample, table_of
 from prediction.scoring.contributions import mean_score
-from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import METRICS, Metric
+from prediction.scoring.needs import Forecasts, Request
 from prediction.scoring.scored import Scored
 from prediction.tuning.grid import Grid, Settings, combinations, configured, own_grid
 from understanding.arrays import Floats
 from understanding.cores import runs
-from understanding.errors import FitError, OptionError
+from understanding.errors import FitError, OptionError, listing
 from understanding.fits import Fit
 from understanding.model import Model, Path
 from understanding.parallel import run_tasks
@@ -27,11 +27,12 @@ _MOST_CELLS = 10_000_000
 
 
 class Score(NamedTuple):
-    """`failure` says why there is no `risk`."""
+    """`failure` says why there is no `risk`. `measure` says what a log score is the logarithm of."""
 
     risk: float
     std_error: float
     failure: str = ""
+    measure: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class Search:
 
     def run(self, grid: Grid | None, jobs: int | None) -> tuple[Found, Path | None]:
         """Without a grid, the model's own. The path is returned if every candidate lies on it."""
-        model, name = self.model, self.model.path_setting
+        # A path has only point predictions.
+        model, name = self.model, None if self.metric.need else self.model.path_setting
         if name and grid is None and (path := self._path(model, None)):
             return Found({name: path.values}, list(self._along(model, path)), "path"), path
         if not (grid := grid or own_grid(model, self.experiment.data)):
@@ -74,6 +76,10 @@ class Search:
                 return Found({**others, name: grid[name]}, scores, "path"), None if others else path
         candidates = [configured(model, settings) for settings in combinations(grid)]
         scores = run_tasks(self._resampled, candidates, jobs, f"Tuning {model.label}")
+        if len(measures := {score.measure for score in scores if score.measure}) > 1:
+            raise OptionError(
+                f"Log scores of {listing(sorted(measures))} cannot be ranked. Use metric='crps'."
+            )
         return Found(grid, scores, "each candidate"), None
 
     def fit(self, settings: Settings, path: Path | None) -> Fit:
@@ -140,28 +146,27 @@ class Search:
             yield self._with_error(sum(map(self.metric.score, repeats)) / len(repeats), repeats)
 
     def _resampled(self, model: Model) -> Score:
-        experiment = self.experiment
+        experiment, need = self.experiment, self.metric.need
+        request = None if need is None else Request(need.of_intervals)
         try:
             held_out = resample(
-                model, experiment.data, experiment.target, experiment.splits, seed=experiment.seed
+                model,
+                experiment.data,
+                experiment.target,
+                experiment.splits,
+                seed=experiment.seed,
+                request=request,
             )
         except FitError as error:
             return Score(np.nan, np.nan, str(error))
-        return self._score(held_out.predicted)
+        score = self._score(held_out.predicted, held_out.forecasts)
+        if held_out.forecasts is not None and self.metric.is_logarithm:
+            return score._replace(measure=held_out.forecasts.measure)
+        return score
 
-    def _score(self, predicted: Floats) -> Score:
-        experiment, response = self.experiment, self.experiment.response
-        table = HeldOut(
-            response.target,
-            experiment.families[0],
-            response.observed,
-            predicted,
-            experiment.weights,
-            experiment.data.units,
-            experiment.rows.positions,
-            experiment.splits,
-            counts=experiment.counts,
-        )
+    def _score(self, predicted: Floats, forecasts: Forecasts | None = None) -> Score:
+        table = table_of(self.experiment, self.experiment.response, predicted, forecasts)
+        table = replace(table, units=self.experiment.data.units).for_metric(self.metric)[0]
         repeats = list(table.repeats())
         with np.errstate(all="ignore"):
             return self._with_error(mean_score(table, repeats, self.metric), repeats)
@@ -188,8 +193,4 @@ class Search:
             return float(sums @ sums * count / (count - 1))
         # A score of all rows together may be undefined on a few, so a part at a time is left out instead.
         parts, count = parts % 20, min(count, 20)
-        without = (
-            replace(rows, observed=rows.observed[parts != k], predicted=rows.predicted[parts != k])
-            for k in range(count)
-        )
-        return float(np.var([self.metric.score(rest) for rest in without]) * (count - 1))
+        return float(np.var([self.metric.score(rows.take(parts != k)) for k in range(count)]) * (count - 1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -103,6 +103,14 @@ class Distribution(ABC):
             share_above = np.clip((at - y[left]) / step[left] + 1, 0, 1)
             total[left] += share_above * (1 - reached[left]) ** 2 + (1 - share_above) * reached[left] ** 2
         return total * step
+
+
+class HeldOutPart(NamedTuple):
+    """Some rows that one repeat holds out, with their distribution in the response's own units."""
+
+    repeat: int
+    rows: Ints
+    distribution: Distribution
 
 
 @dataclass(frozen=True, eq=False)
