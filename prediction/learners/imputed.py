@@ -127,10 +127,14 @@ class ImputedFit(WrappedFit):
     forwarded = frozenset(("checks", "vif", "influence", "r2", "adj_r2", *_ESTIMATES, "anova"))
 
     @cached_property
-    def _shown(self) -> Fit:
+    def _hides_errors(self) -> bool:
         """Filled values pass for observed ones, which biases the estimates and voids their errors."""
+        return len(self.filled) > 0
+
+    @cached_property
+    def _shown(self) -> Fit:
         core = self.core
-        if not isinstance(core, EstimatedFit) or not len(self.filled):
+        if not isinstance(core, EstimatedFit) or not self._hides_errors:
             return self.inner
         return PointEstimates(self.model, core.design, core, _FILLED)
 

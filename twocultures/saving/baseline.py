@@ -167,6 +167,9 @@ class Baseline:
 
     @classmethod
     def of(cls, fit: Fit, risk: Risk | bool) -> Baseline:
+        if not fit.design.has_rows:
+            columns = {name: _unseen_column(fit, name) for name in fit.design.formula.predictors}
+            return cls(columns, {}, {}, fit.design.rows.total, 1.0, None)
         data, cases = _training_rows(fit)
         groups = groups_in(fit, data)
         columns = {name: _column(fit, name, data, cases, groups) for name in fit.design.formula.predictors}
@@ -231,6 +234,14 @@ def _column(fit: Fit, name: str, data: Dataset, cases: Floats, groups: Ints | No
     is_coded = coded is not None and set(coded.levels) >= set(as_factor(values).trimmed().levels)
     spread = _without_gaps(as_factor(values) if is_coded else values, cases, groups, is_coded)
     return replace(spread, missing=float(gaps), kind="date" if name in data.dates else spread.kind)
+
+
+def _unseen_column(fit: Fit, name: str) -> Spread:
+    """Its type alone, as far as the coding shows it."""
+    encoding = fit.core.design.encoding
+    factors = [encoding.factors.get(v.name) for v in encoding.formula.variables if v.columns == (name,)]
+    is_text = any(factor and isinstance(factor.levels[0], str) for factor in factors)
+    return Spread("date" if name in encoding.dates else "text" if is_text else "level", np.empty(0))
 
 
 def _without_gaps(values: Column, cases: Floats, groups: Ints | None, all_levels: bool = False) -> Spread:

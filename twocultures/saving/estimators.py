@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _TREE = "sklearn.tree._tree.Tree"
 _BOOSTED_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
 _NEIGHBOURS = ("sklearn.neighbors._kd_tree.KDTree", "sklearn.neighbors._ball_tree.BallTree")
 # Beside the estimators, which skops trusts. These hold data and compute nothing as they are built.
-_TRUSTED = (
+TRUSTED = (
     _TREE,
     _BOOSTED_TREE,
     *_NEIGHBOURS,
@@ -61,8 +62,8 @@ def loads(content: bytes) -> Any:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         require_modest(archive, len(content), "Its estimator")
     estimator = skops.loads(content, trusted=_require_trusted(content))
-    for _, part in _parts(estimator):
-        _require_sound_trees(part)
+    for _, part in list(_parts(estimator)):
+        make_sound(part)
     return estimator
 
 
@@ -71,7 +72,7 @@ def _require_trusted(content: bytes) -> list[str]:
 
     types = skops.get_untrusted_types(data=content)
     # Scorers name scikit-learn's metrics, which only compute a number.
-    if strange := [name for name in types if name not in _TRUSTED and not _is_metric(name)]:
+    if strange := [name for name in types if name not in TRUSTED and not _is_metric(name)]:
         raise ValueError(
             f"its estimator uses {listing(strange)}, which loading would have to import and trust"
         )
@@ -105,10 +106,17 @@ def _parts(value: Any, name: str = "", seen: set[int] | None = None) -> Iterator
         yield from _parts(part, attribute, seen)
 
 
-def _require_sound_trees(part: Any) -> None:
-    """scikit-learn follows a tree's positions without checking them."""
+def make_sound(part: Any) -> None:
+    """scikit-learn follows positions without checking them, so those from a file are checked or computed again."""
     from prediction.learners.portable import require_sound_nodes
 
+    if _type_name(index := getattr(part, "_tree", None)) in _NEIGHBOURS:
+        metric = {"metric": part.effective_metric_, **part.effective_metric_params_}
+        part._tree = type(index)(part._fit_X, part.leaf_size, **metric)
+    if (weights := getattr(part, "_dual_coef_", None)) is not None:
+        classes = max(len(part._n_support), 2)
+        if weights.shape != (classes - 1, len(part.support_)) or len(part._intercept_) != comb(classes, 2):
+            raise ValueError("the arrays of its support vector machine differ in length")
     trees: list[Any] = [
         getattr(part, "tree_", None),
         *(t for ts in getattr(part, "_predictors", ()) for t in ts),

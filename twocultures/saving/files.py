@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,16 @@ from twocultures.saving.baseline import Baseline
 from twocultures.saving.packing import CannotSave, Packer
 from twocultures.saving.saved import STATED, SavedFit
 from twocultures.saving.unpacking import Unknown, Unpacker
-from understanding.errors import DataError, OptionError, TwoCulturesError, TwoCulturesWarning, listing
+from understanding.design.design import NeedsRows
+from understanding.display import Block, Facts, Summary, Table
+from understanding.errors import (
+    DataError,
+    NotOffered,
+    OptionError,
+    TwoCulturesError,
+    TwoCulturesWarning,
+    listing,
+)
 from understanding.fits import Fit
 from understanding.formula import Functions
 
@@ -57,10 +69,6 @@ def save(
         raise OptionError(
             f"save takes a fit, not {type(fit).__name__}. Fit a model first; of a comparison, take one of its .fits."
         )
-    if not fit.design.has_rows and not isinstance(fit, SavedFit):
-        raise OptionError(
-            "Save the fit itself: without_rows() has dropped what its intervals and summary need."
-        )
     require_writable(path)
     label, packer = fit.model.label, Packer(fit.design.n)
     try:
@@ -87,6 +95,9 @@ def save(
     }
     write_archive(path, header, {FIT: json_bytes(stored), **packer.members})
     _announce(packer)
+    if not (fit.design.has_rows or fit is saved):
+        text = "The fit had no rows left, so the file predicts, but may lack errors and has no baseline for drift."
+        warnings.warn(text, TwoCulturesWarning, stacklevel=2)
     return expanded(path)
 
 
@@ -107,10 +118,25 @@ def _described(fit: Fit, risk: Risk | bool) -> SavedFit:
         used = dict.fromkeys((*formula.response.columns, *formula.predictors))
         provenance["data_hash"] = fingerprint(design.data.to_pandas(used))
     provenance["versions"] = versions()
-    stated = {name: getattr(fit, name) for name in STATED}
+    stated = {name: _unless_rows(partial(getattr, fit, name), absent) for name, absent in STATED.items()}
     stated |= {name: tuple(unlabelled(stated[name])) for name in ("notes", "caveats")}
-    printed = without_row_labels(fit.summary())
+    printed = without_row_labels(_unless_rows(fit.summary, None) or _outline(fit))
     return SavedFit(fit.model, design, fit, printed, stated, Baseline.of(fit, risk), provenance)
+
+
+def _outline(fit: Fit) -> Summary:
+    """What can be printed of a fit whose rows were gone before it was saved."""
+    blocks: list[Block] = [Facts({"response": fit.target.description, "rows": fit.n})]
+    with suppress(NeedsRows, NotOffered):
+        blocks.append(Table(fit.coefficients))  # type: ignore[attr-defined]
+    return Summary(fit.model.label, blocks)
+
+
+def _unless_rows[Value](compute: Callable[[], Value], absent: Value) -> Value:
+    try:
+        return compute()
+    except NeedsRows:
+        return absent
 
 
 def load(path: str | os.PathLike[str], *, functions: Functions | None = None) -> SavedFit:

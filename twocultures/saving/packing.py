@@ -18,6 +18,7 @@ from scipy import sparse
 
 from twocultures.saving import estimators
 from twocultures.saving.kinds import Kind, kind_of
+from understanding.design.design import NeedsRows
 from understanding.display.row_names import by_position
 from understanding.errors import NotOffered, OptionError
 from understanding.fits import Fit
@@ -151,9 +152,9 @@ class Packer:
                 part = getattr(whole, attribute) if _holds_fits(part) else part
                 stored[name] = self._field(kind, name, part)
         for name, attribute in kind.kept.items():
-            # A subclass may have made it a plain property, or may not offer it.
+            # A subclass may have made it a plain property, or may not offer it; and the rows may be gone already.
             if "." in attribute or isinstance(getattr(type(value), attribute), cached_property):
-                with suppress(NotOffered):
+                with suppress(NotOffered, NeedsRows):
                     stored[name] = self(attrgetter(attribute)(value if attribute in vars(value) else whole))
         return stored
 

@@ -61,6 +61,14 @@ class SavedFit(WrappedFit):
         with self._naming("predict()"):
             return self.inner.predict(new, **options)
 
+    def intervals(self, *arguments: Any, **options: Any) -> Any:
+        with self._naming("intervals()"):
+            return self.inner.intervals(*arguments, **options)
+
+    def distribution(self, *arguments: Any, **options: Any) -> Any:
+        with self._naming("distribution()"):
+            return self.inner.distribution(*arguments, **options)
+
     def without_rows(self) -> Self:
         return self
 
@@ -101,4 +109,11 @@ class SavedFit(WrappedFit):
         return self._noted()._repr_html_()
 
 
-STATED = ("loglik", "notes", "caveats", "unrankable", "account")
+# What is asked of a fit while it has its rows, and the answer if it has none.
+STATED: dict[str, Any] = {
+    "loglik": float("nan"),
+    "notes": (),
+    "caveats": (),
+    "unrankable": "it has no likelihood",
+    "account": Account("a saved model"),
+}

@@ -1,0 +1,1 @@
+"""Pickles of release 0.1.0, turned into saved models."""
