@@ -6,7 +6,7 @@ import io
 import zipfile
 from collections.abc import Iterator, Mapping
 from math import comb
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def make_sound(part: Any) -> None:
 
     if _type_name(index := getattr(part, "_tree", None)) in _NEIGHBOURS:
         metric = {"metric": part.effective_metric_, **part.effective_metric_params_}
-        part._tree = type(index)(part._fit_X, part.leaf_size, **metric)
+        part._tree = cast(Any, type(index))(part._fit_X, part.leaf_size, **metric)
     if (weights := getattr(part, "_dual_coef_", None)) is not None:
         classes = max(len(part._n_support), 2)
         if weights.shape != (classes - 1, len(part.support_)) or len(part._intercept_) != comb(classes, 2):

@@ -34,8 +34,13 @@ from understanding.errors import (
 )
 from understanding.fits import Fit
 from understanding.formula import Functions
+from understanding.inference.pooled_degrees import MOST_EXACT
 
 FIT = "fit.json"
+_APPROXIMATE = (
+    f"With robust errors and over {MOST_EXACT} columns, the degrees of freedom of intervals for new rows, and of "
+    "contrasts, are now approximate. Those of the coefficients are exact."
+)
 
 
 def save(
@@ -91,7 +96,7 @@ def save(
         "functions": list(packer.functions),
         "private": list(packer.private),
         "left_out": list(packer.left_out),
-        "provenance": saved.provenance,
+        "provenance": {**saved.provenance, "remarks": [_APPROXIMATE] if packer.is_approximate else []},
     }
     write_archive(path, header, {FIT: json_bytes(stored), **packer.members})
     _announce(packer)

@@ -22,6 +22,7 @@ from understanding.design.design import NeedsRows
 from understanding.display.row_names import by_position
 from understanding.errors import NotOffered, OptionError
 from understanding.fits import Fit
+from understanding.inference.pooled_degrees import PooledDegrees
 from understanding.problems import Problem
 
 _MOST_INLINE = 200
@@ -49,6 +50,7 @@ class Packer:
     private: dict[str, None] = field(default_factory=dict)
     left_out: dict[str, None] = field(default_factory=dict)
     functions: dict[str, None] = field(default_factory=dict)
+    is_approximate: bool = False
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -132,6 +134,8 @@ class Packer:
         value: Any = whole.without_rows() if isinstance(whole, Fit) else whole
         if kind.prepare is not None and type(value := kind.prepare(value)) is not type(whole):
             return self(value)
+        if isinstance(value, PooledDegrees) and value.fourth is None:
+            self.is_approximate = True
         if kind.private:
             self.private[kind.private] = None
         if isinstance(value, float):

@@ -100,7 +100,9 @@ class SavedFit(WrappedFit):
             f"Saved on {self.provenance['saved'][:10]} without its training rows. Residuals, checks, effects, "
             "figures and tests that refit need those."
         )
-        return Summary(self.printed.title, [*self.printed.blocks, Note(note)])
+        return Summary(
+            self.printed.title, [*self.printed.blocks, *map(Note, [note, *self.provenance["remarks"]])]
+        )
 
     def __repr__(self) -> str:
         return repr(self._noted())

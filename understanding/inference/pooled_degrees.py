@@ -10,9 +10,11 @@ from understanding.arrays import Floats
 from understanding.cores import runs
 from understanding.inference.degrees import Degrees
 from understanding.linalg.root import Root
+from understanding.tolerances import TINY
 
 # Fourth moments take room in the fourth power of the columns.
 MOST_EXACT = 32
+_MOST_TRIED, _POINTS = 600, 24
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -20,58 +22,61 @@ _CELLS_AT_ONCE = 2_000_000
 class PooledDegrees(Degrees):
     """Sums over the pieces. For a direction u, Satterthwaite's mean is u' `mean` u plus the rest, 1 - u' `held` u.
 
-    Its variance is z' `fourth` z, with z the products u[i] u[j] for i <= j. Beyond `MOST_EXACT` columns
-    u' `bound` u stands in, which is no smaller, and so gives fewer degrees of freedom.
+    Its variance is z' `fourth` z, with z the products u[i] u[j] for i <= j. Beyond `MOST_EXACT` columns there is no
+    `fourth`. Then u' `mean` u is how much u rests on units of high leverage, and `curve` takes that to 1 / df: it is
+    the upper quartile among the training rows that rest on them as much.
     """
 
     light: float
     held: Floats
     mean: Floats
     fourth: Floats | None
-    bound: Floats
+    curve: Floats
 
     @classmethod
     def of(cls, degrees: Degrees) -> Degrees:
         pieces = degrees.pieces
         if isinstance(degrees, cls) or not len(pieces.values):
             return degrees
-        (whole, own), rows = degrees._gains, pieces.rows
-        held, mean = ((rows.T * pieces.copies * gain) @ rows for gain in (1, own))
-        fourth, bound = None, np.empty((0, 0))
+        rows, nothing = pieces.rows, np.empty((0, 0))
+
+        def pooled(gains: float | Floats) -> Floats:
+            return (rows.T * pieces.copies * gains) @ rows
+
         if rows.shape[1] <= MOST_EXACT:
-            fourth = _fourth_moments(degrees)
+            sums = pooled(1), pooled(degrees._gains[1]), _fourth_moments(degrees), nothing
         else:
-            largest = np.maximum.reduceat(whole * pieces.values, degrees._starts)
-            largest = np.repeat(largest, np.diff(degrees._starts, append=len(rows)))
-            bound = (rows.T * pieces.copies * own * largest) @ rows
-        emptied = pieces.take(np.empty(0, dtype=np.intp))
-        return cls(
-            emptied,
-            degrees.power,
-            degrees.units,
-            degrees.most,
-            degrees.levels,
-            degrees._light,
-            held,
-            mean,
-            fourth,
-            bound,
-        )
+            largest = np.maximum.reduceat(pieces.values, degrees._starts)
+            weight = pooled(np.repeat(largest, np.diff(degrees._starts, append=len(rows))))
+            sums = nothing, weight, None, _curve(degrees, weight)
+        kept = degrees.power, degrees.units, degrees.most, degrees.levels, degrees._light
+        return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *sums)
 
     def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
-        rest = np.maximum(1 - np.vecdot(unit @ self.held, unit), 0)
+        mean = np.vecdot(unit @ self.mean, unit)
         if self.fourth is None:
-            variance = np.vecdot(unit @ self.bound, unit)
-        else:
-            variance, (first, second) = np.empty(len(unit)), np.triu_indices(unit.shape[1])
-            for rows in runs(len(unit), _CELLS_AT_ONCE // max(len(first), 1)):
-                products = unit[rows, first] * unit[rows, second]
-                variance[rows] = np.vecdot(products @ self.fourth, products)
-        return (np.vecdot(unit @ self.mean, unit) + rest) ** 2 / (variance + rest**2 / self.light)
+            return 1 / np.interp(mean, *self.curve)
+        rest = np.maximum(1 - np.vecdot(unit @ self.held, unit), 0)
+        variance, (first, second) = np.empty(len(unit)), np.triu_indices(unit.shape[1])
+        for rows in runs(len(unit), _CELLS_AT_ONCE // max(len(first), 1)):
+            products = unit[rows, first] * unit[rows, second]
+            variance[rows] = np.vecdot(products @ self.fourth, products)
+        return (mean + rest) ** 2 / (variance + rest**2 / self.light)
 
     def of_all(self, combinations: Root) -> float:
         """The harmonic mean of each one's, as for a large factor."""
         return float(min(len(combinations) / np.mean(1 / self.of_each(combinations)), self.most))
+
+
+def _curve(degrees: Degrees, weight: Floats) -> Floats:
+    """Its points lie closer together among the heaviest rows, where the degrees of freedom change most."""
+    rows = degrees.pieces.rows[np.argsort(-degrees.pieces.values)]
+    rows = rows[np.unique(np.geomspace(1, len(rows), _MOST_TRIED).astype(int)) - 1]
+    unit = rows / np.maximum(np.linalg.norm(rows, axis=1), TINY)[:, None]
+    places, inverses = np.vecdot(unit @ weight, unit), 1 / degrees.of_each(Root(unit))
+    bins = np.array_split(np.argsort(places), min(_POINTS, len(places)))
+    points = [(np.median(places[some]), np.nanquantile(inverses[some], 0.75)) for some in bins]
+    return np.array([(0, 1 / degrees.most), *points]).T
 
 
 def _fourth_moments(degrees: Degrees) -> Floats:

@@ -34,7 +34,9 @@ def numbers_in(printed):
     return set(re.findall(r"-?\d[\d,]*\.?\d*", re.sub(r"(?m)^\* .*(\n  .*)*", "", printed)))
 
 
-@pytest.mark.filterwarnings("ignore:Code is not saved", "ignore:The fit had no rows left")
+@pytest.mark.filterwarnings(
+    "ignore:Code is not saved", "ignore:The fit had no rows", "ignore:The training data do"
+)
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_migrated_fit_predicts_and_prints_what_it_did(name, tmp_path):
     path = migrated(FILES[f"{name}.pkl"], tmp_path, functions=FUNCTIONS, allow_private=True)

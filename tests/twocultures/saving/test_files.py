@@ -173,7 +173,7 @@ def test_code_is_left_out_and_announced(tmp_path):
 
 
 @pytest.mark.parametrize("groups", [None, "u"])
-def test_robust_degrees_of_freedom_are_kept_or_bounded_without_the_rows(groups, tmp_path):
+def test_robust_degrees_of_freedom_are_kept_or_said_to_be_approximate_without_the_rows(groups, tmp_path):
     data, new = rows(400), rows(30, 1)
     narrow, wide = (und.fit(f, data, groups=groups) for f in ("y ~ x * g", "y ~ g * ns(x, df=8)"))
     assert "df" in narrow.coefficients and "df" in wide.coefficients
@@ -181,7 +181,7 @@ def test_robust_degrees_of_freedom_are_kept_or_bounded_without_the_rows(groups, 
     loaded = again(wide, tmp_path)
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.coefficients), pd.DataFrame(wide.coefficients))
     ratios = np.ptp(loaded.intervals(new).to_numpy(), axis=1) / np.ptp(wide.intervals(new).to_numpy(), axis=1)
-    assert ratios.min() > 1 - 1e-9 and np.median(ratios) < 1.15
+    assert abs(np.median(ratios) - 1) < 0.05 and "now approximate" in " ".join(str(loaded).split())
 
 
 def test_labels_and_rare_names_stay_out_of_the_file(tmp_path):
