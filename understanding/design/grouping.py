@@ -1,0 +1,63 @@
+"""The groups that one column, or the combinations of several, make of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Floats, Ints
+from understanding.data.columns import as_factor, require_comparable
+from understanding.data.dataset import Dataset
+from understanding.formula import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups that training showed. `cells` is groups by columns: positions in each column's `levels`."""
+
+    name: str
+    columns: tuple[str, ...]
+    levels: tuple[tuple[Hashable, ...], ...]
+    cells: Ints
+
+    @classmethod
+    def learn(cls, term: Term, data: Dataset) -> tuple[Grouping, Ints]:
+        """With each row's group."""
+        columns = tuple(variable.columns[0] for variable in term.variables)
+        factors = [as_factor(data[column]).trimmed() for column in columns]
+        codes, cells = factors[0].codes, np.arange(len(factors[0].levels))[:, None]
+        for factor in factors[1:]:
+            codes, keys = pd.factorize(codes * len(factor.levels) + factor.codes, sort=True)
+            cells = np.column_stack([cells[keys // len(factor.levels)], keys % len(factor.levels)])
+        return cls(":".join(columns), columns, tuple(factor.levels for factor in factors), cells), codes
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def index(self) -> pd.Index:
+        if len(self.columns) == 1:
+            return pd.Index(self.levels[0], name=self.name)
+        return pd.MultiIndex([list(levels) for levels in self.levels], self.cells.T, names=self.columns)
+
+    def codes(self, data: Dataset) -> Ints:
+        """Each row's group; -1 if it is new or missing."""
+        own = []
+        for column, levels in zip(self.columns, self.levels, strict=True):
+            given = as_factor(data[column])
+            if len(given.levels) > 1:  # one label, such as "new", plainly means a new group
+                require_comparable(column, given, levels)
+            codes = given.recoded(levels).codes
+            own.append(np.where(codes < len(levels), codes, -1))
+        if len(own) == 1:
+            return own[0]
+        return pd.MultiIndex.from_arrays(self.cells.T).get_indexer(pd.MultiIndex.from_arrays(own))
+
+
+def is_constant_within(values: Floats | Ints, groups: Ints) -> bool:
+    one = np.empty((groups.max() + 1, *values.shape[1:]), values.dtype)
+    one[groups] = values
+    return np.array_equal(one[groups[:100]], values[:100]) and np.array_equal(one[groups], values)
