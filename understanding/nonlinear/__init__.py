@@ -1,0 +1,1 @@
+"""Least squares for an expression of columns and parameters."""
