@@ -1,0 +1,1 @@
+"""Any estimator of statsmodels as a model of a formula."""
