@@ -1,5 +1,6 @@
 """Every model of the product, with what its fit offers. The contract suite and the field trial run on this list."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ ANALYSES = frozenset({"checks", "effects", "effect_curve", "plot_effects", "vif"
 COEFFICIENTS = frozenset({"coefficients"})
 POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
+OF_STATSMODELS = COEFFICIENTS | {"covariance", "effects", "effect_curve", "plot_effects", "to_statsmodels"}
 NOTHING = frozenset()
 
 # The response that suits a family. A family that is not listed takes positive numbers, or counts if it is discrete.
@@ -53,6 +55,23 @@ def _penalised(response, make, offers=COEFFICIENTS, most_rows=20_000):
     return Entry(response, make, offers, True, most_rows)
 
 
+def _curve(formula):
+    """An exponential in the first number, from a level that may vary by the last term."""
+    left, right = formula.split(" ~ ", 1)
+    terms = right.split(" + ")
+    x = next((term[2:-1] for term in terms if term.startswith("s(")), terms[0])
+    by = f"[{terms[-1]}]" if re.fullmatch(r"g|C\(.*\)", terms[-1]) else ""
+    return und.Nonlinear(f"{left} ~ base_{by} + rise_ * exp(rate_ * {x})")
+
+
+def _paths(formula):
+    """The first term acts on the others, and both on the response."""
+    left, right = formula.split(" ~ ", 1)
+    first, _, others = right.partition(" + ")
+    later = f"later <~ {others}; later ~ first; outcome ~ later" if others else ""
+    return und.PathModel(f"first <~ {first}; outcome =~ {left}; outcome ~ first; {later}", replicates=99)
+
+
 REGRESSIONS = [
     *(
         _regression(_response_for(family, link), family=family.name, link=link)
@@ -85,6 +104,11 @@ OTHERS = [
     Entry("event", und.Additive, POSTERIOR | {"anova"}, most_rows=5000, smooth=True),
     Entry("count", partial(und.Additive, family="negative_binomial"), POSTERIOR | {"anova"}, smooth=True),
     Entry("number", und.Stepwise, COEFFICIENTS | ANALYSES),
+    Entry("number", _curve, POSTERIOR | {"test", "confint"}, most_rows=20_000, smooth=True),
+    Entry("number", _paths, COEFFICIENTS, most_rows=5000),
+    Entry("log", partial(und.Statsmodels, model_class="RLM"), OF_STATSMODELS),
+    Entry("count", partial(und.Statsmodels, model_class="GLM", family="poisson"), OF_STATSMODELS),
+    Entry("classes", partial(und.Statsmodels, model_class="MNLogit"), OF_STATSMODELS),
     Entry("number", partial(pred.Learner, estimator=ExtraTreesRegressor(5))),
     Entry("event", pred.Tree),
     Entry("classes", partial(pred.Forest, trees=10)),

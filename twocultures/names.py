@@ -27,6 +27,9 @@ MODELS: Catalogue = {
     "pls": (und, "PLS"),
     "additive": (und, "Additive"),
     "lda": (und, "LDA"),
+    "nonlinear": (und, "Nonlinear"),
+    "statsmodels": (und, "Statsmodels"),
+    "path": (und, "PathModel"),
     "mars": (pred, "MARS"),
     "tree": (pred, "Tree"),
     "forest": (pred, "Forest"),
@@ -50,7 +53,8 @@ def class_of(catalogue: Catalogue, what: str, kind: str) -> type:
 
 def settings_of(kind: type) -> list[str]:
     """The settings that text can give: functions come only from Python."""
-    return [name for name in inspect.signature(kind).parameters if name != "functions"]
+    listed = inspect.signature(kind).parameters.values()
+    return [each.name for each in listed if each.name != "functions" and each.kind != each.VAR_KEYWORD]
 
 
 def build(catalogue: Catalogue, what: str, kind: str, settings: Mapping[str, Any]) -> Any:
@@ -58,15 +62,24 @@ def build(catalogue: Catalogue, what: str, kind: str, settings: Mapping[str, Any
     for name in settings:
         if name not in settings_of(chosen):
             raise OptionError(f"The {what} {kind} takes no {name}.")
+    for name, setting in inspect.signature(chosen).parameters.items():
+        if setting.default is setting.empty and name in settings_of(chosen) and name not in settings:
+            raise OptionError(f"The {what} {kind} needs the setting {name}.")
     return chosen(**settings)
+
+
+def kind_meant(formula: str) -> str:
+    """The model that a bare formula stands for."""
+    return next(name for name, (_, called) in MODELS.items() if called == model_class(formula).__name__)
 
 
 def build_model(
     kind: str, settings: Mapping[str, Any], *, tune: bool | Mapping[str, Any] = False, impute: bool = False
 ) -> Any:
     """`tune` is True for the model's own grid, or a grid."""
-    if kind == "regression" and (meant := model_class(settings["formula"])) is not und.Regression:
-        kind = next(name for name, (_, called) in MODELS.items() if called == meant.__name__)
+    kind = kind_meant(settings["formula"]) if kind == "regression" else kind
+    if kind == "path":
+        settings = {"paths" if name == "formula" else name: value for name, value in settings.items()}
     model = build(MODELS, "model", kind, settings)
     if tune:
         model = pred.Tuned(model, None if tune is True else tune)

@@ -11,12 +11,15 @@ from .exploration import ca as ca
 from .exploration import mca as mca
 from .exploration import mds as mds
 from .exploration import pca as pca
+from .external.model import Statsmodels as Statsmodels
 from .fits import Fit as Fit
 from .fits import WrappedFit as WrappedFit
 from .inference.anova import anova as anova
 from .model import FormulaModel as FormulaModel
 from .model import Model as Model
+from .nonlinear.model import Nonlinear as Nonlinear
 from .parametric import ParametricFit as ParametricFit
+from .paths.model import PathModel as PathModel
 from .regression.correlations import correlations as correlations
 from .regression.discriminant import LDA as LDA
 from .regression.fit import RegressionFit as RegressionFit

@@ -6,12 +6,17 @@ from typing import Any
 
 from understanding.data.dataset import Data
 from understanding.model import Model
+from understanding.paths.diagram import defines_blocks
 from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 
 
 def model_class(formula: str) -> type[Model]:
     """Chosen by the text alone, as there may be no data yet. The less common models load on first use."""
+    if defines_blocks(formula):
+        from understanding.paths.model import PathModel
+
+        return PathModel
     return Regression
 
 

@@ -12,9 +12,8 @@ from typer import Context, Exit
 
 import prediction as pred
 import twocultures as tc
-import understanding as und
 from twocultures.cli.cluster import connect, read_folder
-from twocultures.cli.models import challengers, event_of, named_formulas
+from twocultures.cli.models import challengers, chosen_model, event_of, named_formulas
 from twocultures.cli.options import READING, as_flags
 from twocultures.names import PLANS, build, load_table, require_other_rows
 from twocultures.paths import expanded
@@ -62,16 +61,22 @@ def demo(context: Context) -> None:
 
 def fit(context: Context) -> None:
     formula = context.params["formula"]
-    data = _read(context, "file", [formula])
+    data = _read(context, "file", [formula, *(context.params["settings"] or ())])
     options = _response(context, formula, data) | _given(context, "link", "covariance", "method")
-    _deliver(und.fit(formula, data, **options), context, data)
+    model = chosen_model(formula, context.params["model"], context.params["settings"], options)
+    _deliver(model.fit(data), context, data)
 
 
 def compare(context: Context) -> None:
     formulas, against = named_formulas(context.params["formulas"]), context.params["against"] or []
     kind = context.params["plan"] or ("rolling-origin" if context.params["time"] else "kfold")
     plan = build(PLANS, "plan", kind, _given(context, "folds", "repeats", "time"))
-    used = [*formulas.values(), *against]
+    used = [*formulas.values(), *against, *(context.params["settings"] or ())]
+    if chosen := _given(context, "model", "settings"):
+        formulas = {
+            name: chosen_model(formula, chosen.get("model"), chosen.get("settings"), {})
+            for name, formula in formulas.items()
+        }
     data = _read(context, "file", used)
     test = _read(context, "test", used) if context.params["test"] else None
     require_other_rows(test, data)

@@ -62,6 +62,8 @@ def fit(
     context: Context,
     file: opt.File,
     formula: opt.Formula,
+    model: opt.Model = None,
+    settings: opt.Settings = None,
     family: opt.Family = None,
     link: opt.Link = None,
     event: opt.Event = None,
@@ -79,6 +81,7 @@ def fit(
       twocultures fit example:mpg "hwy ~ displ + drv"
       twocultures fit example:quine "Days ~ Age + Sex" --family poisson
       twocultures fit example:pima "type ~ glu + bmi" --report pima.html
+      twocultures fit example:mpg "hwy ~ a * displ^b" --model nonlinear
     """
     _actions().fit(context)
 
@@ -90,6 +93,8 @@ def compare(
     file: opt.File,
     formulas: opt.Formulas,
     against: opt.Against = None,
+    model: opt.Model = None,
+    settings: opt.Settings = None,
     family: opt.Family = None,
     event: opt.Event = None,
     weights: opt.Weights = None,

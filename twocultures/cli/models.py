@@ -1,21 +1,37 @@
 """Models as they are written on a command line."""
 
+import json
 import re
+import tomllib
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from twocultures.names import build_model
+from twocultures.names import MODELS, build_model, class_of, kind_meant, settings_of
+from twocultures.studies.schema import typed_setting
 from understanding.data.dataset import Dataset
 from understanding.design.response import MAX_CLASSES
 from understanding.design.screen import is_partitioned
 from understanding.errors import OptionError
+from understanding.external.estimators import ESTIMATORS
 from understanding.formula import Formula, parse, quote
+from understanding.paths.diagram import defines_blocks
+from understanding.wrappers import as_model
 
-_NAMED = re.compile(r"\s*(\w[\w .+-]*?)\s*=(?!=)\s*(.*~.*)", re.DOTALL)
+_NAMED = re.compile(r"\s*(\w[\w .+-]*?)\s*=(?![=~])\s*(.*~.*)", re.DOTALL)
 # These shrink or select the terms they are given; the others find their own shapes in plain columns.
-_ON_TERMS = {"ridge", "lasso", "elastic-net", "bayesian-ridge", "pcr", "pls", "lda", "stepwise"}
+_ON_TERMS = {
+    "ridge",
+    "lasso",
+    "elastic-net",
+    "bayesian-ridge",
+    "pcr",
+    "pls",
+    "lda",
+    "stepwise",
+    "statsmodels",
+}
 _FEWEST_TO_SMOOTH = 10
 
 
@@ -29,22 +45,65 @@ def named_formulas(arguments: Sequence[str]) -> dict[str, Any]:
                 "name other models with --against."
             )
         name, formula = named.groups() if (named := _NAMED.match(argument)) else (argument, argument)
+        name = "path model" if defines_blocks(name) else name
         _add(formulas, name, formula)
     return formulas
 
 
+def chosen_model(
+    formula: str, kind: str | None, texts: Sequence[str] | None, options: Mapping[str, Any]
+) -> Any:
+    """The model of ``--model`` and ``--set``, with the command's other `options`."""
+    kind, settings = _kind_of(kind or kind_meant(formula))
+    given, model_class = _read_settings(texts or ()), class_of(MODELS, "model", kind)
+    if kind == "statsmodels":
+        theirs = {name: given.pop(name) for name in list(given) if name not in settings_of(model_class)}
+        settings |= {"options": theirs} if theirs else {}
+    for name, value in given.items():
+        try:
+            settings[name] = typed_setting(model_class, name, value)
+        except OptionError as error:
+            raise OptionError(f"--set {name}: {error}") from None
+    return build_model(kind, {"formula": formula, **settings, **options})
+
+
+def _kind_of(name: str) -> tuple[str, dict[str, Any]]:
+    """An estimator of statsmodels may stand for the model around it."""
+    kind = name.lower().replace("_", "-")
+    known = next((estimator for estimator in ESTIMATORS if estimator.lower() == kind), None)
+    return (kind, {}) if known is None else ("statsmodels", {"model_class": known})
+
+
+def _read_settings(texts: Sequence[str]) -> dict[str, Any]:
+    lines = []
+    for text in texts:
+        if not (found := re.fullmatch(r"\s*([\w-]+(?:\.[\w-]+){0,3})\s*=(.+)", text)):
+            raise OptionError(f"--set takes NAME=VALUE, not {text!r:.60}.")
+        is_word = re.fullmatch(r"[^\W\d][^\[\]{}]*", value := found[2].strip()) and value not in (
+            "true",
+            "false",
+        )
+        lines.append(f"{found[1]} = {json.dumps(value, ensure_ascii=False) if is_word else value}")
+    try:
+        return tomllib.loads("\n".join(lines))
+    except (ValueError, RecursionError) as error:
+        raise OptionError(f"Cannot read the values of --set as TOML: {error}.") from None
+
+
 def challengers(
-    arguments: Sequence[str], formulas: Mapping[str, str], data: pd.DataFrame, reserved: Mapping[str, str]
+    arguments: Sequence[str], formulas: Mapping[str, Any], data: pd.DataFrame, reserved: Mapping[str, str]
 ) -> dict[str, Any]:
     """The models of ``--against``. They see only the formulas' columns, so the contest is about shape."""
     models = dict[str, Any](formulas)
     for argument in arguments:
         named = _NAMED.match(argument)
         for name in [named[1]] if named else filter(None, map(str.strip, argument.split(","))):
-            kind = name.lower().replace("_", "-").removeprefix("tuned-")
-            parsed = [parse(formula, _header(data), reserved.values()) for formula in formulas.values()]
+            plain = re.sub("(?i)^tuned[-_]", "", name)
+            (kind, settings), header = _kind_of(plain), _header(data)
+            header = header.having(reserved=frozenset(map(header.resolve, reserved.values())))
+            parsed = [as_model(model).parse(header) for model in formulas.values()]
             formula = named[2] if named else _shared_formula(kind, parsed, data)
-            _add(models, name, build_model(kind, {"formula": formula}, tune=len(kind) < len(name)))
+            _add(models, name, build_model(kind, {"formula": formula, **settings}, tune=plain != name))
     return {name: model for name, model in models.items() if name not in formulas}
 
 

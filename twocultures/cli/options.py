@@ -36,6 +36,22 @@ Against = Annotated[
         'tunes one by cross-validation, and "forest = y ~ ." gives one its own formula.',
     ),
 ]
+Model = Annotated[
+    str | None,
+    _option(
+        "KIND",
+        "What fits the formula, if not a regression: nonlinear, path, an estimator of statsmodels such as RLM or "
+        "ARIMA, or any other model, such as ridge or forest.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    _option(
+        "NAME=VALUE",
+        "A setting of that model, in TOML, such as start.rate=0.1 or order=[1,0,1]. May be repeated.",
+        "--set",
+    ),
+]
 Family = Annotated[
     str | None,
     _option("NAME", "gaussian, binomial, poisson, gamma and others. By default it follows the response."),

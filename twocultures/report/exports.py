@@ -22,6 +22,8 @@ from understanding.fits import Fit, WrappedFit
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.linear import LinearFit
+from understanding.nonlinear.fit import NonlinearFit
+from understanding.paths.fit import PathFit
 from understanding.regression.correlations import Correlations
 from understanding.regression.discriminant import DiscriminantFit
 from understanding.selection.averaging import Average
@@ -36,6 +38,15 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     ShrinkageFit: ("coefficients",),
     DiscriminantFit: ("coefficients",),
     MarsFit: ("coefficients",),
+    NonlinearFit: ("deviance", "r2", "sigma"),
+    PathFit: (
+        "coefficients",
+        "loadings",
+        "outer_weights",
+        "indirect_effects",
+        "total_effects",
+        "reliability",
+    ),
     Hypothesis: ("df",),
     Correlations: ("formula", "n", "r2", "table"),
     Average: ("coefficients",),
