@@ -32,4 +32,5 @@ from .shrinkage.components import PLS as PLS
 from .shrinkage.net import ElasticNet as ElasticNet
 from .shrinkage.net import Lasso as Lasso
 from .shrinkage.ridge import Ridge as Ridge
+from .survival.product_limit import kaplan_meier as kaplan_meier
 from .wrappers import Wrapper as Wrapper

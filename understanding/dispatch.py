@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from understanding.data.dataset import Data
+from understanding.formula.spelling import calls
 from understanding.model import Model
 from understanding.paths.diagram import defines_blocks
 from understanding.regression.fit import RegressionFit
@@ -17,6 +18,10 @@ def model_class(formula: str) -> type[Model]:
         from understanding.paths.model import PathModel
 
         return PathModel
+    if calls(formula, "Surv"):
+        from understanding.survival.model import Survival
+
+        return Survival
     return Regression
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from html import escape
@@ -26,6 +27,7 @@ from understanding.errors import NotOffered
 from understanding.forecasting.conformal import Conformal
 from understanding.forecasting.forecaster import LEARNT, Forecaster
 from understanding.forecasting.forecaster import Predicted as Predicted
+from understanding.forecasting.survival import survival_table
 from understanding.forecasting.transformed import Transformed
 from understanding.formula import Predictors, Unseen
 
@@ -101,6 +103,38 @@ class Fit(Forecaster):
             return pd.DataFrame(values, index=data.index, columns=list(self.target.classes))
         return pd.Series(values, index=data.index, name=self.target.name)
 
+    def survival(
+        self,
+        new: Data | None = None,
+        times: float | Sequence[float] | None = None,
+        *,
+        unseen: Unseen = "error",
+    ) -> pd.DataFrame:
+        """The probability that each row outlasts each time, for a response ``Surv(...)``.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            The rows, whose predictors are taken to hold from time 0; by default the training rows.
+        times : float or list of float, optional
+            By default, ten equal steps up to the horizon. Only a parametric curve goes on after the last time
+            in the data; any other is NaN there.
+        unseen : {"error", "average"}
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            Rows by times.
+
+        Examples
+        --------
+        >>> lung = datasets.load("lung")
+        >>> fit("Surv(time, status) ~ age + sex", lung).survival(lung.head(2), [180, 365]).shape
+        (2, 2)
+        """
+        return survival_table(self, self.rows_to_predict(new), times, unseen)
+
     def rows_to_predict(self, new: Data | None) -> Dataset:
         if new is None and not self.design.in_memory and self.design.has_rows:
             raise needs_all_rows("predict() without rows", "Pass it the Dask DataFrame.")
@@ -168,6 +202,11 @@ class Fit(Forecaster):
         return self.design.cases
 
     @property
+    def sample_size(self) -> float:
+        """What BIC takes the logarithm of."""
+        return self.n
+
+    @property
     def terms(self) -> list[str]:
         return [term.name for term in self.design.formula.terms]
 
@@ -232,7 +271,7 @@ class Fit(Forecaster):
 
     @property
     def bic(self) -> float:
-        return float(-2 * self.loglik + np.log(self.n) * self.df)
+        return float(-2 * self.loglik + np.log(self.sample_size) * self.df)
 
     @property
     def conditional(self) -> Conditional:
@@ -242,7 +281,7 @@ class Fit(Forecaster):
     @property
     def aicc(self) -> float:
         """AIC with Hurvich and Tsai's correction for small samples."""
-        df_left = self.n - self.df - 1
+        df_left = self.sample_size - self.df - 1
         return np.inf if df_left <= 0 else self.aic + 2 * self.df * (self.df + 1) / df_left
 
     @property
@@ -424,6 +463,10 @@ class WrappedFit(Fit):
     @property
     def rank(self) -> float:
         return self.inner.rank
+
+    @property
+    def sample_size(self) -> float:
+        return self.inner.sample_size
 
     @property
     def formula_loglik(self) -> float:

@@ -103,8 +103,10 @@ def learn_lifetime(
             f"{name} has no event in the {len(data):,} {'training' if data.resampled else 'complete'} rows, so "
             f"there is nothing to model. The event is {chosen.status[1]!r}; name another with event=."
         )
-    horizon, reach = (known.horizon, known.reach) if known else _horizons(surv, spells, name)
-    chosen = data.known[name, "lifetime"] = replace(chosen, horizon=horizon, reach=reach)
+    horizon, reach, last = (
+        (known.horizon, known.reach, known.last) if known else _horizons(surv, spells, name)
+    )
+    chosen = data.known[name, "lifetime"] = replace(chosen, horizon=horizon, reach=reach, last=last)
     return chosen, y
 
 
@@ -180,13 +182,14 @@ def _coding(status: Variable, value: Factor, event: Hashable | None) -> tuple[Ha
     return next((level for level in (*levels, *(usual or ())) if level != named), None), named
 
 
-def _horizons(surv: Surv, spells: Spells, name: str) -> tuple[float, float]:
+def _horizons(surv: Surv, spells: Spells, name: str) -> tuple[float, float, float]:
     if surv.horizon is not None and surv.horizon > spells.stop.max():
         raise DataError(
             f"The horizon in {name} lies beyond the last time, {spells.stop.max():g}. Choose an earlier one."
         )
     horizon = surv.horizon or _well_followed(spells.stop)
-    return horizon, horizon if surv.start is None else min(horizon, _well_followed(spells.duration))
+    reach = horizon if surv.start is None else min(horizon, _well_followed(spells.duration))
+    return horizon, reach, float(spells.stop.max())
 
 
 def _well_followed(times: Floats) -> float:

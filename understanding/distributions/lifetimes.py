@@ -53,22 +53,21 @@ class Lifetime(Likelihood):
         Predictions are mean times restricted to it.
     reach : float
         How long after a row's start its prediction is scored. Without entry times it is the horizon.
-    strata : tuple of tuple
-        For each stratum, its level of each variable in ``strata()``.
+    last : float
+        The end of follow-up.
+    strata : tuple of str
+        The names of the strata, in a fit that has any.
     """
 
     status: tuple[Hashable, Hashable] = (0, 1)
     horizon: float = np.inf
     reach: float = np.inf
-    strata: tuple[tuple[Hashable, ...], ...] = ()
+    last: float = np.inf
+    strata: tuple[str, ...] = ()
 
     outcome: ClassVar[Outcome] = "survival"
     # Whether its likelihood is that of the order of the events alone.
     is_partial: ClassVar[bool] = False
-
-    @property
-    def stratum_names(self) -> list[str]:
-        return [", ".join(map(str, levels)) for levels in self.strata]
 
     def mean(self, inputs: Inputs) -> Floats:
         """What the linear predictor multiplies a hazard, or a time, by."""
@@ -213,7 +212,7 @@ class LogTime(Lifetime):
     # As in survreg, the logs of the scales follow the coefficients. They count as part of the intercept's column.
 
     def names(self, columns: Sequence[str]) -> pd.Index:
-        scales = [f"log(scale)[{name}]" for name in self.stratum_names] or ["log(scale)"]
+        scales = [f"log(scale)[{name}]" for name in self.strata] or ["log(scale)"]
         return pd.Index([*columns, *scales[: self.free_shapes]])
 
     def columns(self, width: int) -> Ints:

@@ -1,0 +1,1 @@
+"""Time to an event: Cox regression, parametric models and Kaplan-Meier curves."""

@@ -1,0 +1,284 @@
+"""What Cox's and the parametric fits share: ratios, tests, curves with their bands, and the summary."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from understanding.account import Account
+from understanding.arrays import Floats
+from understanding.data.dataset import Data
+from understanding.diagnostics.results import Check, Checks, NotApplicable
+from understanding.display import Block, Detail, Facts, Note, Summary, Table, Text
+from understanding.display.noted import with_notes
+from understanding.display.rounding import show
+from understanding.distributions.lifetimes import Spells
+from understanding.distributions.likelihood import Likelihood
+from understanding.distributions.tails import LEVEL, Test, critical_value
+from understanding.errors import NotOffered, OptionError, listing, require_choice
+from understanding.formula import Predictors, Unseen
+from understanding.inference.anova import Tester, UntestableError
+from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
+from understanding.inference.testing import Tests
+from understanding.linalg.blocks import Blocks
+from understanding.solvers.solver import Solver
+from understanding.survival.bands import SCALES, Scale, band
+from understanding.survival.concordance import concordant_pairs, ranks_of
+from understanding.survival.prognosis import LinearCurves
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Beyond this many rows times columns squared, printing a fit does not run its checks.
+_PRINTED_WORK = 2e9
+_FEW_EVENTS = 5
+_DRAWN_TIMES = 300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurvivalFit(LinearCurves, Tests):
+    """A fit of a time to an event. Its statistics are those of R's survival package.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        `estimate std_error statistic p_value lower upper`: log hazard ratios for Cox, and otherwise log time ratios,
+        followed by the log of the scale.
+    ratios : DataFrame
+        Their exponentials: `estimate lower upper p_value`.
+    n, events : int
+        The rows used, and those that end in the event.
+    concordance : float
+        Harrell's, on the training rows and within strata.
+    horizon : float
+        `predict` gives the mean time up to it.
+    """
+
+    @property
+    @abstractmethod
+    def ratio_name(self) -> str: ...
+
+    @abstractmethod
+    def hazard_errors(self, predictors: Predictors, times: Floats) -> Floats:
+        """Rows by times: the standard error of the cumulative hazard."""
+
+    @staticmethod
+    def solver_on(blocks: Blocks, family: Likelihood, intercept: bool) -> Solver:
+        return Solver.of(blocks, family, intercept)
+
+    @abstractmethod
+    def own_checks(self) -> dict[str, Check]: ...
+
+    @property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood."""
+        return self.solution.deviance
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self.solver_on(self.design.null_blocks(), self.family, True).solve().deviance
+
+    @property
+    def r2(self) -> float:
+        """Cox and Snell's, for each event (O'Quigley, Xu and Stare, 2005)."""
+        events = self.design.unit_weights @ Spells.of(self.design.y).event
+        return float(-np.expm1(min(self.deviance - self.null_deviance, 0) / events))
+
+    @property
+    def residuals(self) -> pd.Series:
+        """Martingale residuals: each row's event, less its expected number of events."""
+        spells, curves = Spells.of(self.design.y), self.curves(self.design.predictors)
+        expected = curves.cumulative_hazard(spells.stop) - curves.cumulative_hazard(spells.start)
+        return pd.Series(spells.event - expected, index=self.design.data.index, name="residual")
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        table = self.coefficients[self.maximum.columns > 0]
+        with np.errstate(over="ignore"):
+            ratios = np.exp(table[["estimate", "lower", "upper"]]).assign(p_value=table["p_value"])
+        return with_notes(ratios, f"{self.ratio_name.capitalize()}s", self.caveats)
+
+    @cached_property
+    def concordance(self) -> float:
+        spells, risk = Spells.of(self.design.y), self.eta if self.lifetime.is_partial else -self.eta
+        won, met = concordant_pairs(spells, self.design.unit_weights, ranks_of(risk), spells.stratum).sum(
+            axis=1
+        )
+        return float(won / met) if met > 0 else np.nan
+
+    @cached_property
+    def overall_test(self) -> Test | None:
+        """All terms against none: the likelihood ratio, or with robust errors Wald's."""
+        df = int(np.count_nonzero(~self.null.aliased)) - 1
+        if df and not self.robust:
+            return Test(self.null_deviance - self.deviance, df) if self.converged else None
+        try:
+            return Tester(self).between(Tester(self).lacking(tuple(self.terms)))
+        except UntestableError:
+            return None
+
+    # R's survival package takes the normal distribution and no correction, and Stata corrects only for the units.
+
+    @property
+    def reference_df(self) -> float:
+        return np.inf if self.asked in ("hc0", "hc1") else super().reference_df
+
+    def correction(self, kind: str) -> float:
+        units = self.group_count or self.n
+        return units / (units - 1) if kind == "hc1" else 1.0
+
+    def survival_intervals(
+        self,
+        new: Data | None = None,
+        times: float | Sequence[float] | None = None,
+        *,
+        level: float = LEVEL,
+        scale: Scale = "log",
+        unseen: Unseen = "error",
+    ) -> pd.DataFrame:
+        """`survival` with its pointwise confidence band.
+
+        Parameters
+        ----------
+        new, times, unseen
+            As for `survival`.
+        level : float
+            The coverage, such as 0.95.
+        scale : {"log", "log-log"}
+            The scale on which the band is symmetric. The default is R's.
+
+        Returns
+        -------
+        DataFrame
+            `estimate std_error lower upper`, indexed by row and time.
+        """
+        require_choice("scale", scale, SCALES)
+        data = self.rows_to_predict(new)
+        table = self.survival(data, times, unseen=unseen)
+        (predictors, complete), errors = self.encode(data, unseen), np.full(table.shape, np.nan)
+        if predictors.n:
+            errors[complete] = self.hazard_errors(predictors, table.columns.to_numpy(float))
+            if self.null or self.solution.flat:
+                rows = predictors.compact().linear()
+                centred = rows - self.design.predictors.compact().take([0]).linear()[[0] * predictors.n]
+                errors[
+                    np.arange(len(data))[complete][self.null.affects(centred) | bool(self.solution.flat)]
+                ] = np.nan
+        multiple = critical_value(np.min(self.estimates.df, initial=self.reference_df), level)
+        index = pd.MultiIndex.from_product([data.index.to_flat_index(), table.columns], names=["row", "time"])
+        bands = band(table.to_numpy().ravel(), errors.ravel(), multiple, scale).set_axis(index)
+        return with_notes(bands, "Survival with pointwise intervals", self.problems)
+
+    def plot_survival(self, new: Data, *, unseen: Unseen = "error") -> Figure:
+        """The curve of each of a few rows, with its 95% band."""
+        from understanding.survival.figures import MOST_CURVES, predicted_curves
+
+        data, last, baseline = self.rows_to_predict(new), self.lifetime.last, self.prognosis.baseline
+        if not 0 < len(data) <= MOST_CURVES:
+            raise OptionError(
+                f"A figure has room for 1 to {MOST_CURVES} curves, but there are {len(data):,} rows."
+            )
+        times = np.linspace(0, last, _DRAWN_TIMES)
+        if baseline is not None and len(baseline.times) <= _DRAWN_TIMES:
+            times = np.unique([0, *baseline.times, last])
+        rows = data.to_pandas(self.design.formula.predictors)
+        rows = rows.loc[:, rows.nunique() > 1]
+        labels = [", ".join(f"{k} = {show(v)}" for k, v in row.items()) for row in rows.to_dict("records")]
+        labels = labels if 0 < rows.shape[1] <= 3 else list(map(str, data.index))
+        return predicted_curves(
+            self.survival_intervals(data, list(times), unseen=unseen), labels, baseline is not None
+        )
+
+    def checks(self) -> Checks:
+        """Tests of the model's assumptions, each graded by its size. For Cox they are those of R's cox.zph."""
+        try:
+            rows, left_out = self.own_checks(), {}
+        except NotApplicable as reason:
+            rows, left_out = {}, {"the tests": str(reason)}
+        if slopes := np.count_nonzero(~self.null.aliased) - 1:
+            rows["events"] = _enough_events(self.events, int(slopes))
+        return Checks.collect(rows, left_out, f"Checks of {self.model.label}", self.problems)
+
+    def lacks(self, what: str) -> NotOffered:
+        return NotOffered(f"A survival fit has no {what}. See ratios, survival_intervals() and checks().")
+
+    def _separation(self, rows: int) -> str:
+        names = listing(np.array(self.estimates.labels)[self.maximum.infinite])
+        return (
+            f"Separation: the likelihood rises without end, as when a level has no event, so no finite estimate exists "
+            f"for {names}. Predictions hold those back by a weak prior. Merge or drop the levels or terms responsible."
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes, units = (*super().notes, *self.strata_notes), self.design.data.units
+        is_open = self.asked is None and not self.robust
+        if is_open and units is not None and np.bincount(units, Spells.of(self.design.y).event).max() > 1:
+            notes += (
+                "Some subjects have several events, which these errors take as independent. Pass groups=.",
+            )
+        return notes
+
+    @property
+    def account(self) -> Account:
+        return replace(
+            super().account,
+            ratio=self.ratio_name,
+            foot={"Events": self.events, "Concordance": self.concordance},
+        )
+
+    def _findings(self) -> list[str]:
+        if self.design.n * self.design.encoding.width**2 > _PRINTED_WORK:
+            return []
+        checks = self.checks()
+        return list(checks["finding"][checks["grade"] == "notable"][:2])
+
+    def _coefficient_table(self) -> list[Block]:
+        table, ratios = self.coefficients, pd.DataFrame(self.ratios)
+        shown = table[["estimate", "std_error", "p_value"]].join(
+            ratios.drop(columns="p_value").add_prefix("ratio_")
+        )
+        labels = {"std_error": "std. error", "p_value": "p", "ratio_estimate": f"{self.ratio_name} [95%]"}
+        intervals = {"ratio_estimate": ("ratio_lower", "ratio_upper")}
+        return [Table(shown, "", {"p_value": "p"}, intervals, labels)] if len(shown) else []
+
+    def summary(self) -> Summary:
+        family = "cox (Efron's ties)" if self.lifetime.is_partial else f"{self.family.name} (log time)"
+        facts = {"family": family, **self.setting_facts, **({"errors": self.errors} if self.robust else {})}
+        quality = {"concordance": self.concordance} if self.terms and np.isfinite(self.concordance) else {}
+        test = self.overall_test
+        details: list[Block] = [
+            Detail(lambda: [self.anova().summary()] if self.terms else []),
+            Detail(lambda: [Summary("Checks", [*self.checks().summary().blocks, *self._plots()])]),
+        ]
+        return Summary(
+            self.model.label,
+            [
+                *(Text(caveat, lead=True) for caveat in self.design.rows.caveats),
+                Facts(facts),
+                *self._coefficient_table(),
+                Facts(quality | likelihood_facts(self)),
+                *([test_sentence(f"All terms: {Tester(self).name}", test)] if test else []),
+                *map(Note, [*notes_below(self), *self._findings()]),
+                *details,
+            ],
+        )
+
+    @abstractmethod
+    def _plots(self) -> list[Block]: ...
+
+
+def _enough_events(events: int, slopes: int) -> Check:
+    check = Check(events, slopes, np.nan, events / slopes, "per coefficient")
+    if check.size >= _FEW_EVENTS:
+        return check
+    return check.noting(
+        f"There are only {events:,} events for {slopes:,} coefficients, so the estimates lean away from zero and the "
+        "intervals are rough. Try fewer terms, or Ridge."
+    )
