@@ -19,6 +19,7 @@ from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.design.subjects import with_subjects
 from understanding.design.weights import KINDS, as_cases, kind_of_weights
 from understanding.distributions.families import find_family
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FormulaError, OptionError, require_choice
 from understanding.fits import Fit
 from understanding.formula import Encoding, Formula, Functions, parse
@@ -176,11 +177,22 @@ class Model(ABC):
         incomplete = unusable_rows(data, formula.predictors)
         return reasons | incomplete if predictors else reasons
 
+    def likelihood(self, family: Likelihood) -> Likelihood:
+        """What it makes of the response's family."""
+        return family
+
     def response(self, data: Dataset) -> Response:
         """The response on rows that are all usable."""
         weights = read_weights(data, self.weights)
         response = learn_response(
-            self.parse(data), data, self.family, self.event, weights, self.functions, self.link_name
+            self.parse(data),
+            data,
+            self.family,
+            self.event,
+            weights,
+            self.functions,
+            self.link_name,
+            self.likelihood,
         )
         kind = kind_of_weights(self.weights, self.weights_are, data, response)
         return (

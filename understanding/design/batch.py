@@ -12,10 +12,12 @@ from understanding.data.columns import as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response
 from understanding.design.weights import read_weights, typical_weight
-from understanding.distributions.likelihood import Observed
+from understanding.distributions.joint import Joint
+from understanding.distributions.likelihood import Likelihood, Observed
 from understanding.errors import OptionError
 from understanding.formula import Predictors
 from understanding.linalg.blocks import Block, LocalBlocks
+from understanding.linalg.stacked import Stacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +64,11 @@ class Batch:
 
     @property
     def observed(self) -> Observed:
-        """A proportion without trials of its own takes its weights as those."""
+        """A proportion without trials of its own takes its weights as those, and a rate its exposure."""
         target, trials = self.response.target, self.response.trials
         if trials is None:
-            trials = (
-                self.unit_weights if target.outcome == "event" and not target.classes else np.ones(self.n)
-            )
+            is_ratio = (target.outcome == "event" and not target.classes) or target.weights_are == "exposure"
+            trials = self.unit_weights if is_ratio else np.ones(self.n)
         return Observed(self.y, self.unit_weights, trials, self.counts is not None)
 
     def take(self, rows: Ints, data: Dataset | None = None) -> Batch:
@@ -82,7 +83,19 @@ class Batch:
         )
 
     def block(self, folds: Ints | None = None) -> Block:
-        return Block(self.predictors.compact(), self.y, self.weights, self.offset, folds)
+        family, kind = self.response.target.family, self.response.target.weights_are
+        block = replace(block_of(family, self.predictors), y=self.y, weights=self.weights, folds=folds)
+        if not isinstance(family, Joint) or self.weights is None:
+            return block
+        # These weights are part of a row's distribution, and do not multiply its log-likelihood.
+        if kind == "exposure":
+            offset = np.log(self.weights) + (0.0 if block.offset is None else block.offset)
+            return replace(block, y=np.rint(self.y * self.weights), weights=None, offset=offset)
+        if kind == "precision" and not family.discrete:
+            shifts, at = dict(block.shifts), family.roles.index("dispersion")
+            shifts[at] = shifts.get(at, 0.0) - np.log(self.weights)
+            return replace(block, weights=None, shifts=tuple(shifts.items()))
+        return block
 
     def whole(self) -> Batch:
         return self
@@ -101,6 +114,21 @@ class Batch:
     def rescaled(self, weights: str) -> Batch:
         scaled = as_numbers(self.data[weights], weights) / typical_weight(self.data, weights)
         return replace(self, weights=self.response.weighted(scaled))
+
+
+def block_of(family: Likelihood, predictors: Predictors) -> Block:
+    """The columns and offsets from which a family's inputs follow, without a response."""
+    matrix, encoding = predictors.compact(), predictors.encoding
+    if not family.parts:
+        return Block(matrix, np.empty(0), offset=predictors.offset)
+    parts = list(encoding.formula.parts.values())
+    shifts = tuple(
+        (family.free_shapes + k, np.sum([predictors.values[offset.name] for offset in own.offsets], axis=0))
+        for k, own in enumerate(parts)
+        if k and own.offsets
+    )
+    stacked = Stacked.of(matrix, encoding.part_widths, [own.intercept for own in parts])
+    return Block(stacked, np.empty(0), offset=predictors.offset, shifts=shifts)
 
 
 def require_column_name(setting: str, name: object) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,6 +24,7 @@ from understanding.formula.screening import refuse_numbers_as_text
 from understanding.formula.transforms import Transform, find_transform
 
 MAX_CLASSES = 200
+_RATE_ROUNDING = 0.02
 _LOGS = ("log", "np.log")
 
 
@@ -104,6 +105,11 @@ class Target:
         if len(y) and max(y.max(), -y.min()) > 1e150:
             raise DataError(f"{name} has values beyond 1e150, whose squares overflow. Rescale it.")
         faulty = self.family.outside(y)
+        if self.family.discrete and self.outcome == "number" and weights is not None and faulty.any():
+            # A rate is allowed where the weights, as its exposure, make it a count.
+            counts = y * weights
+            is_rate = np.allclose(counts, np.rint(counts), rtol=1e-5, atol=_RATE_ROUNDING)
+            faulty = y < 0 if is_rate else faulty
         if self.outcome == "event" and not self.family.quasi:
             # A proportion is allowed where the weights make it a count of successes, to two decimals.
             size = np.ones_like(y) if weights is None else weights
@@ -165,8 +171,13 @@ def learn_response(
     weights: Floats | None = None,
     functions: Functions | None = None,
     link: str | None = None,
+    extend: Callable[[Likelihood], Likelihood] | None = None,
 ) -> Response:
-    """Code the response of complete rows. Left open, the family follows from its values."""
+    """Code the response of complete rows. Left open, the family follows from its values.
+
+    `extend` gives the likelihood that the model makes of a family.
+    """
+    extend = extend or (lambda chosen: chosen)
     evaluate = Evaluator(dict(functions or {}))
     name = formula.response.name
     if formula.is_survival:
@@ -181,18 +192,20 @@ def learn_response(
                 f"'{name} ~' means successes + failures, which needs the binomial family and takes no event=. "
                 f"For a sum, write I({name})."
             )
-        return Target(formula, evaluate, chosen.using(link)).read(data)
+        return Target(formula, evaluate, extend(chosen.using(link))).read(data)
     value = evaluate(formula.response, data)
     if not isinstance(value, Factor) and value.ndim != 1:
         raise FormulaError(f"The response {name} has several columns; model one at a time.")
     if isinstance(value, Factor):
         refuse_numbers_as_text(name, value)
-    chosen = find_family(family or _family_of_rates(formula, value) or _natural_family(value, event))
+    implied = _family_with_zeros(formula, value) or _family_of_rates(formula, value)
+    chosen = find_family(family or implied or _natural_family(value, event))
     if chosen.name == "ordinal" and isinstance(value, Factor):
         _require_order(formula, value)
     classes = _classes(name, value, chosen, event, data)
-    target = Target(formula, evaluate, (replace(chosen, classes=classes) if classes else chosen).using(link))
-    if not chosen.discrete and not isinstance(value, Factor):
+    chosen = extend((replace(chosen, classes=classes) if classes else chosen).using(link))
+    target = Target(formula, evaluate, chosen)
+    if not chosen.discrete and not chosen.has_zero_mass and not isinstance(value, Factor):
         target = replace(target, transform=_transform(target, data))
     return target._read(value, data, weights)
 
@@ -213,6 +226,12 @@ def _trial_counts(formula: Formula, evaluate: Evaluator, data: Dataset) -> list[
 
 def _is_zero_one(y: Floats) -> bool:
     return all(((part == 0) | (part == 1)).all() for part in (y[:50], y))
+
+
+def _family_with_zeros(formula: Formula, value: Column) -> str | None:
+    if "zero" not in dict(formula.further) or isinstance(value, Factor):
+        return None
+    return "gamma" if (value % 1).any() else "poisson"
 
 
 def _family_of_rates(formula: Formula, value: Column) -> str | None:

@@ -36,7 +36,7 @@ def read_weights(data: Dataset, name: str | None) -> Floats | None:
 
 
 def kind_of_weights(name: str | None, asked: str | None, data: Dataset, response: Response) -> str | None:
-    """One of `KINDS`, or "trials" for a proportion's."""
+    """One of `KINDS`, or "trials" for a proportion's, or "exposure" for a rate's."""
     if (weights := read_weights(data, name)) is None:
         if asked is not None:
             raise OptionError(f"weights_are={asked!r} describes a column of weights. Name it with weights=.")
@@ -53,6 +53,18 @@ def kind_of_weights(name: str | None, asked: str | None, data: Dataset, response
             )
     if asked == "precision" and target.outcome == "survival":
         raise OptionError("A time to an event has no precision. Its weights are 'counts' or 'sampling'.")
+    is_count = target.family.discrete and target.outcome == "number" and not target.family.quasi
+    # A fold whose rates happen to be whole numbers is still of rates.
+    if is_count and (
+        data.known.get(rates := (name, "exposure of", target.name)) or target.family.outside(response.y).any()
+    ):
+        if asked not in (None, "precision"):
+            raise OptionError(
+                f"The weights of the rate {target.name} are its exposure, so they cannot be {asked}. Model the "
+                "count with offset(log(exposure)), or use family='quasipoisson'."
+            )
+        data.known[rates] = True
+        return "exposure"
     if asked == "counts":
         require_whole_counts(name, weights, data)
     if asked is not None:

@@ -9,8 +9,10 @@ import numpy as np
 from scipy import special
 
 from understanding.arrays import Bools, Floats
-from understanding.distributions.glm import GlmFamily
+from understanding.distributions.glm import GlmFamily, divergence
+from understanding.distributions.jets import Jet
 from understanding.distributions.likelihood import Observed
+from understanding.distributions.stirling import rest_of
 
 _LOG_2PI = float(np.log(2 * np.pi))
 
@@ -46,15 +48,18 @@ class StudentT(Gaussian):
 
     nu: Any = None
 
-    needs_sampler = True
+    needs_sampler, extra, extra_starts = True, "nu", (3.0, 1.0)
 
     def with_nu(self, nu: Any) -> StudentT:
         return replace(self, nu=nu)
 
     def log_density(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
-        nu = np.minimum(self.nu, 1e12)
-        constant = -special.betaln(0.5, nu / 2) - np.log(nu * dispersion) / 2
-        return constant - (nu + 1) / 2 * np.log1p((y - mean) ** 2 / (nu * dispersion))
+        return self.log_jet(y, Jet(mean), Jet(np.log(dispersion)), Jet(np.minimum(self.nu, 1e12))).value
+
+    def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
+        half, log_nu, gap = (extra + 1.0) * 0.5, extra.log(), y - eta
+        constant = rest_of(half) - rest_of(extra * 0.5) + half * (-log_nu).exp().log1p() - (1 + _LOG_2PI) / 2
+        return constant - dispersion * 0.5 + -half * (gap * gap * (-(dispersion + log_nu)).exp()).log1p()
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         z = (y - mean) / np.sqrt(dispersion)
@@ -98,8 +103,10 @@ class Gamma(_Positive):
         return y * np.exp(-eta) if self.link.name == "log" else super().curvature_at(y, eta)
 
     def saturated(self, y: Floats, dispersion: Any) -> Floats:
-        shape = 1 / dispersion
-        return shape * np.log(shape) - shape - special.gammaln(shape) - np.log(y)
+        return self.saturated_jet(y, Jet(np.log(dispersion))).value
+
+    def saturated_jet(self, y: Floats, dispersion: Jet) -> Jet:
+        return -rest_of((-dispersion).exp()) - np.log(y)
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         return special.gammainc(1 / dispersion, np.maximum(y, 0) / (mean * dispersion))
@@ -138,3 +145,59 @@ class InverseGaussian(_Positive):
 
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
         return rng.wald(mean, 1 / dispersion, mean.shape)
+
+
+class Beta(GlmFamily):
+    """Shares strictly between 0 and 1. The dispersion is one over the precision, which is the sum of the two shapes.
+
+    Its deviance is the binomial's, which is not what its likelihood depends on.
+    """
+
+    means = (0.0, 1.0)
+    weighs_precision = needs_sampler = True
+    way_out = (
+        "For exact zeros add hurdle='~ 1'; otherwise use family='quasibinomial', which takes both 0 and 1. "
+        "Divide percentages by 100."
+    )
+
+    def outside(self, y: Floats) -> Bools:
+        return (y <= 0) | (y >= 1)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def spread(self, mean: Floats, dispersion: Any) -> Floats:
+        return super().spread(mean, dispersion / (1 + dispersion))
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (divergence(y, mean) + divergence(1 - y, 1 - mean))
+
+    def saturated(self, y: Floats, dispersion: Any) -> Floats:
+        return self.log_density(y, y, dispersion)
+
+    def log_density(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = _log_beta(y, Jet(mean), Jet(1 - mean), Jet(1 / dispersion)).value
+        return np.where(self.outside(y), -np.inf, logs)
+
+    def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
+        link, at = self.link, eta.value
+        slope = link.slope(at)
+        mean = eta.through(link.inverse(at), lambda: slope, lambda: slope * link.bend(at))
+        return _log_beta(y, mean, replace(-mean, value=link.complement(at)), (-dispersion).exp())
+
+    def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return special.betainc(mean / dispersion, (1 - mean) / dispersion, np.clip(y, 0, 1))
+
+    def exact_quantile(self, share: Floats, mean: Floats, dispersion: Any) -> Floats:
+        return special.betaincinv(mean / dispersion, (1 - mean) / dispersion, share)
+
+    def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
+        return rng.beta(mean / dispersion, (1 - mean) / dispersion)
+
+
+def _log_beta(y: Floats, mean: Jet, complement: Jet, precision: Jet) -> Jet:
+    log_y, log_rest = np.log(y), np.log1p(-y)
+    misfit = mean * (mean.log() - log_y) + complement * (complement.log() - log_rest)
+    rests = rest_of(mean * precision) + rest_of(complement * precision)
+    return rest_of(precision) - (rests + precision * misfit + (log_y + log_rest))

@@ -11,16 +11,16 @@ from scipy import special
 
 from understanding.arrays import Bools, Floats
 from understanding.distributions.glm import GlmFamily, divergence
+from understanding.distributions.jets import Jet
 from understanding.distributions.likelihood import Derivatives, Inputs
+from understanding.distributions.stirling import digamma_rest, stirling_rest, trigamma_rest
 from understanding.errors import OptionError
 from understanding.tolerances import TINY
 
 # numpy's Poisson generator stops here, and a vague prior can go further.
 _LARGEST_RATE = 1e15
-# Beyond this, the series below are exact to rounding, while a gamma function less its leading terms is not.
-_LARGE = 500.0
-
-_THETAS = (*np.logspace(-1.5, 4, 12), np.inf)
+# Beyond this, theta's square would overflow, and the family has long been Poisson's.
+_LARGEST_LOG_THETA = 100.0
 
 
 class Binomial(GlmFamily):
@@ -121,9 +121,12 @@ _THETAS = (*np.logspace(-1.5, 4, 12), np.inf)
 
 
 class Poisson(GlmFamily):
+    """The response is a count, or a rate whose dispersion is one over its exposure."""
+
     means = (0.0, np.inf)
     way_out = (
-        "For a rate, model the count with offset(log(exposure)); otherwise try 'quasipoisson' or 'gamma'."
+        "For a rate, give its exposure as weights=, or model the count with offset(log(exposure)); "
+        "otherwise try 'quasipoisson' or 'gamma'."
     )
 
     def outside(self, y: Floats) -> Bools:
@@ -139,13 +142,16 @@ class Poisson(GlmFamily):
         return y + 0.1
 
     def saturated(self, y: Floats, dispersion: Any) -> Floats:
-        return divergence(y, 1.0) - y - special.gammaln(y + 1)
+        count = y / dispersion
+        return divergence(count, 1.0) - count - special.gammaln(count + 1)
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
-        return np.where(y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0)), mean))
+        return np.where(
+            y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0) / dispersion + 1e-7), mean / dispersion)
+        )
 
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
-        return rng.poisson(np.minimum(mean, _LARGEST_RATE)).astype(float)
+        return rng.poisson(np.minimum(mean / dispersion, _LARGEST_RATE)) * np.asarray(dispersion, float)
 
 
 @dataclass(frozen=True)
@@ -214,20 +220,20 @@ class NegativeBinomial(Poisson):
 
     def saturated(self, y: Floats, dispersion: Any) -> Floats:
         poisson = super().saturated(y, dispersion)
-        return poisson if self._is_poisson else poisson + _by_count(_stirling_rest, y, self.theta)
+        return poisson if self._is_poisson else poisson + _by_count(stirling_rest, y, self.theta)
 
     def deviance(self, y: Floats, inputs: Inputs) -> Floats:
         if self.theta is not None:
             return super().deviance(y, inputs)
         theta = np.exp(inputs[0])
-        return replace(self, theta=theta).deviance_at(y, inputs[1]) - 2 * _by_count(_stirling_rest, y, theta)
+        return replace(self, theta=theta).deviance_at(y, inputs[1]) - 2 * _by_count(stirling_rest, y, theta)
 
     def score(self, y: Floats, inputs: Inputs) -> Sequence[Floats]:
         if self.theta is not None:
             return super().score(y, inputs)
         theta, mean = np.exp(inputs[0]), self.link.inverse(inputs[1])
         ratio = (y - mean) / (theta + mean)
-        own = theta * (_by_count(_digamma_rest, y, theta) + np.log1p(ratio) - ratio)
+        own = theta * (_by_count(digamma_rest, y, theta) + np.log1p(ratio) - ratio)
         return [
             own,
             theta * ratio if self.link.name == "log" else theta * ratio * self.link.slope(inputs[1]) / mean,
@@ -246,15 +252,31 @@ class NegativeBinomial(Poisson):
             information = [(0, 0, own - score[0]), (0, 1, cross), (1, 1, held.curvature_at(y, eta))]
         return Derivatives(self.deviance(y, inputs), score, information)
 
+    @property
+    def has_dispersion(self) -> bool:
+        """In a `Joint` likelihood it is 1 / theta."""
+        return True
+
+    def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
+        log_theta = replace(-dispersion, value=np.minimum(-dispersion.value, _LARGEST_LOG_THETA))
+        return self.released().half_deviance(y, [log_theta, eta]) + super().saturated(y, 1.0)
+
+    def shape_and_dispersion(self, extra: Any, log_dispersion: Floats) -> tuple[Any, Floats]:
+        return np.exp(np.minimum(-log_dispersion, _LARGEST_LOG_THETA)), np.ones(1)
+
+    def with_shape(self, shape: Any) -> Self:
+        return replace(self, theta=shape)
+
     @staticmethod
     def theta_information(y: Floats, mean: Floats, theta: Any) -> Floats:
         """Each row's observed information about theta, with its mean fixed."""
-        return -_by_count(_trigamma_rest, y, theta) - ((y - mean) / (theta + mean)) ** 2 / (theta + y)
+        return -_by_count(trigamma_rest, y, theta) - ((y - mean) / (theta + mean)) ** 2 / (theta + y)
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         if self._is_poisson:
             return super().cdf(y, mean, dispersion)
-        below = special.betainc(self.theta, np.floor(np.maximum(y, 0)) + 1, self.theta / (self.theta + mean))
+        # The complement keeps its digits at a large theta.
+        below = special.betaincc(np.floor(np.maximum(y, 0)) + 1, self.theta, mean / (self.theta + mean))
         return np.where(y < 0, 0, below)
 
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
@@ -269,26 +291,9 @@ def _log_ratio(y: Floats, mean: Floats, theta: Any) -> Floats:
 
 def _by_count(rest: Any, y: Floats, theta: Any) -> Floats:
     """``rest(theta + y) - rest(theta)``, computed once for each distinct count."""
-    if y.ndim > 1:
+    if y.ndim > 1 or np.shape(theta)[-1:] > (1,):
         return rest(theta + y) - rest(theta)
     whole = y.astype(np.intp)
     is_dense = whole.max(initial=0) < len(y) // 8
     counts, positions = (np.arange(whole.max() + 1), whole) if is_dense else np.unique(y, return_inverse=True)
     return (rest(theta + counts) - rest(np.asarray(theta))).take(positions, axis=-1)
-
-
-def _stirling_rest(x: Floats) -> Floats:
-    """log gamma(x) - x log(x) + x."""
-    r = 1 / x
-    series = np.log(2 * np.pi * r) / 2 + r / 12 - r**3 / 360
-    return np.where(x > _LARGE, series, special.gammaln(x) - x * np.log(x) + x)
-
-
-def _digamma_rest(x: Floats) -> Floats:
-    r = 1 / x
-    return np.where(x > _LARGE, -r / 2 - r**2 / 12 + r**4 / 120, special.digamma(x) - np.log(x))
-
-
-def _trigamma_rest(x: Floats) -> Floats:
-    r = 1 / x
-    return np.where(x > _LARGE, r**2 / 2 + r**3 / 6 - r**5 / 30, special.zeta(2, x) - r)

@@ -12,6 +12,8 @@ from scipy import special
 from understanding.arrays import Floats
 from understanding.distributions.distribution import Deferred, Distribution, Student
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
+from understanding.distributions.likelihood import Inputs
 from understanding.distributions.predictive import Predictive
 from understanding.tolerances import TINY
 
@@ -50,3 +52,16 @@ def _mixture(family: GlmFamily, names: tuple[str, ...], *columns: Floats) -> Pre
     own: dict[str, Any] = {name: values[None] for name, values in zip(names, shapes, strict=True)}
     means = np.maximum(family.mean([etas]), TINY)
     return Predictive(replace(family, **own), means, dispersion * inflation, shares / shares.sum())
+
+
+def jointly_estimated(family: Joint, inputs: Inputs, spread: Floats, weights: Floats) -> Distribution:
+    """The same for a joint likelihood, where `spread` is the error of the link of the overall mean."""
+    return Deferred(partial(_joint_mixture, family), tuple(np.broadcast_arrays(spread, weights, *inputs)))
+
+
+def _joint_mixture(family: Joint, spread: Floats, weights: Floats, *columns: Floats) -> Predictive:
+    errors, shares = special.roots_hermitenorm(_NODES_OF_BOTH[0])
+    inputs = [column[None] for column in columns]
+    inputs[family.free_shapes] = inputs[family.free_shapes] + spread * errors[:, None]
+    own, means, dispersions = family.given(inputs)
+    return Predictive(own, means, dispersions / weights, shares / shares.sum())

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from understanding.distributions.classes import Multinomial, Ordinal
-from understanding.distributions.continuous import Gamma, Gaussian, InverseGaussian, StudentT
+from understanding.distributions.continuous import Beta, Gamma, Gaussian, InverseGaussian, StudentT
 from understanding.distributions.counts import Binomial, NegativeBinomial, Poisson
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.lifetimes import LIFETIMES
 from understanding.distributions.likelihood import Likelihood
+from understanding.distributions.tweedie import Tweedie
 from understanding.errors import OptionError, require_choice
 
 
@@ -61,6 +62,15 @@ FAMILIES: dict[str, Likelihood] = {
         Multinomial("multinomial", ("logit",), discrete=True, concave=("logit",)),
         Ordinal("ordinal", (*_LOG_CONCAVE, "cauchit"), discrete=True, concave=_LOG_CONCAVE),
         STUDENT_T,
+        Tweedie("tweedie", ("log",), support="0 or more", estimates_dispersion=True, concave=("log",)),
+        Beta(
+            "beta",
+            (*_LOG_CONCAVE, "cauchit"),
+            "logit",
+            support="strictly between 0 and 1",
+            estimates_dispersion=True,
+            concave=_LOG_CONCAVE,
+        ),
     )
 }
 

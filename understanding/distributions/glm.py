@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from understanding.arrays import Floats
+from understanding.distributions.jets import Jet, chain
 from understanding.distributions.likelihood import Derivatives, Inputs, Likelihood, Observed, Pairs
 from understanding.distributions.links import LINKS
 from understanding.tolerances import TINY
@@ -29,6 +30,10 @@ class GlmFamily(Likelihood):
 
     # The means that are possible.
     means: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    # A field beside the dispersion that a `Joint` likelihood estimates, on which scale, and from which starts.
+    extra: ClassVar[str] = ""
+    extra_scale: ClassVar[str] = "log"
+    extra_starts: ClassVar[tuple[float, ...]] = (0.0,)
 
     @abstractmethod
     def variance(self, mean: Floats) -> Floats:
@@ -155,6 +160,42 @@ class GlmFamily(Likelihood):
         """The score and the expected information of `loglik_at`."""
         precision = rows.weights / dispersion
         return precision * self.score_at(rows.y, eta), precision * self.information_at(eta)
+
+    # As the base of a `Joint` likelihood.
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether its likelihood has one."""
+        return self.estimates_dispersion and not self.quasi
+
+    def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
+        """`log_density` with its derivatives, from the linear predictor and the log of the dispersion."""
+        fit = self.half_deviance(y, [eta])
+        if not self.has_dispersion:
+            return fit + self.saturated(y, 1.0)
+        return self.saturated_jet(y, dispersion) + fit * (-dispersion).exp()
+
+    def saturated_jet(self, y: Floats, dispersion: Jet) -> Jet:
+        """This one holds where the saddlepoint approximation is exact."""
+        return dispersion * -0.5 + self.saturated(y, 1.0)
+
+    def half_deviance(self, y: Floats, inputs: Sequence[Jet]) -> Jet:
+        """Minus half the deviance, with the family's own derivatives."""
+        values = [jet.value for jet in inputs]
+        if any(jet.second is None or not jet.first for jet in inputs):
+            return chain(self.deviance(y, values) / -2, inputs, lambda: self.score(y, values))
+        deviance, score, pairs = self.derivatives(y, values)
+        return chain(deviance / -2, inputs, lambda: score, lambda: ((a, b, -own) for a, b, own in pairs))
+
+    def extra_at(self, value: Jet) -> Jet:
+        return value.exp()
+
+    def shape_and_dispersion(self, extra: Any, log_dispersion: Floats) -> tuple[Any, Floats]:
+        """What `with_shape` and the distribution's functions take."""
+        return extra if self.extra else None, np.exp(log_dispersion)
+
+    def with_shape(self, shape: Any) -> Self:
+        return replace(self, **{self.extra: shape}) if self.extra else self
 
 
 @cache

@@ -65,6 +65,10 @@ class Likelihood(ABC):
         The values that it can produce, as an error message names them.
     concave : tuple of str
         The links under which the log-likelihood has a single maximum. Others are tried from several starts.
+    parts : tuple of str
+        The names of its linear predictors, the mean's first, if each has a design of its own.
+    unit : float, optional
+        A typical error in the mean's linear predictor, if that has the response's units while other inputs have none.
     """
 
     name: str
@@ -77,16 +81,23 @@ class Likelihood(ABC):
     concave: tuple[str, ...] = ()
     link_name: str | None = None
     classes: tuple[Hashable, ...] = ()
+    parts: tuple[str, ...] = ()
+    unit: float | None = None
 
     outcome: ClassVar[Outcome] = "number"
     # Fields that are estimated with the coefficients while they are None, and then held: see `holding`.
     shapes: ClassVar[tuple[str, ...]] = ()
     # Whether a weight multiplies its row's precision. Otherwise, as in R, the likelihood counts it as so many rows.
     weighs_precision: ClassVar[bool] = False
-    # Whether only a sampler can fit it, because its deviance is not its likelihood.
+    # Whether only a sampler or a `Joint` likelihood can fit it, because its deviance is not its likelihood.
     needs_sampler: ClassVar[bool] = False
     # What to do about a response outside the support.
     way_out: ClassVar[str] = "Correct those rows, or change the family."
+
+    @property
+    def title(self) -> str:
+        """Its name, with whatever the model adds to the family."""
+        return self.name
 
     @property
     def link(self) -> Link:
@@ -104,6 +115,11 @@ class Likelihood(ABC):
         """The values that the family cannot produce."""
         return np.zeros(len(y), dtype=bool)
 
+    @property
+    def has_zero_mass(self) -> bool:
+        """Whether it has a density, and beside that a chance of exactly zero."""
+        return False
+
     def require_suits(self, intercept: bool, offset: bool, width: int) -> None:  # noqa: B027
         """Refuse a formula that has no meaning here."""
 
@@ -111,7 +127,7 @@ class Likelihood(ABC):
 
     @property
     def predictors(self) -> int:
-        """How many linear predictors it has."""
+        """How many linear predictors share the design, which is one if it is split into `parts`."""
         return 1
 
     @property

@@ -62,6 +62,8 @@ class Predictive(Distribution):
 
     @property
     def measure(self) -> str:
+        if self.family.has_zero_mass:
+            return "a density with a probability mass at zero"
         return MASS if self.family.discrete else DENSITY
 
     @property
@@ -82,11 +84,16 @@ class Predictive(Distribution):
     def quantile(self, share: Any) -> Floats:
         """For each row, the least value at which `cdf` reaches `share`, which may be the row's own."""
         share = np.broadcast_to(np.asarray(share, dtype=float), len(self))
+        if self.family.has_zero_mass and (is_zero := self.cdf(np.zeros(len(self))) >= share).any():
+            values, rows = np.zeros(len(self)), np.flatnonzero(~is_zero)
+            values[rows] = self.take(rows).quantile(share[rows]) if len(rows) else 0.0
+            return values
         with np.errstate(all="ignore"):
             own = self.family.exact_quantile(share, self.means, self.dispersions)
             if own is not None and len(own) == 1:
                 return own[0]
             low, high = self._bracket(share) if own is None else (own.min(axis=0), own.max(axis=0))
+            low = np.maximum(low, 0) if self.family.has_zero_mass else low
             return self._invert(share, low, high, (low + high) / 2 if own is None else self.shares @ own)
 
     def sample(self, rng: np.random.Generator) -> Floats:

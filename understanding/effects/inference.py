@@ -129,13 +129,7 @@ class Inference:
 
     @cached_property
     def _unknown(self) -> Bools:
-        """The design's columns that lack an estimate for some other reason, such as separation."""
-        table = self.coefficients
-        absent = table.index.get_level_values(-1)[
-            table["estimate"].isna() & ~self.fit.undetermined[: len(table)]
-        ]
-        unknown = np.isin(self.fit.design.encoding.names, list(absent))
-        return unknown & ~self.fit.null.aliased
+        return self.fit.infinite_columns
 
     def determines(self, high: Change, low: Change) -> bool:
         """Whether the data determine the difference between two settings of the same columns."""

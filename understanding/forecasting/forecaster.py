@@ -152,10 +152,12 @@ class Forecaster(Described):
     def precisions(self, data: Dataset) -> Floats:
         """Each row's weight, where that says how precise its response is; otherwise 1."""
         target = self.design.target
-        name = self.model.weights if target.weights_are in ("precision", "trials") else None
+        name = self.model.weights if target.weights_are in ("precision", "trials", "exposure") else None
         if target.formula.trials and set(target.formula.response.columns) <= set(data.names):
             return np.asarray(target.read(data).trials)
-        if name is None or (target.family.discrete and target.outcome == "number"):
+        if name is None or (
+            target.family.discrete and target.outcome == "number" and target.weights_are != "exposure"
+        ):
             return np.ones(len(data))
         if str(name) not in data.names:
             raise OptionError(

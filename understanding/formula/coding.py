@@ -17,7 +17,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from understanding.arrays import Floats, Ints
 from understanding.errors import FormulaError
 from understanding.formula.functions import Contrast
-from understanding.formula.parsing import Formula
+from understanding.formula.parsing import Formula, in_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,12 @@ class _PatsyTerm(NamedTuple):
 @lru_cache(maxsize=512)
 def pieces_of(formula: Formula, factors: frozenset[str]) -> tuple[Piece, ...]:
     """Code each factor with as many columns as the earlier terms leave room for."""
+    if formula.further:
+        return tuple(
+            piece._replace(term=in_part(part, piece.term))
+            for part, own in formula.parts.items()
+            for piece in pieces_of(own, factors)
+        )
     terms = [(term.name, tuple(variable.name for variable in term.variables)) for term in formula.terms]
     used: dict[frozenset[str], set[Any]] = defaultdict(set)
     pieces = []

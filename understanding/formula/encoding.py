@@ -19,7 +19,7 @@ from understanding.formula.evaluation import Evaluator
 from understanding.formula.expressions import Call, walk
 from understanding.formula.functions import Functions, Learned, find_function
 from understanding.formula.matrices import Layout
-from understanding.formula.parsing import Formula
+from understanding.formula.parsing import Formula, in_part
 from understanding.formula.screening import refuse_numbers_as_text
 from understanding.linalg.matrix import DesignMatrix
 from understanding.tolerances import TINY
@@ -146,6 +146,11 @@ class Encoding:
     def width(self) -> int:
         return max((columns.stop for columns in self.slices.values()), default=0)
 
+    @cached_property
+    def part_widths(self) -> list[int]:
+        """How many of the columns, in order, each part of the formula has."""
+        return [replace(self, formula=own).width for own in self.formula.parts.values()]
+
     def require_squarable(self, power: int = 2) -> None:
         """A column whose squares underflow would pass for a constant. Learners that scale their inputs do not ask."""
         for term in self.formula.terms:
@@ -160,6 +165,11 @@ class Encoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """patsy's name for each matrix column."""
+        if self.formula.further:
+            each = self.formula.parts.items()
+            return tuple(
+                in_part(part, name) for part, own in each for name in replace(self, formula=own).names
+            )
 
         def labels(name: str, piece: Piece) -> list[str]:
             if name in self.factors:
@@ -186,6 +196,8 @@ class Encoding:
     def spans_the_same_space(self) -> bool:
         """Whether learning from other rows, with the same levels, would give the same unpenalised fit."""
         formula = self.formula
+        if formula.further:
+            return all(replace(self, formula=own).spans_the_same_space() for own in formula.parts.values())
         if any(map(self.evaluate.learners, (*formula.response_parts, *(o.node for o in formula.offsets)))):
             return False
         for term in formula.terms if self.evaluate.memory else ():

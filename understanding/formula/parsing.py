@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
@@ -45,17 +45,23 @@ class Variable:
 
 @dataclass(frozen=True)
 class Term:
-    """A main effect, or the interaction of several variables."""
+    """A main effect, or the interaction of several variables. `part` is empty in the mean."""
 
     variables: tuple[Variable, ...]
+    part: str = ""
 
     @cached_property
     def name(self) -> str:
-        return ":".join(variable.name for variable in self.variables)
+        return in_part(self.part, ":".join(variable.name for variable in self.variables))
 
     def contains(self, other: Term) -> bool:
         """Whether `other` is marginal to this term, as ``a`` is to ``a:b``."""
-        return set(other.variables) < set(self.variables)
+        return other.part == self.part and set(other.variables) < set(self.variables)
+
+
+def in_part(part: str, name: str) -> str:
+    """How a term or a column is named among those of all parts."""
+    return name if part in ("", "mean") else f"{part}: {name}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ class Formula:
     """A parsed formula. Terms stand in R's order: by degree, then as written. `dotted` came from ``.``.
 
     `absorbed` and `strata` are groupings: each is a term whose variables' combinations are its levels.
+    `further` has the formulas of the parts beside the mean, whose terms follow the mean's own in `terms`.
     """
 
     response: Variable
@@ -88,12 +95,24 @@ class Formula:
     absorbed: tuple[Term, ...] = ()
     strata: tuple[Term, ...] = ()
     random: tuple[RandomTerm, ...] = ()
+    further: tuple[tuple[str, Formula], ...] = ()
+
+    def with_part(self, part: str, own: Formula) -> Formula:
+        terms = (*self.terms, *(replace(term, part=part) for term in own.terms))
+        return replace(self, terms=terms, further=(*self.further, (part, own)))
+
+    @property
+    def parts(self) -> dict[str, Formula]:
+        """Each part's own formula."""
+        mean = replace(self, terms=tuple(term for term in self.terms if not term.part), further=())
+        return {"mean": mean, **dict(self.further)}
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        """Those of the terms, then any that only have a random slope. Groupings are not among them."""
+        """Those of the terms, of random slopes, and the offsets of further parts. Groupings are not among them."""
         terms = (*self.terms, *(term for random in self.random for term in random.terms))
-        return tuple(dict.fromkeys(variable for term in terms for variable in term.variables))
+        offsets = (offset for _, own in self.further for offset in own.offsets)
+        return tuple(dict.fromkeys([*(variable for term in terms for variable in term.variables), *offsets]))
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -135,7 +154,9 @@ class Formula:
     def text(self, terms: Iterable[Term | str] | None = None) -> str:
         """The formula written out, or the same response, intercept, offsets and special terms with other terms."""
         names = [
-            term if isinstance(term, str) else term.name for term in (self.terms if terms is None else terms)
+            term if isinstance(term, str) else term.name
+            for term in (self.terms if terms is None else terms)
+            if isinstance(term, str) or not term.part
         ]
         parts = [*([] if self.intercept else ["0"]), *names, *(offset.name for offset in self.offsets)]
         parts += [text for _, text in self.special_terms]

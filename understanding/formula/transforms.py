@@ -77,10 +77,11 @@ _UNARY = {
 
 @dataclass(frozen=True)
 class Transform:
-    """Steps applied in order to one column."""
+    """Steps applied in order to one column. Unless it `smears`, a curve's predictions are medians."""
 
     column: str
     steps: tuple[Step, ...]
+    smears: bool = True
 
     @property
     def curves(self) -> list[Step]:
@@ -93,7 +94,7 @@ class Transform:
             return "linear"
         first = self.curves[0]
         smearable = first.curve == "log" or (first.curve, first.power) == ("power", 0.5)
-        return "mean" if smearable and len(self.curves) == 1 else "median"
+        return "mean" if self.smears and smearable and len(self.curves) == 1 else "median"
 
     @property
     def is_shifted(self) -> bool:

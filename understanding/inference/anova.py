@@ -63,7 +63,7 @@ def wald(fit: TestedFit, constraint: Constraint) -> float:
     triangle = np.linalg.qr(solution.root.of(constraint.matrix).toarray().T, "r")
     distances = np.linalg.solve(triangle.T, constraint.matrix @ solution.beta - constraint.values)
     if fit.robust is None:
-        return float(distances @ distances) / fit.dispersion
+        return float(distances @ distances) / fit.deviance_unit
     spread = np.linalg.solve(triangle.T, fit.solver_root.of(constraint.matrix).toarray())
     values, vectors = np.linalg.eigh(spread @ spread.T)
     is_too_many = constraint.df >= (fit.group_count or np.inf) and not fit.error_notes
@@ -161,7 +161,7 @@ class Tester:
             excess, converged = self.restrict(restriction)
         if not converged:
             raise UntestableError("the fit without it did not converge")
-        return excess / self.fit.dispersion
+        return excess / self.fit.deviance_unit
 
     def lacking(self, terms: tuple[str, ...]) -> Restriction:
         """The model without these terms' columns."""
@@ -183,7 +183,7 @@ class Tester:
         fit, family = self.fit, self.fit.family.released() if self.release_shapes else self.fit.family
         blocks = fit.design.blocks().map(lambda block: block.select(kept))
         try:
-            found = Solver.of(blocks, family, fit.design.formula.intercept).solve()
+            found = fit.solver_on(blocks, family, fit.design.formula.intercept).solve()
         except FitError:
             raise UntestableError("no fit without it gives possible means") from None
         cost = Restricted(excess_over(fit.design, found, fit.solution), found.converged)
@@ -216,7 +216,7 @@ def all_terms(fit: TestedFit) -> Test | None:
         if not np.isfinite(gain := fit.null_deviance - fit.deviance):
             return None
         return (
-            Test(gain / df / fit.dispersion, df, fit.df_residual)
+            Test(gain / df / fit.deviance_unit, df, fit.df_residual)
             if family.estimates_dispersion
             else Test(gain, df)
         )
@@ -240,7 +240,7 @@ def type_two(tester: Tester, terms: Sequence[str] | None = None) -> tuple[pd.Dat
             left_out.append(f"{term.name} is left out: {reason}.")
     table = _table(rows, "term", tester)
     if fit.family.is_least_squares and tester.kind == "f":
-        table["sum_sq"] = table["statistic"] * table["df"] * fit.dispersion
+        table["sum_sq"] = table["statistic"] * table["df"] * fit.deviance_unit
     return table, left_out
 
 
@@ -316,7 +316,7 @@ def _require_same_footing(first: TestedFit, second: TestedFit) -> None:
     differences = {
         "response": not np.array_equal(one.y, other.y),
         "weights": not np.array_equal(one.unit_weights, other.unit_weights),
-        "family": first.family.name != second.family.name,
+        "family": first.family.title != second.family.title,
         "link": first.link.name != second.link.name,
         "method": first.estimator != second.estimator,
         "standard errors": (first.asked, first.model.grouping)

@@ -22,7 +22,6 @@ from understanding.inference.maximum import Maximum
 from understanding.inference.tested import TestedFit
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.root import as_array
-from understanding.solvers.solver import Solver
 
 _NO_LOSS = 0.01
 
@@ -57,7 +56,7 @@ def coefficient_intervals(
         bounds = _percentiles(fit, level, replicates, seed, notes)
     elif method == "profile" and not fit.family.is_least_squares and not fit.is_exact:
         estimated = wanted & ~fit.maximum.aliased & ~fit.undetermined
-        is_limit = fit.solution.separation and not fit.solution.boundary
+        is_limit = fit.solution.separation and not fit.solution.boundary and fit.family.may_separate
         restrict = AtLimit.of(fit, exactly=True).restrict if is_limit else Tester(fit).restrict
         bounds = profile_bounds(fit, estimated, critical_value(level=level), restrict)
         if (failed := np.isnan(bounds).any(axis=0) & estimated).any():
@@ -77,7 +76,7 @@ def profile_bounds(fit: TestedFit, wanted: Bools, cutoff: float, restrict: Restr
     rough = 0.1 * fit.family.link.unitless or 0.1 * float(np.abs(fit.parameters).max())
     for k in track(estimated, len(estimated), "Profiling") if fit.converged else ():
         row, estimate = as_array(fit.maximum.to_parameters[[k]])[0], fit.parameters[k]
-        beyond = cache(partial(_beyond, restrict, fit.dispersion, row, cutoff))
+        beyond = cache(partial(_beyond, restrict, fit.deviance_unit, row, cutoff))
         for end, side in enumerate((-1, 1)):
             with suppress(FitError):
                 if not fit.maximum.infinite[k]:
@@ -141,7 +140,7 @@ def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes
         sample = resampled_design(design, rows)
         if len(np.unique(sample.y)) >= len(design.target.classes):
             with suppress(FitError, DataError):
-                solver = Solver.of(sample.blocks(), design.target.family, design.formula.intercept)
+                solver = fit.solver_on(sample.blocks(), design.target.family, design.formula.intercept)
                 return _replicate(fit.maximum, Maximum.of(solver.basis, fit.estimator.solve(sample, solver)))
         return np.full(len(fit.parameters), np.nan)
 

@@ -135,7 +135,7 @@ class RobustFit(MaximumFit):
         return self.model_df
 
     def model_spread(self, predictors: Predictors) -> Floats:
-        return self.spread_under(predictors, self.unscaled_root * self.sigma)
+        return self.spread_under(predictors, self.unscaled_root * np.sqrt(self.deviance_unit))
 
     def test_spread(self) -> str:
         return "" if self.asked == "model" else self.rejected_variance or super().test_spread()
@@ -148,7 +148,7 @@ class RobustFit(MaximumFit):
     @cached_property
     def _meat(self) -> sandwich.Meat | None:
         root = self.solution.root
-        if self.robust is None or not len(root) or not root.is_finite or np.isnan(self.dispersion):
+        if self.robust is None or not len(root) or not root.is_finite or np.isnan(self.deviance_unit):
             return None
         with self.design.threads():
             return self.meat(self.robust)
@@ -166,9 +166,9 @@ class RobustFit(MaximumFit):
     def sandwich(self) -> Sandwich | None:
         if (meat := self._meat) is None or self.robust is None:
             return None
-        parts = [meat.scores * np.sqrt(self.correction(self.robust)), meat.lone * self.sigma]
+        parts = [meat.scores * np.sqrt(self.correction(self.robust)), meat.lone * np.sqrt(self.deviance_unit)]
         if (prior := self.prior_rows) is not None:
-            parts.append(self.unscaled_root.of(prior) * self.sigma)
+            parts.append(self.unscaled_root.of(prior) * np.sqrt(self.deviance_unit))
         power, degrees = sandwich.POWERS[self.robust], None
         # R gives the errors of independent rows the residual degrees of freedom, if they are asked for.
         if power and (self.group_count is not None or self.asked is None):

@@ -77,7 +77,7 @@ class EstimatedFit(FormulaFit):
     @property
     @abstractmethod
     def parameters(self) -> Floats:
-        """A flat vector in the order of `coefficients`, with 0 for an aliased column."""
+        """A flat vector in the order of `coefficients`, with 0 for an aliased column; then any shapes."""
 
     @property
     @abstractmethod
@@ -101,7 +101,9 @@ class EstimatedFit(FormulaFit):
         if "std_error" not in table:
             raise self.lacks("covariance")
         require_room(len(table), len(table))
-        root = np.where(table["std_error"].notna().to_numpy()[:, None], self.covariance_root, np.nan)
+        root = np.where(
+            table["std_error"].notna().to_numpy()[:, None], self.covariance_root[: len(table)], np.nan
+        )
         return pd.DataFrame(root @ root.T, index=table.index, columns=table.index)
 
     @property
@@ -151,6 +153,13 @@ class EstimatedFit(FormulaFit):
     def undetermined(self) -> Bools:
         """The coefficients, beside the aliased ones, that have no meaning because of those dependencies."""
         return np.zeros(len(self.parameters), dtype=bool)
+
+    @property
+    def infinite_columns(self) -> Bools:
+        """The design's columns that lack an estimate for some other reason than aliasing, such as separation."""
+        table = self.coefficients
+        absent = table.index.get_level_values(-1)[table["estimate"].isna() & ~self.undetermined[: len(table)]]
+        return np.isin(self.design.encoding.names, list(absent)) & ~self.null.aliased
 
     @property
     def unscaled_root(self) -> Root | None:

@@ -39,8 +39,6 @@ class Estimator:
         return type(self) is Estimator
 
     def require_suits(self, family: Likelihood) -> None:
-        if family.needs_sampler:
-            raise OptionError(f"Regression cannot fit the {family.name} family.")
         if not self.is_ml and family.name != "binomial":
             raise OptionError(f"method={self.name!r} is for the binomial family, not {family.name}.")
 

@@ -12,13 +12,13 @@ import pandas as pd
 from understanding.account import Account, regression_account
 from understanding.arrays import Floats
 from understanding.design import Batch, Design
+from understanding.design.batch import block_of
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import Link
 from understanding.errors import NotOffered
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors
-from understanding.linalg.blocks import Block
 from understanding.solvers.objective import inputs_of
 from understanding.solvers.solver import Solver
 from understanding.tolerances import EPSILON, TINY
@@ -26,8 +26,7 @@ from understanding.tolerances import EPSILON, TINY
 
 def inputs_at(family: Likelihood, predictors: Predictors, parameters: Floats) -> Inputs:
     """The family's inputs, from parameters as they are reported."""
-    block = Block(predictors.compact(), np.empty(0), offset=predictors.offset)
-    return inputs_of(family, family.unreported(parameters), block)
+    return inputs_of(family, family.unreported(parameters), block_of(family, predictors))
 
 
 def loglik_at(design: Design, family: Likelihood, deviance: float) -> float:

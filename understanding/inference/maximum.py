@@ -13,6 +13,7 @@ from understanding.linalg.conditioning import Basis
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root, as_array
+from understanding.solvers.joint import JointSolver
 from understanding.solvers.objective import for_each_predictor
 from understanding.solvers.solver import Solution, Solver
 from understanding.solvers.tempering import tempered
@@ -38,6 +39,8 @@ class Maximum:
         return cls(solution, basis.to_design, basis.null, parameters)
 
     def with_finite_predictions(self, solver: Solver, unit: float) -> Maximum:
+        if isinstance(solver, JointSolver):
+            return replace(self, tempered=self.to_parameters @ solver.tempered(self.solution, unit))
         if (separation := self.solution.separation) is None:
             return self
         family, metric = self.family, Solver(solver.basis, self.family).objective.metric

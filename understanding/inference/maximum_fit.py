@@ -122,6 +122,11 @@ class MaximumFit(LinearFit, EstimatedFit):
         return np.nan if self.is_exact else super().formula_loglik
 
     @property
+    def deviance_unit(self) -> float:
+        """What takes the deviance and the information to the likelihood's scale."""
+        return self.dispersion if self.family.estimates_dispersion else 1.0
+
+    @property
     def model_df(self) -> float:
         """The degrees of freedom behind the dispersion: infinite where the family fixes it."""
         return self.df_residual if self.family.estimates_dispersion else np.inf
@@ -137,7 +142,7 @@ class MaximumFit(LinearFit, EstimatedFit):
     @cached_property
     def solver_root(self) -> Root:
         """Of the covariance of the solution."""
-        return self.solution.root * self.sigma
+        return self.solution.root * np.sqrt(self.deviance_unit)
 
     @cached_property
     def estimates(self) -> Estimates:

@@ -7,15 +7,17 @@ from collections.abc import Callable
 import numpy as np
 
 from understanding.arrays import Floats, Ints
+from understanding.cores import runs
 from understanding.data.columns import as_factor
 from understanding.design import Batch, Design
 from understanding.design.partitioned import PartitionedSource
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.inference import partitioned, sandwich
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum_fit import MaximumFit
-from understanding.linalg.root import Root, as_array
-from understanding.solvers.objective import in_parameters
+from understanding.linalg.root import Root
+from understanding.solvers.objective import in_parameters, inputs_of
 
 
 def group_numbers(batch: Batch, groups: str) -> Ints:
@@ -75,19 +77,35 @@ def _of_one_predictor(
 
 
 def _of_several_predictors(fit: MaximumFit, groups: str | None) -> Callable[[Ints], sandwich.Whitened]:
-    batch, family, root = fit.design.batch, fit.family, fit.solution.root.toarray()
-    matrix = batch.predictors.compact()
+    batch, family, widths = fit.design.batch, fit.family, fit.design.encoding.part_widths
+    block, beta = batch.block(), family.unreported(fit.parameters)
+    root = family.unreported(fit.unscaled_root.toarray())
     copies = np.ones(batch.n) if batch.counts is None or groups is not None else batch.counts
 
     def whiten(rows: Ints) -> sandwich.Whitened:
-        columns = as_array(matrix.take(rows).linear() @ fit.maximum.to_design).T
-        y, weights = batch.y[rows], batch.unit_weights[rows]
-        inputs = [each if len(each) < batch.n else each[rows] for each in fit.inputs]
+        own = block.take(rows)
+        y, weights, columns, inputs = (
+            own.y,
+            own.unit_weights,
+            own.matrix.columns(),
+            inputs_of(family, beta, own),
+        )
         scores = np.array(family.score(y, inputs))[None] * weights / np.sqrt(copies[rows])
         vectors = family.information_roots(y, inputs) * np.sqrt(weights / copies[rows])
         scores, vectors = (
-            in_parameters(family, columns, each).transpose(2, 0, 1) @ root for each in (scores, vectors)
+            in_parameters(family, columns, each, widths).transpose(2, 0, 1) @ root
+            for each in (scores, vectors)
         )
         return sandwich.Whitened(scores[:, 0], vectors)
 
-    return whiten
+    if not isinstance(family, Joint):
+        return whiten
+    # A row's observed information may be negative in some direction, which its vectors leave out. So that the
+    # leverages add up to the number of parameters, all are scaled back.
+    total = np.zeros((root.shape[1],) * 2)
+    for rows in runs(batch.n):
+        vectors = whiten(np.arange(rows.start, rows.stop)).vectors * np.sqrt(copies[rows, None, None])
+        total += np.tensordot(vectors, vectors, ((0, 1), (0, 1)))
+    values, axes = np.linalg.eigh(total)
+    scale = axes / np.sqrt(np.maximum(values, 1)) @ axes.T
+    return lambda rows: (found := whiten(rows))._replace(vectors=found.vectors @ scale)

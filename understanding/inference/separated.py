@@ -38,6 +38,6 @@ def likelihood_ratios(fit: TestedFit) -> pd.DataFrame:
     with suppress(FitError):
         for k, row in enumerate(as_array(fit.maximum.to_parameters[np.flatnonzero(infinite)])):
             excess, converged = restrict(Constraint.zero(row[None]))
-            p_values[k] = Test(excess / fit.dispersion, 1).p_value if converged else np.nan
+            p_values[k] = Test(excess / fit.deviance_unit, 1).p_value if converged else np.nan
     lower, upper = profile_bounds(fit, infinite, critical_value(level=LEVEL), restrict)[:, infinite]
     return pd.DataFrame({"p_value": p_values, "lower": lower, "upper": upper}, fit.estimates.names[infinite])

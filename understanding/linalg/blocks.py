@@ -24,13 +24,17 @@ _MANY_ROWS, _MANY_COPIES = 30_000, 4
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows of the design, with their response. `folds` is repeats by rows."""
+    """Some rows of the design, with their response. `folds` is repeats by rows.
+
+    `offset` is the mean's. `shifts` are those of a family's other inputs, each with its position among them.
+    """
 
     matrix: DesignMatrix
     y: Floats
     weights: Floats | None = None
     offset: Floats | None = None
     folds: Ints | None = None
+    shifts: tuple[tuple[int, Floats], ...] = ()
 
     @property
     def unit_weights(self) -> Floats:
@@ -49,7 +53,8 @@ class Block:
         optional = [
             None if part is None else part[..., rows] for part in (self.weights, self.offset, self.folds)
         ]
-        return Block(self.matrix.take(rows), self.y[rows], *optional)  # type: ignore[arg-type]
+        shifts = tuple((position, shift[rows]) for position, shift in self.shifts)
+        return Block(self.matrix.take(rows), self.y[rows], *optional, shifts=shifts)  # type: ignore[arg-type,misc]
 
     def select(self, kept: Bools) -> Block:
         return replace(self, matrix=self.matrix.select(kept))
@@ -112,7 +117,7 @@ class LocalBlocks:
         return LocalBlocks(self.blocks[::SAMPLE_STEP]) if len(self.blocks) >= 2 * SAMPLE_STEP else None
 
     def merged(self) -> LocalBlocks | None:
-        if (n := self.n) < _MANY_ROWS:
+        if (n := self.n) < _MANY_ROWS or self.blocks[0].y.ndim > 1:
             return None
         # Among m random rows, a row with k copies in all has k m / n of them.
         rng, share = np.random.default_rng(0), 20 / np.sqrt(n)

@@ -15,12 +15,13 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats, Ints
 from understanding.errors import DataError
-from understanding.linalg.blocks import Block, Blocks
+from understanding.linalg.blocks import Block, Blocks, LocalBlocks
 from understanding.linalg.coded import Coded
 from understanding.linalg.gram import Gram
 from understanding.linalg.matrix import Dense
 from understanding.linalg.null_space import NullSpace
-from understanding.linalg.root import Linear, Root, require_room
+from understanding.linalg.root import Linear, Root, as_array, require_room
+from understanding.linalg.stacked import Stacked
 from understanding.tolerances import EPSILON, NOTHING_NEW
 
 _WELL_CONDITIONED = 1e5
@@ -134,6 +135,40 @@ def condition(blocks: Blocks, intercept: bool) -> Basis:
     blocks = blocks.map(lambda block: replace(block, matrix=Dense(whitening(block.matrix.columns()))))
     return Basis(
         blocks, _moments(blocks).gram, whitening.to_design, whitening.null, moments.weight, intercept
+    )
+
+
+def condition_parts(blocks: Blocks) -> Basis:
+    """`condition` for each part of a stacked design in memory. A column may stand in several parts."""
+    from scipy.linalg import block_diag
+
+    whole = blocks.reduce(lambda block: [block])
+    stacks = [block.matrix for block in whole if isinstance(block.matrix, Stacked)]
+    bases = [
+        condition(
+            LocalBlocks([replace(b, matrix=s.parts[k]) for b, s in zip(whole, stacks, strict=True)]), has
+        )
+        for k, has in enumerate(stacks[0].intercepts)
+    ]
+    matrices = zip(*(basis.blocks.reduce(lambda block: [block.matrix]) for basis in bases), strict=True)
+    joined = [
+        replace(b, matrix=replace(stacks[0], parts=own)) for b, own in zip(whole, matrices, strict=True)
+    ]
+    nulls, starts = [basis.null for basis in bases], np.cumsum([0, *stacks[0].widths])
+    null = NullSpace(
+        np.concatenate([own.empty for own in nulls]),
+        np.concatenate([own.dependent + start for own, start in zip(nulls, starts, strict=False)]),
+        block_diag(*(own.recipes for own in nulls)),
+        np.concatenate([own.lengths for own in nulls]),
+    )
+    return Basis(
+        LocalBlocks(joined),
+        Gram.of(block_diag(*(basis.gram.toarray() for basis in bases))),
+        block_diag(*(as_array(basis.to_design) for basis in bases)),
+        null,
+        bases[0].total_weight,
+        bases[0].intercept,
+        all(basis.is_plain for basis in bases),
     )
 
 

@@ -28,6 +28,8 @@ class NullSpace:
     dependent: Ints
     recipes: Floats
     lengths: Floats
+    # The share of a combination that may lie in the space while it counts as determined.
+    tolerance: float = UNDETERMINED
 
     @classmethod
     def none(cls, width: int) -> NullSpace:
@@ -43,6 +45,11 @@ class NullSpace:
         scaled = vectors * lengths
         recipes = -np.linalg.solve(scaled[:, dependent], scaled[:, kept]).T
         return cls(empty, dependent, recipes * lengths[dependent] / lengths[kept, None], lengths)
+
+    @classmethod
+    def of_vectors(cls, vectors: Floats, lengths: Floats) -> NullSpace:
+        """From a basis, one vector in each row."""
+        return cls.spanned_by(vectors, _pivots(vectors * lengths, 0.5), np.zeros(len(lengths), bool), lengths)
 
     @classmethod
     def of(cls, gram: Gram, lengths: Floats, in_order: bool = False) -> NullSpace:
@@ -107,7 +114,7 @@ class NullSpace:
         found = np.zeros(combinations.shape[0], dtype=bool)
         for some in runs(len(found), _CELLS_AT_ONCE // (len(self.dependent) + 1) + 1) if self else ():
             rows = combinations[some]
-            allowed = UNDETERMINED * np.sqrt(squared_lengths(rows * (1 / self.lengths)))
+            allowed = self.tolerance * np.sqrt(squared_lengths(rows * (1 / self.lengths)))
             found[some] = abs(rows) @ (self.empty / self.lengths) > allowed
             if len(self.dependent):
                 departures = rows[:, self.dependent] - rows[:, ~self.aliased] @ self.recipes

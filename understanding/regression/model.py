@@ -11,12 +11,14 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Batch, Design
+from understanding.design.response import Response
 from understanding.design.screen import PartitionedData
 from understanding.distributions.families import find_family
+from understanding.distributions.joint import Joint, Zeros
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import LINKS
-from understanding.errors import DataError, TwoCulturesWarning, require_choice
-from understanding.formula import Functions
+from understanding.errors import DataError, FormulaError, OptionError, TwoCulturesWarning, require_choice
+from understanding.formula import Formula, Functions, parse
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -26,8 +28,10 @@ from understanding.model import BatchShortcut, Model, Shortcut
 from understanding.regression.berkson import Berkson
 from understanding.regression.firth import Firth
 from understanding.regression.fit import RegressionFit
+from understanding.regression.joint_fit import JointFit
 from understanding.regression.shortcut import FoldModels, held_out, method_of
 from understanding.solvers.folds import Folds, fit_folds
+from understanding.solvers.joint import solver_of
 from understanding.solvers.solver import Solution, Solver
 
 ESTIMATORS = {estimator.name: estimator for estimator in (Estimator(), Firth(), Berkson())}
@@ -35,7 +39,7 @@ ESTIMATORS = {estimator.name: estimator for estimator in (Estimator(), Firth(), 
 
 @dataclass(frozen=True)
 class Regression(Model):
-    """A linear, generalised linear, multinomial or ordinal model.
+    """A linear, generalised linear, multinomial or ordinal model, perhaps with parts for zeros and dispersion.
 
     Parameters
     ----------
@@ -47,7 +51,7 @@ class Regression(Model):
     link : str, optional
         Left open, the family's default.
     weights : str, optional
-        A column of weights, or of a proportion's trials.
+        A column of weights, or of a proportion's trials, or of a rate's exposure.
     event : optional
         Of two classes, the one that is modelled as 1.
     groups : str, optional
@@ -61,6 +65,12 @@ class Regression(Model):
     weights_are : {"precision", "counts", "sampling"}, optional
         Left open, a measurement's weights are precisions. Those of classes or counts are counts in a frequency
         table, and otherwise sampling weights.
+    zero_inflation : str, optional
+        A formula such as ``"~ z"`` for the log odds of an extra zero, beside those of the poisson or negative_binomial.
+    hurdle : str, optional
+        A formula for the log odds of any zero. The family then describes only the values above zero.
+    dispersion : str, optional
+        A formula for the log of the dispersion, which grows with the variance.
 
     Examples
     --------
@@ -77,6 +87,9 @@ class Regression(Model):
     method: str = "ml"
     functions: Functions | None = None
     weights_are: str | None = None
+    zero_inflation: str | None = None
+    hurdle: str | None = None
+    dispersion: str | None = None
 
     takes_counts = keeps_weights = True
 
@@ -85,15 +98,63 @@ class Regression(Model):
         require_choice("link", self.link, [*LINKS, None])
         require_choice("method", self.method, ESTIMATORS)
         require_choice("covariance", self.covariance, [*COVARIANCES, None])
+        for setting, text in self._further.items():
+            if not isinstance(text, str) or not text.lstrip().startswith("~"):
+                raise FormulaError(
+                    f"{setting}= takes a formula with no response, such as '~ 1' or '~ z', not {text!r}."
+                )
+        if self.zero_inflation and self.hurdle:
+            raise OptionError("zero_inflation= and hurdle= are two models of the same zeros. Give only one.")
         if self.family is not None:
-            self._require_suits(find_family(self.family).using(self.link))
+            self._require_suits(self.likelihood(find_family(self.family).using(self.link)))
+
+    @property
+    def _further(self) -> dict[str, str]:
+        given = {"zero_inflation": self.zero_inflation, "hurdle": self.hurdle, "dispersion": self.dispersion}
+        return {setting: text for setting, text in given.items() if text is not None}
+
+    def parse(self, data: Dataset) -> Formula:
+        formula = super().parse(data)
+        for setting, text in self._further.items():
+            own = parse(f"{formula.response.name} {text}", data, (self.weights, self.grouping))
+            for _, term in own.special_terms:
+                raise FormulaError(f"{setting}= takes ordinary terms, and not {term}.")
+            if not own.intercept and not own.terms:
+                raise FormulaError(
+                    f"{setting}={text!r} has nothing to estimate. Write '~ 1', or leave it out."
+                )
+            formula = formula.with_part("dispersion" if setting == "dispersion" else "zero", own)
+        return formula
+
+    def likelihood(self, family: Likelihood) -> Likelihood:
+        if not self._further and not family.needs_sampler:
+            return family
+        zeros: Zeros | None = "hurdle" if self.hurdle else "zero_inflation" if self.zero_inflation else None
+        return Joint.of(family, zeros, self.dispersion is not None)
+
+    def response(self, data: Dataset) -> Response:
+        response = super().response(data)
+        target = response.target
+        if target.weights_are == "exposure" and self.hurdle:
+            raise OptionError(
+                "Under a hurdle a rate depends on its exposure. Model the count with offset(log(exposure))."
+            )
+        if self.dispersion and target.transform and target.transform.curves:
+            # One smearing factor cannot give the means of rows whose scatter differs.
+            target = replace(target, transform=replace(target.transform, smears=False))
+        # A negative binomial count over a longer exposure is not a mean of several, as its weight would make it.
+        if target.weights_are == "exposure" and target.family.shapes:
+            target = replace(target, family=Joint.of(target.family))
+        return replace(response, target=target)
 
     def _require_suits(self, family: Likelihood) -> None:
         ESTIMATORS[self.method].require_suits(family)
 
     @property
     def label(self) -> str:
-        return self.formula
+        return "; ".join(
+            [self.formula, *(f"{k.replace('_', ' ')} {v.strip()}" for k, v in self._further.items())]
+        )
 
     @property
     def grouping(self) -> str | None:
@@ -105,6 +166,8 @@ class Regression(Model):
 
     @property
     def needs_all_rows(self) -> str:
+        if self._further or (self.family and find_family(self.family).needs_sampler):
+            return next((f"{setting}=" for setting in self._further), f"family={self.family!r}")
         return "" if self.method == "ml" else f"method={self.method!r}"
 
     def design(self, data: Data | PartitionedData) -> Design:
@@ -133,7 +196,7 @@ class Regression(Model):
         """
         solver = self.solver(design)
         fit = self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
-        if not (predicts and fit.solution.separation):
+        if not (predicts and _is_at_limit(fit.solution)):
             return fit
         return replace(
             fit, maximum=fit.maximum.with_finite_predictions(solver, design.case_weight(self.weights))
@@ -144,12 +207,16 @@ class Regression(Model):
         family, formula = design.target.family, design.formula
         self._require_suits(family)
         family.require_suits(formula.intercept, bool(formula.offsets), design.encoding.width)
-        return Solver.of(design.blocks(folds), family, formula.intercept)
+        if isinstance(family, Joint):
+            _require_zeros_and_others(family, design)
+        return solver_of(design.blocks(folds), family, formula.intercept)
 
     def _fit_at(
         self, design: Design, basis: Basis, solution: Solution, precisely: bool = False
     ) -> RegressionFit:
         maximum, family = Maximum.of(basis, solution), solution.family
+        if isinstance(family, Joint):
+            return JointFit(self, design, maximum, None, ESTIMATORS[self.method], self.covariance)
         inputs: Inputs | None = None
         if design.in_memory and family.outcome != "classes":
             is_small = design.n * design.encoding.width < EXTENDED_PRECISION_CELLS
@@ -190,7 +257,20 @@ class Regression(Model):
         solver = self.solver(design, folds)
         full = solver.solve()
         is_regular = full.converged and not full.boundary and 0 < solver.basis.rank < solver.basis.n
-        return (solver.basis, full) if is_regular else None
+        return (solver.basis, full) if is_regular and (full.separation or not _is_at_limit(full)) else None
+
+
+def _is_at_limit(solution: Solution) -> bool:
+    return bool(solution.separation or (solution.flat and isinstance(solution.family, Joint)))
+
+
+def _require_zeros_and_others(family: Joint, design: Design) -> None:
+    name, extent = design.target.name, design.extent
+    if extent.low == extent.high:
+        raise DataError(f"{name} is {extent.low:g} in all {design.n:,} rows, so there is nothing to model.")
+    if family.zeros == "hurdle" and extent.low > 0:
+        instead = f", or model I({name} - 1), which starts at 0" if family.discrete else ""
+        raise DataError(f"A hurdle needs some zeros, but {name} has none. Leave out hurdle={instead}.")
 
 
 def _refined(batch: Batch, basis: Basis, estimates: Floats) -> tuple[Floats, Floats]:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table, Text
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.distributions.tails import Test
 from understanding.formula.expressions import Call
 from understanding.inference.anova import Tester, tests_of_terms, type_two
@@ -26,7 +28,7 @@ def goodness_of_fit(fit: TestedFit) -> dict[str, Test]:
     from understanding.diagnostics.results import NotApplicable
 
     family = fit.family
-    is_fixed = family.outcome != "classes" and not family.estimates_dispersion and not family.shapes
+    is_fixed = isinstance(family, GlmFamily) and not family.estimates_dispersion and not family.shapes
     if not is_fixed or fit.df_residual <= 0 or fit.problems or not fit.design.in_memory:
         return {}
     tests, residuals = {}, Residuals.of_cases(fit)
@@ -41,7 +43,7 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
 
     family = fit.family
     setting = {
-        "family": f"{family.name} ({fit.link.name} link)",
+        "family": f"{family.title} ({fit.link.name} link)",
         "rows": fit.n,
         "response": fit.target.description if fit.target.outcome == "event" else None,
         **family.facts,
@@ -51,6 +53,8 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
     }
     if family.is_least_squares:
         quality = {"residual std. error": fit.sigma, "R²": fit.r2, "adjusted R²": fit.adj_r2}
+    elif isinstance(family, Joint):
+        quality = {"Cox-Snell R²": fit.r2}
     else:
         quality = {"deviance": fit.deviance, "null deviance": fit.null_deviance, "deviance R²": fit.r2}
         quality["dispersion"] = fit.dispersion if family.estimates_dispersion else np.nan
@@ -99,10 +103,11 @@ def _coefficients(fit: TestedFit) -> list[Block]:
     shown = np.ones(encoding.width, bool)
     for term in splines:
         shown[encoding.slices.get(term, slice(0))] = False
-    table = table[shown[fit.maximum.columns]]
+    table = table[shown[fit.maximum.columns[: len(table)]]]
     parts = {"": table}
     if table.index.nlevels > 1:
-        parts = {f"{k} against {fit.target.classes[0]}": table.loc[k] for k in table.index.unique(0)}
+        titles = fit.account.parts
+        parts = {titles[str(k)].title: table.loc[k] for k in table.index.unique(0)}
     blocks: list[Block] = [
         coefficient_table(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
     ]

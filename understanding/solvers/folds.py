@@ -26,6 +26,8 @@ from understanding.solvers.objective import (
     information_of,
     inputs_of,
     is_possible,
+    parts_of,
+    with_offsets,
 )
 from understanding.solvers.solver import Solution
 from understanding.tolerances import LAST_FOLD_STEP, LEAST_FOLD_SHARE
@@ -89,17 +91,22 @@ class FoldFits(NamedTuple):
 
     def own_means(self, first: Ints, block: Block) -> Floats:
         """Repeats by rows (by classes): each row's mean under the fold that holds it out."""
+        with np.errstate(all="ignore"):
+            return np.array([self.family.mean(inputs) for inputs in self.own_inputs(first, block)])
+
+    def own_inputs(self, first: Ints, block: Block) -> Iterator[Inputs]:
+        """For each repeat, the inputs behind `own_means`."""
         assert block.folds is not None
-        shapes, width, means = self.family.free_shapes, block.matrix.width, []
+        shapes = self.family.free_shapes
         for labels, start, stop in zip(
             block.folds, first[:, 0], [*first[1:, 0], len(self.betas)], strict=True
         ):
-            own, offset = self.betas[start:stop], 0.0 if block.offset is None else block.offset
-            each = [own[:, shapes + k * width :][:, :width] for k in range(self.family.predictors)]
-            eta = [block.matrix.times_own(coefficients, labels) + offset for coefficients in each]
-            with np.errstate(all="ignore"):
-                means.append(self.family.mean([*own[:, :shapes].T[:, labels], *eta]))
-        return np.array(means)
+            own = self.betas[start:stop]
+            each = np.split(own[:, shapes:], self.family.predictors, axis=1)
+            eta = [
+                matrix.times_own(part, labels) for whole in each for matrix, part in parts_of(block, whole)
+            ]
+            yield with_offsets(block, list(own[:, :shapes].T[:, labels]), eta)
 
 
 def fit_folds(basis: Basis, full: Solution, folds: Folds) -> FoldFits:
@@ -145,7 +152,7 @@ class _Deletion:
         reach = np.ones(len(beta))
         if not family.is_least_squares:
             largest = objective.basis.blocks.reduce(lambda block: block.matrix.largest(), larger)
-            reach[family.free_shapes :] = np.tile(largest, family.predictors)
+            reach[family.free_shapes :] = np.tile(largest, family.predictors) / objective.units
             reach[family.free_shapes :] /= 1.0 if objective.unitless else objective.size(beta)
         return cls(objective, beta, information, root.dense, reach)
 

@@ -15,6 +15,8 @@ from understanding.distributions.likelihood import Derivatives, Inputs, Likeliho
 from understanding.linalg.blocks import Block
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram, Triangular
+from understanding.linalg.matrix import Dense, DesignMatrix
+from understanding.linalg.stacked import Stacked
 from understanding.tolerances import TINY
 
 _MOST_WORK_BY_ROOTS = 2e8
@@ -82,6 +84,8 @@ class Objective(ABC):
 class Deviance(Objective):
     """A family's deviance on a basis. The parameters are its free shapes, then each predictor's coefficients.
 
+    The predictors share the basis's columns, or else are the family's `parts`, which have each their own.
+
     `rows` stands in for the family's own `derivatives`, and `is_free` lets means leave their range. With
     `by_roots` the information is never summed as cross-products, which is slower and keeps twice the digits.
     """
@@ -104,7 +108,16 @@ class Deviance(Objective):
 
     @property
     def unitless(self) -> bool:
-        return self.family.link.unitless
+        return self.family.link.unitless or self.family.unit is not None
+
+    @cached_property
+    def units(self) -> Floats:
+        """For each coefficient, a typical change in its linear predictor."""
+        units = np.ones(self.basis.rank * self.family.predictors)
+        if self.family.unit is not None:
+            matrix = self.basis.blocks.reduce(lambda block: block.matrix, lambda first, _: first)
+            units[: matrix.widths[0] if isinstance(matrix, Stacked) else None] = self.family.unit
+        return units
 
     @property
     def has_expected(self) -> bool:
@@ -116,6 +129,10 @@ class Deviance(Objective):
         metric = self.basis.gram * (1 / self.basis.total_weight)
         if predictors > 1:
             metric = Gram.of(for_each_predictor(predictors, metric.toarray()))
+        elif self.family.parts:
+            metric = Gram.of(metric.toarray() / np.outer(self.units, self.units))
+        elif self.family.unit is not None:
+            metric *= self.family.unit**-2
         return metric.bordered(np.eye(shapes), np.zeros((shapes, len(metric)))) if shapes else metric
 
     def expand(self, beta: Floats, expected: bool = False) -> Expansion:
@@ -148,10 +165,29 @@ def inputs_of(family: Likelihood, beta: Floats, block: Block) -> Inputs:
     """The family's inputs on a block, for one vector of parameters or for a batch of them."""
     shapes, predictors = family.free_shapes, family.predictors
     if predictors == 1:
-        return [*(beta[..., k : k + 1] for k in range(shapes)), block.eta(beta[..., shapes:])]
+        constants = [beta[..., k : k + 1] for k in range(shapes)]
+        return with_offsets(
+            block, constants, [matrix.times(own) for matrix, own in parts_of(block, beta[..., shapes:])]
+        )
     each = np.moveaxis(beta[..., shapes:].reshape(*beta.shape[:-1], predictors, -1), -2, 0)
     eta = block.eta(each)
     return [*(beta[..., k : k + 1] for k in range(shapes)), *eta] if shapes else eta  # type: ignore[return-value]
+
+
+def parts_of(block: Block, coefficients: Floats) -> list[tuple[DesignMatrix, Floats]]:
+    """The columns and the coefficients of each part."""
+    matrix = block.matrix
+    return matrix.split(coefficients) if isinstance(matrix, Stacked) else [(matrix, coefficients)]
+
+
+def with_offsets(block: Block, shapes: Sequence[Floats], linear: Sequence[Floats]) -> Inputs:
+    """The inputs, from the shapes and from new arrays for the linear predictors, of which the mean's is first."""
+    inputs = [*shapes, *linear]
+    if block.offset is not None:
+        inputs[len(shapes)] += block.offset
+    for position, shift in block.shifts:
+        inputs[position] = inputs[position] + shift
+    return inputs
 
 
 def is_possible(family: Likelihood, inputs: Inputs) -> Bools | bool:
@@ -166,12 +202,17 @@ def gradient_of(family: Likelihood, block: Block, scores: Sequence[Floats]) -> F
     if len(scores) == 1:
         return block.matrix.transposed_times(scores[0])
     sums = [score.sum(axis=-1, keepdims=True) for score in scores[:shapes]]
+    if isinstance(block.matrix, Stacked):
+        own = zip(block.matrix.parts, scores[shapes:], strict=True)
+        return np.concatenate([*sums, *(matrix.transposed_times(score) for matrix, score in own)], axis=-1)
     return np.concatenate([*sums, *block.matrix.transposed_times(np.asarray(scores[shapes:]))], axis=-1)
 
 
 def information_of(family: Likelihood, block: Block, pairs: Pairs, subsets: Bools | None = None) -> Gram:
     """From each row's information in the inputs to the total in the parameters; or a batch, for `subsets` of rows."""
     shapes, predictors, matrix = family.free_shapes, family.predictors, block.matrix
+    if isinstance(matrix, Stacked):
+        return _of_parts(shapes, block, list(pairs), subsets)
     batch, width = () if subsets is None else (len(subsets),), matrix.width
     corner, cross = np.zeros((*batch, shapes, shapes)), np.zeros((*batch, shapes, predictors, width))
     whole = np.zeros((*batch, predictors, width, predictors, width)) if predictors > 1 else None
@@ -194,15 +235,33 @@ def information_of(family: Likelihood, block: Block, pairs: Pairs, subsets: Bool
     return gram.bordered(corner, cross.reshape(*batch, shapes, predictors * width)) if shapes else gram
 
 
+def _of_parts(shapes: int, block: Block, pairs: Pairs, subsets: Bools | None) -> Gram:
+    if subsets is not None:
+        own = [
+            (block.take(rows), [(a, b, v[rows]) for a, b, v in pairs])
+            for rows in map(np.flatnonzero, subsets)
+        ]
+        return Gram.stack([_of_parts(shapes, *each, None) for each in own])
+    assert isinstance(block.matrix, Stacked)
+    # A shape is a part with one constant column.
+    constants = [Dense(np.ones((1, len(block.y))))] * shapes
+    whole = replace(block.matrix, parts=[*constants, *block.matrix.parts])
+    return whole.gram_by_parts({(a, b): block.weigh(values) for a, b, values in pairs})
+
+
 def root_of(family: Likelihood, block: Block, vectors: Floats) -> Triangular:
     """`information_of`, from any number of vectors by inputs by rows, whose outer products add up to the pairs."""
     rows = in_parameters(family, block.matrix.columns(), vectors * np.sqrt(block.unit_weights))
     return Triangular.of_rows(np.hstack(list(rows)).T)
 
 
-def in_parameters(family: Likelihood, columns: Floats, vectors: Floats) -> Floats:
-    """From vectors by inputs by rows, to vectors by parameters by rows."""
+def in_parameters(family: Likelihood, columns: Floats, vectors: Floats, widths: Sequence[int] = ()) -> Floats:
+    """From vectors by inputs by rows, to vectors by parameters by rows. `widths` are those of any parts."""
     shapes, vectors = family.free_shapes, np.nan_to_num(vectors, posinf=0, neginf=0)
+    if family.parts:
+        return np.concatenate(
+            [vectors[:, :shapes], vectors[:, shapes:].repeat(widths, axis=1) * columns], axis=1
+        )
     slopes = (vectors[:, shapes:, None] * columns).reshape(len(vectors), -1, vectors.shape[-1])
     return np.concatenate([vectors[:, :shapes], slopes], axis=1)
 

@@ -24,7 +24,7 @@ _ROUNDS, _SETTLED, _LEAST_CURVATURE = 60, 1e-8, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class _Along(Objective):
+class Along(Objective):
     """The deviance of some rows as the parameters move from `origin` within a space."""
 
     family: Likelihood
@@ -71,7 +71,7 @@ def tempered(
 
     The blocks hold the rows that it moves, and `unit` is the weight of one case.
     """
-    plain = _Along(family, separated, limit, space, metric)
+    plain = Along(family, separated, limit, space, metric)
     outwards = np.append(limit[space.dependent], limit[space.empty])
     halves = partial(_with_halves, family, unit, len(outwards) / separated.n)
     with np.errstate(all="ignore"):
