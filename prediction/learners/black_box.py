@@ -15,6 +15,7 @@ from prediction.learners.inputs import Inputs, Scaler, Standardised
 from prediction.learners.task import Task, output, with_offset, without_offset
 from prediction.resampling.loop import fit_fold
 from prediction.splitting.plans import inner_splits
+from understanding.account import Account, Statement
 from understanding.arrays import Floats
 from understanding.data.dataset import Data
 from understanding.design.response import Target
@@ -111,6 +112,8 @@ class BuiltIn(FormulaModel):
     """
 
     scaling: ClassVar[Any] = Standardised
+    # What a methods paragraph calls it.
+    known_as: ClassVar[Statement]
 
     @abstractmethod
     def train(self, task: Task) -> Trained: ...
@@ -190,6 +193,11 @@ class BuiltInFit(BlackBoxFit):
 
     def details(self) -> list[Block]:
         return self.trained.details(self)
+
+    @property
+    def account(self) -> Account:
+        assert isinstance(self.model, BuiltIn)
+        return Account(self.model.known_as.text, references=self.model.known_as.references)
 
 
 def setting_facts(fit: Fit) -> dict[str, object]:

@@ -11,6 +11,7 @@ import numpy as np
 from prediction.learners.black_box import BuiltIn, Trained, require_amounts, require_counts
 from prediction.learners.inputs import Ranked
 from prediction.learners.task import Task
+from understanding.account import Reference, Statement
 from understanding.arrays import Floats
 from understanding.cores import openmp
 from understanding.data.dataset import Dataset
@@ -41,6 +42,18 @@ class Boosting(BuiltIn):
     features: float = 0.5
 
     scaling: ClassVar[Any] = Ranked
+
+    known_as = Statement(
+        "gradient boosting",
+        (
+            Reference(
+                "Friedman JH",
+                2001,
+                "Greedy function approximation: a gradient boosting machine",
+                "Annals of Statistics 29, 1189-1232",
+            ),
+        ),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,6 +14,7 @@ from prediction.learners.filling import outline, plain_formula
 from prediction.resampling.experiment import naming
 from prediction.resampling.loop import resample
 from prediction.splitting.plans import inner_splits
+from understanding.account import Account
 from understanding.arrays import Bools, Floats
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset
@@ -202,6 +203,11 @@ class CommitteeFit(Fit):
         return replace(
             super().without_rows(), fits={name: fit.without_rows() for name, fit in self.fits.items()}
         )
+
+    @property
+    def account(self) -> Account:
+        members = listing(dict.fromkeys(fit.account.method for fit in self.fits.values()), len(self.fits))
+        return Account(f"a committee of {members}")
 
     def summary(self) -> Summary:
         table = Table(self.shares.to_frame(), formats={"share": "percent"})

@@ -12,13 +12,14 @@ import pandas as pd
 
 from prediction.learners.committee import Committee
 from prediction.learners.filling import Typical, filled, outline
+from understanding.account import Account, Statement
 from understanding.arrays import Bools
 from understanding.data.columns import missing
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
 from understanding.distributions.distribution import Distribution
-from understanding.errors import NotOffered, OptionError
+from understanding.errors import NotOffered, OptionError, listing
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen, quote
 from understanding.inference.estimates import EstimatedFit
@@ -183,6 +184,15 @@ class ImputedFit(WrappedFit):
     @property
     def caveats(self) -> tuple[str, ...]:
         return (*self.design.rows.caveats, *self._shown.caveats)
+
+    @property
+    def account(self) -> Account:
+        if not len(self.filled):
+            return super().account
+        said = Statement(
+            f"Each gap in {listing((f'`{name}`' for name in self.filled.index), 20)} was filled with one value"
+        )
+        return replace(super().account, errors="", statements=()).adding(said)
 
     def summary(self) -> Summary:
         table = [Table(self.filled, "Filled", formats={"missing": "count"})] if len(self.filled) else []

@@ -11,6 +11,7 @@ import numpy as np
 
 from prediction.learners.black_box import BlackBoxFit, Trained
 from prediction.learners.task import Task, offset_link, with_offset, without_offset
+from understanding.account import Account
 from understanding.arrays import Floats
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response, Target
@@ -113,6 +114,10 @@ class LearnerFit(BlackBoxFit):
         if offset_link(self.target) == "log":  # an estimator need not know that a count or a rate is positive
             values = np.maximum(values, self.floor)
         return with_offset(values, predictors.offset, self.target)
+
+    @property
+    def account(self) -> Account:
+        return Account(f"the estimator {type(self.estimator).__name__}")
 
 
 def _matrix(predictors: Predictors) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from prediction.learners.black_box import BuiltIn, Trained, require_amounts
 from prediction.learners.task import Task, output
+from understanding.account import Statement
 from understanding.arrays import Floats, require_memory
 from understanding.cores import serial_algebra
 from understanding.data.dataset import Dataset
@@ -37,6 +38,8 @@ class NeuralNet(BuiltIn):
     decay: float | None = None
     networks: int = 5
     iterations: int = 150
+
+    known_as = Statement("a neural network")
 
     def __post_init__(self) -> None:
         super().__post_init__()

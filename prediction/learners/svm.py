@@ -11,6 +11,7 @@ from scipy.special import log_softmax, softmax
 
 from prediction.learners.black_box import BuiltIn, Trained, require_amounts
 from prediction.learners.task import Task
+from understanding.account import Statement
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response, Target
@@ -32,6 +33,8 @@ class SVM(BuiltIn):
     gamma: float = 1.0
     kernel: str = "radial"
     epsilon: float = 0.1
+
+    known_as = Statement("a support vector machine")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,6 +20,7 @@ from prediction.learners.black_box import (
 )
 from prediction.learners.inputs import Ranked
 from prediction.learners.task import Task
+from understanding.account import Reference, Statement
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.cores import openmp
 from understanding.data.dataset import Dataset
@@ -46,6 +47,8 @@ class Tree(BuiltIn):
     max_depth: int | None = None
 
     scaling: ClassVar[Any] = Ranked
+
+    known_as = Statement("a decision tree")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,6 +93,10 @@ class Forest(BuiltIn):
     max_depth: int | None = None
 
     scaling: ClassVar[Any] = Ranked
+
+    known_as = Statement(
+        "a random forest", (Reference("Breiman L", 2001, "Random forests", "Machine Learning 45, 5-32"),)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

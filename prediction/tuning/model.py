@@ -16,12 +16,14 @@ from prediction.splitting.splits import Splits
 from prediction.tuning.grid import Grid, Settings, are_numbers, combinations, complexity, own_grid, read_grid
 from prediction.tuning.search import Found, Search
 from prediction.validation import choose_metric
+from understanding.account import Account, Statement
 from understanding.arrays import Bools
 from understanding.data.dataset import Data, Dataset
 from understanding.design import require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.response import Response
 from understanding.display import Facts, Note, Plot, Summary
+from understanding.display.rounding import show
 from understanding.errors import FitError, OptionError, counted, require_choice, require_whole
 from understanding.fits import WrappedFit
 from understanding.formula import Formula
@@ -182,6 +184,13 @@ class TunedFit(WrappedFit):
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.design.rows.notes, *self.inner.notes, *self._failures)
+
+    @property
+    def account(self) -> Account:
+        chosen = ", ".join(f"{name} = {show(value)}" for name, value in self.settings.items())
+        count = counted(len(self.found.scores), "candidate")
+        how = f"{count} by held-out {self.scorer.label} ({self.plan_description})"
+        return super().account.adding(Statement(f"Tuning chose {chosen}, {_RULES[self.model.rule]} of {how}"))
 
     def summary(self) -> Summary:
         facts = {

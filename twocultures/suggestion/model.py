@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from twocultures.suggestion.forward import search
 from twocultures.suggestion.steps import Step
+from understanding.account import Account, Statement
 from understanding.cores import serial_algebra
 from understanding.data.columns import as_factor, as_numbers
 from understanding.data.dataset import Data, Dataset
@@ -130,6 +131,11 @@ class SearchFit(WrappedFit):
     @property
     def unrankable(self) -> str:
         return "its terms were searched for, which its df ignores"
+
+    @property
+    def account(self) -> Account:
+        said = Statement("These terms were found by a search of the same rows, so they have no valid tests")
+        return replace(super().account, errors="").adding(said)
 
     def summary(self) -> Summary:
         changes = Facts({"changes": [step.change for step in self.steps] or "none"})

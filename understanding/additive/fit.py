@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from understanding.account import Account, Reference, Statement
 from understanding.additive.smooths import MOST_K
 from understanding.additive.terms import has_own_k, is_smooth, owners_of
 from understanding.arrays import Bools, Floats
@@ -29,6 +30,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NEARLY_FULL = 0.95
+_WOOD = Reference(
+    "Wood SN",
+    2011,
+    "Fast stable restricted maximum likelihood and marginal likelihood estimation of "
+    "semiparametric generalized linear models",
+    "Journal of the Royal Statistical Society B 73, 3-36",
+)
 
 
 def _freedom(maximum: Maximum, strengths: Floats) -> tuple[Floats, Floats]:
@@ -177,6 +185,15 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
 
     def plot_residuals(self, *, seed: int = 0) -> Figure:
         return super().plot(seed=seed)
+
+    @property
+    def account(self) -> Account:
+        account = super().account
+        if not self.smooths:
+            return account
+        account = replace(account, method=f"additive {account.method}", estimation="penalised likelihood")
+        said = Statement("The smoothness of each curve was chosen by restricted maximum likelihood", (_WOOD,))
+        return account.adding(said, foot={f"Effective df: {term}": self.edf[term] for term in self.smooths})
 
     def summary(self) -> Summary:
         from understanding.diagnostics import findings

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats
 from understanding.bayes.describe import describe
 from understanding.bayes.draws import offset_of
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from understanding.diagnostics import Checks
+
+_NUTS = Reference(
+    "Hoffman MD, Gelman A",
+    2014,
+    "The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo",
+    "Journal of Machine Learning Research 15, 1593-1623",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +90,24 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
         from understanding.bayes.figures import plot_posterior
 
         return plot_posterior(self, terms)
+
+    @property
+    def account(self) -> Account:
+        account, scale = super().account, "was estimated" if self.assumed.is_learnt else "was fixed"
+        said = [
+            Statement(
+                f"The standardised slopes had a {self.assumed.shape.replace('_', ' ')} prior, whose scale {scale}"
+            ),
+            Statement("Estimates are posterior means, with equal-tailed intervals"),
+        ]
+        if self.convergence:
+            said.append(
+                Statement(f"The No-U-Turn sampler gave {len(self.posterior.draws):,} draws", (_NUTS,))
+            )
+        account = replace(
+            account, method=f"Bayesian {account.method}", errors="Posterior", intervals="credible"
+        )
+        return account.adding(*said)
 
     def summary(self) -> Summary:
         return describe(self, self.plot_posterior)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from understanding.account import Account
 from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
@@ -214,6 +215,10 @@ class DiscriminantFit(FormulaFit):
         ax.set(xlabel=labels[0], ylabel=labels[1] if len(labels) > 1 else "rows")
         ax.legend()
         return figure
+
+    @property
+    def account(self) -> Account:
+        return Account("linear discriminant analysis")
 
     def summary(self) -> Summary:
         facts = {"response": self.target.description, "rows": self.n}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from understanding.account import Account, Statement
 from understanding.arrays import Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
@@ -244,6 +245,16 @@ class StepwiseFit(MaximumFit, ParametricFit):
         table["selected"] = table["selected"].map({True: "yes", False: "no"})
         title = f"How often {replicates} bootstrap samples select each term"
         return Table(table, title, formats={"share": "percent"})
+
+    @property
+    def account(self) -> Account:
+        model, terms = self.model, counted(len(self.scope.formula.terms), "candidate")
+        criterion = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "adj_r2": "adjusted R²"}[model.criterion]
+        search = "stepwise" if model.direction == "both" else model.direction
+        said = Statement(
+            f"These terms were chosen from {terms} by a {search} search on {criterion}, so they have no valid tests"
+        )
+        return replace(super().account, estimation=self._chosen.account.estimation).adding(said)
 
     def summary(self) -> Summary:
         from understanding.diagnostics import findings

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from understanding.account import Statement
 from understanding.arrays import Floats, Ints
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError, require_whole
@@ -65,6 +66,8 @@ class PCR(_Components):
     equal share of each, so the fit does not depend on rounding.
     """
 
+    known_as = Statement("principal components")
+
     def _fits(self, spectrum: Spectrum, counts: Ints) -> tuple[Floats, Floats]:
         values = spectrum.values
         tie = np.cumsum(np.diff(values, prepend=np.inf) < -_TIED * values)
@@ -80,6 +83,8 @@ class PLS(_Components):
     The components are chosen with the response, so each costs more than one degree of freedom. The count is the
     trace of the derivative of the fitted values in the response (Krämer and Sugiyama), at most the rank.
     """
+
+    known_as = Statement("partial least squares")
 
     def _fits(self, spectrum: Spectrum, counts: Ints) -> tuple[Floats, Floats]:
         y, most = spectrum.projections, int(counts.max())

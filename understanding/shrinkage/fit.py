@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from understanding.account import Account, Statement
 from understanding.arrays import Floats, Ints
 from understanding.data.sharing import together
 from understanding.display import Block, Facts, Note, Plot, Summary, Table
+from understanding.display.rounding import show
 from understanding.errors import NotOffered, counted
 from understanding.inference.describe import likelihood_facts
 from understanding.inference.linear import LinearFit, loglik_at
@@ -179,6 +181,19 @@ class ShrinkageFit(LinearFit):
 
     def _findings(self) -> list[Block]:
         return [self._table()]
+
+    @property
+    def account(self) -> Account:
+        model, account = self.model, super().account
+        chosen = (
+            f"chosen by {model.criterion_name}" if model.setting is None else f"set to {show(model.setting)}"
+        )
+        subject = "penalty" if model.path_setting == "penalty" else "number of components"
+        said = Statement(f"The predictors were standardised, and the {subject} was {chosen}")
+        account = replace(account, method=f"{account.method} with {model.known_as.text}")
+        return replace(account, references=model.known_as.references).adding(
+            said, foot={model.path_setting.capitalize(): self.estimate.setting}
+        )
 
     def summary(self) -> Summary:
         model, value = self.model, self.estimate.setting

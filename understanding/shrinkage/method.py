@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from understanding.account import Statement
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data
 from understanding.design import Design
@@ -68,6 +69,8 @@ class PathMethod(FormulaModel):
     """A linear predictor on standardised columns, whose complexity the setting named `path_setting` governs."""
 
     path_setting: ClassVar[str] = "penalty"
+    # What a methods paragraph calls it.
+    known_as: ClassVar[Statement]
     criterion_name: ClassVar[str] = "BIC"
     shown_settings: ClassVar[tuple[str, ...]] = ()
 

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from understanding.account import Reference, Statement
 from understanding.arrays import Bools, Floats
 from understanding.distributions.glm import GlmFamily
 from understanding.errors import OptionError
@@ -85,6 +86,18 @@ class Lasso(_Net):
     >>> Lasso("y ~ .").fit(data).coefficients
     """
 
+    known_as = Statement(
+        "a lasso penalty",
+        (
+            Reference(
+                "Tibshirani R",
+                1996,
+                "Regression shrinkage and selection via the lasso",
+                "Journal of the Royal Statistical Society B 58, 267-288",
+            ),
+        ),
+    )
+
 
 @dataclass(frozen=True)
 class ElasticNet(_Net):
@@ -98,6 +111,18 @@ class ElasticNet(_Net):
     l1_ratio: float = 0.5
 
     shown_settings: ClassVar[tuple[str, ...]] = ("l1_ratio",)
+
+    known_as = Statement(
+        "an elastic-net penalty",
+        (
+            Reference(
+                "Zou H, Hastie T",
+                2005,
+                "Regularization and variable selection via the elastic net",
+                "Journal of the Royal Statistical Society B 67, 301-320",
+            ),
+        ),
+    )
 
     @property
     def _l1_share(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Data
 from understanding.design import Design
@@ -60,6 +61,18 @@ class Ridge(Shrinkage):
     penalty: float | None = None
 
     criterion_name: ClassVar[str] = "marginal likelihood"
+
+    known_as = Statement(
+        "a ridge penalty",
+        (
+            Reference(
+                "Hoerl AE, Kennard RW",
+                1970,
+                "Ridge regression: biased estimation for nonorthogonal problems",
+                "Technometrics 12, 55-67",
+            ),
+        ),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -315,3 +328,7 @@ class RidgeFit(ShrinkageFit, WaldIntervals, ParametricFit):
             f" for the effect of one standard deviation of any column. {POSTERIOR}{doubt}",
         ]
         return [replace(table, title=shown.title), Text(reading)]
+
+    @property
+    def account(self) -> Account:
+        return replace(super().account, errors="Posterior", intervals="credible")

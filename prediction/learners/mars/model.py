@@ -17,6 +17,7 @@ from prediction.learners.mars.pruning import prune
 from prediction.learners.mars.writing import input_text, term_text
 from prediction.learners.task import without_offset
 from prediction.splitting.splits import Splits
+from understanding.account import Account, Reference
 from understanding.arrays import Floats, Ints
 from understanding.cores import serial_algebra
 from understanding.data.dataset import Data, Dataset
@@ -185,6 +186,13 @@ class MarsFit(FormulaFit):
     @property
     def notes(self) -> tuple[str, ...]:
         return (*prediction_notes(self), *self.estimates.notes)
+
+    @property
+    def account(self) -> Account:
+        source = Reference(
+            "Friedman JH", 1991, "Multivariate adaptive regression splines", "Annals of Statistics 19, 1-67"
+        )
+        return Account("multivariate adaptive regression splines", references=(source,))
 
     def summary(self) -> Summary:
         names = ["Intercept", *(term_text(term, self.inputs, "{:.7g}".format) for term in self.basis[1:])]
