@@ -1,7 +1,10 @@
 from . import datasets as datasets
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .report import caption as caption
 from .report import coefficient_table as coefficient_table
+from .report import methods as methods
+from .report import table_one as table_one
 from .report import to_json as to_json
 from .report import to_latex as to_latex
 from .report import to_markdown as to_markdown

@@ -22,7 +22,10 @@ class Reference(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """A sentence in the past tense, without its full stop, and the works that it cites."""
+    """A sentence in the past tense, without its full stop, and the works that it cites.
+
+    A column in backticks is shown by its label.
+    """
 
     text: str
     references: tuple[Reference, ...] = ()
@@ -74,6 +77,12 @@ class Account:
 
     def adding(self, *statements: Statement, foot: Mapping[str, object] | None = None) -> Self:
         return replace(self, statements=(*self.statements, *statements), foot={**self.foot, **(foot or {})})
+
+
+class Stated:
+    """A result, other than a fit, that has its share of the methods paragraph."""
+
+    statements: tuple[Statement, ...]
 
 
 _METHODS = {

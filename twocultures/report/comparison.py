@@ -17,7 +17,7 @@ from understanding.additive.model import AdditiveFit
 from understanding.display import Block, Code, Detail, Facts, Note, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.errors import counted
-from understanding.parametric import ParametricFit
+from understanding.parametric import EffectsFit
 from understanding.regression.model import Regression
 
 # Figures and checks cost time and bytes, and nobody reads them for the fortieth-best model.
@@ -74,7 +74,7 @@ def _formulas(comparison: Evidence) -> list[Block]:
 
 
 def _readable(comparison: Evidence) -> list[str]:
-    return [name for name in _ranked(comparison) if isinstance(comparison.fits[name], ParametricFit)]
+    return [name for name in _ranked(comparison) if isinstance(comparison.fits[name], EffectsFit)]
 
 
 def _regressions(comparison: Evidence) -> list[str]:

@@ -12,7 +12,9 @@ from prediction.learners.mars.model import MarsFit
 from prediction.risk.result import Risk
 from prediction.three_way import Choice
 from twocultures.evidence.base import Evidence
+from twocultures.report.baseline import TableOne
 from twocultures.report.coefficients import CoefficientTable
+from twocultures.report.paragraph import Methods
 from twocultures.suggestion.price import Price
 from twocultures.suggestion.result import Suggestion
 from understanding.exploration.correspondence import Correspondence
@@ -68,6 +70,8 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     LearningCurve: ("table", "risk"),
     Choice: ("table", "risk"),
     CoefficientTable: ("table",),
+    TableOne: ("table",),
+    Methods: ("text",),
     Evidence: ("recommended", "best", "verdict", "table", "test_table"),
     Suggestion: ("formula", "steps", "risk"),
     Price: ("formula", *_INTERVAL),

@@ -1,13 +1,38 @@
 """Writing outputs so that a reader never finds half a file, and an input is never replaced."""
 
 import os
+import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
 from twocultures.paths import real
 from understanding.errors import OptionError
+
+MARK = "Made with twocultures"
+_SIGNED = re.compile(
+    rb"\A<!doctype html>\s.{0,500}<meta name=\"generator\" content=\"twocultures "
+    rb'|\A\{\s*"format_version": \d+,.*"(?:fits|summary)": '
+    rb"|\n(?:<!--|%) Made with twocultures(?: -->)?\s*\Z",
+    re.DOTALL,
+)
+
+
+def is_own_output(path: Path) -> bool:
+    """Whether a file bears the mark of a report, or of results, that this product wrote."""
+    return _SIGNED.search(path.read_bytes()) is not None
+
+
+def set_aside(target: Path) -> Path | None:
+    """Keep a copy of a file that is about to be replaced, unless it is empty or a report of ours."""
+    if not target.is_file() or not target.stat().st_size or is_own_output(target):
+        return None
+    names = (f"{target.stem}.old{copy if copy > 1 else ''}{target.suffix}" for copy in count(1))
+    kept = next(path for path in map(target.with_name, names) if not path.exists(follow_symlinks=False))
+    return Path(shutil.copy2(target, kept))
 
 
 def require_writable(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Path:

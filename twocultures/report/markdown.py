@@ -1,12 +1,19 @@
 """Results as Markdown, in the dialect that GitHub, Quarto and pandoc share."""
 
+from __future__ import annotations
+
 import re
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import quote
 
 from rich.cells import cell_len
 
-from twocultures.report.content import Reportable, as_summary
+from twocultures.report.content import Reportable, as_summary, or_left_out
+from twocultures.report.figure_files import FigureFiles
+from twocultures.report.files import MARK
 from twocultures.report.privacy import without_row_labels
-from understanding.display import Block, Code, Facts, Note, Summary, Table, Text
+from understanding.display import Block, Code, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.grid import Grid, lay_out
 from understanding.display.rounding import show, visible
 
@@ -23,7 +30,19 @@ def to_markdown(results: Reportable, *, row_labels: bool = False) -> str:
     Findings refer to rows by position, unless `row_labels` is true.
     """
     summary = as_summary(results)
-    return _block(summary if row_labels else without_row_labels(summary), level=1) + "\n"
+    return _block(summary if row_labels else without_row_labels(summary), 1, lambda _: "") + "\n"
+
+
+def markdown_report(summary: Summary, figures: FigureFiles) -> str:
+    body = _block(summary, 1, partial(or_left_out, partial(_figure, figures), _escape))
+    return body + "\n\n" + "".join(f"<!-- {line} -->\n" for line in [*figures.entries, MARK])
+
+
+def _figure(figures: FigureFiles, plot: Plot) -> str:
+    description = _escape(plot.caption.replace("[", "(").replace("]", ")"))
+    image = f"![{description}]({quote(figures.add(plot)[0])})"
+    # GitHub shows no image's description. Beside other text, pandoc does not either, so it appears once in both.
+    return f"{image}  \n{_escape(plot.caption)}" if plot.caption else image
 
 
 def _escape(value: object) -> str:
@@ -32,11 +51,11 @@ def _escape(value: object) -> str:
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
-def _block(block: Block, level: int) -> str:
+def _block(block: Block, level: int, draw: Callable[[Plot], str]) -> str:
     match block:
         case Summary():
             heading = block.title and f"{'#' * min(level, 6)} {_escape(block.title)}"
-            parts = [_block(inner, level + bool(block.title)) for inner in block.blocks]
+            parts = [_block(inner, level + bool(block.title), draw) for inner in block.blocks]
             return "\n\n".join(filter(None, [heading, *parts])) if any(parts) else ""
         case Text():
             return f"**{_escape(block)}**" if block.lead else _escape(block)
@@ -49,14 +68,19 @@ def _block(block: Block, level: int) -> str:
             return "\n".join(f"- {_escape(name)}: {_escape(value)}" for name, value in block.values.items())
         case Table():
             return _table(lay_out(block, for_paper=True))
+        case Plot():
+            return draw(block)
     return ""
 
 
 def _table(grid: Grid) -> str:
-    columns = []
+    columns: list[list[str]] = []
     for column in grid.every_column:
-        label = _escape(column.label)
+        # A heading cannot span columns, so each repeats it.
+        label = _escape(": ".join(filter(None, [column.span, column.label])))
         cells = [_escape(cell) for cell in column.cells]
+        if not columns:
+            cells = ["&emsp;" * inner + cell for inner, cell in zip(grid.indented, cells, strict=True)]
         if column.numeric:
             cells = [cell.replace("\\-", "-") for cell in cells]
         width = max(3, *map(cell_len, [label, *cells]))
@@ -64,4 +88,6 @@ def _table(grid: Grid) -> str:
         gaps = [(cell, " " * (width - cell_len(cell))) for cell in [label, rule, *cells]]
         columns.append([gap + cell if column.numeric else cell + gap for cell, gap in gaps])
     table = "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-    return f"**{_escape(grid.title)}**\n\n{table}" if grid.title else table
+    return "\n\n".join(
+        filter(None, [grid.title and f"**{_escape(grid.title)}**", table, _escape(grid.footnote)])
+    )

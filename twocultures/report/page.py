@@ -1,13 +1,13 @@
 """One HTML page that holds its own styles and figures, and runs no script."""
 
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 
-from twocultures.report.content import left_out
+from twocultures.report.content import or_left_out
 from understanding.display import Plot, Summary
 from understanding.display.html import STYLE, render_block
 from understanding.display.rounding import visible
-from understanding.errors import TwoCulturesError
 
 
 def to_html(summary: Summary) -> str:
@@ -34,7 +34,4 @@ def to_html(summary: Summary) -> str:
 def _figure(plot: Plot) -> str:
     from twocultures.report.pictures import picture
 
-    try:
-        return picture(plot)
-    except TwoCulturesError as refusal:
-        return render_block(left_out(refusal), 2)
+    return or_left_out(picture, partial(render_block, level=2), plot)

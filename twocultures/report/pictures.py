@@ -1,22 +1,26 @@
-"""A figure inside a page: vector text and lines, dense marks as a small image, and a layout for phones."""
+"""A figure as a file; or inside a page, with vector text and lines, dense marks as an image, and a phone layout."""
 
 import re
 import threading
 from base64 import b64decode, b64encode
+from contextlib import AbstractContextManager, nullcontext
 from html import escape
 from io import BytesIO, StringIO
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL.Image import open as open_image
 
 from understanding.display import Plot
 from understanding.display.rounding import visible
+from understanding.errors import OptionError
 from understanding.settings import quiet_libraries, shared
 
 _MOST_VECTOR_MARKS = 250
+PRINT_DPI, _SCREEN_DPI, _MOST_PIXELS = 300, 192, 6000
 _PHONE_INCHES = 4.2
 _PHONE_PANEL_INCHES = 2.5
 # Text stays text, so the reader's fonts supply every script. The salt makes a page the same on every run.
@@ -26,16 +30,53 @@ _FONTS = "font-family:-apple-system,'Segoe UI',Inter,Roboto,system-ui,sans-serif
 _REPEATED_STROKES = re.compile(r'<path d="[^"]*"([^>]*fill:none[^>]*/>)(?:<path d="[^"]*"\1)+')
 
 
+class Image(NamedTuple):
+    """A file's bytes, and its size in inches."""
+
+    content: bytes
+    width: float
+    height: float
+
+
+def image_of(plot: Plot, kind: Literal["png", "pdf"], owner: str = "", dpi: int = _SCREEN_DPI) -> Image:
+    """`owner` names the report that the file belongs to."""
+    with nullcontext() if plot.is_given else _own_style(), quiet_libraries():
+        figure = plot.draw()
+        with _drawing:
+            if not plot.is_given:
+                _rasterize_dense_marks(figure)
+            width, height = map(float, figure.get_size_inches())
+            metadata = {"Title": visible(owner), **({"CreationDate": None} if kind == "pdf" else {})}
+            dots = min(dpi, _MOST_PIXELS / max(width, height))
+            frame = "tight" if plot.is_given else None
+            try:
+                figure.savefig(file := BytesIO(), format=kind, dpi=dots, bbox_inches=frame, metadata=metadata)
+            except ValueError as error:
+                raise OptionError(
+                    f"matplotlib cannot draw this figure: {' '.join(str(error).split())}"
+                ) from error
+    return Image(file.getvalue(), width, height)
+
+
+def _own_style() -> AbstractContextManager[None]:
+    """A report looks the same whatever style its author's own figures have."""
+    return shared("matplotlib", lambda: matplotlib.style.context(["default", _SVG, {"pdf.fonttype": 42}]))
+
+
 def picture(plot: Plot) -> str:
-    # A page looks the same whatever style its author's own figures have.
-    with shared("matplotlib", lambda: matplotlib.style.context(["default", _SVG])), quiet_libraries():
+    caption = escape(visible(plot.caption))
+    if plot.is_given:
+        image = image_of(plot, "png")
+        source = f'src="data:image/png;base64,{b64encode(image.content).decode()}"'
+        size = f'style="width:min(100%,{image.width:g}in)"'
+        return f'<figure><img alt="{caption}" {size} {source}><figcaption>{caption}</figcaption></figure>'
+    with _own_style(), quiet_libraries():
         figure = plot.draw()
         with _drawing:
             _rasterize_dense_marks(figure)
             wide = _address(figure)
             _fit_to_phone(figure)
             narrow = _address(figure)
-    caption = escape(visible(plot.caption))
     # Styles choose between the two: a <picture> would keep the narrow one when a phone prints the page.
     return (
         f'<figure><img class="wide" alt="{caption}" src="{wide}">'
@@ -112,5 +153,5 @@ def _shorter_tag(tag: re.Match[str]) -> str:
 
 def _smaller_image(encoded: re.Match[str]) -> str:
     image = BytesIO()
-    Image.open(BytesIO(b64decode(encoded[0]))).quantize(128).save(image, "png")
+    open_image(BytesIO(b64decode(encoded[0]))).quantize(128).save(image, "png")
     return b64encode(image.getvalue()).decode()

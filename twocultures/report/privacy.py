@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -46,14 +48,21 @@ def _block(block: Block) -> Block:
                     frame.isetitem(place, cells.map(unlabelled))
             return replace(block, frame=frame)
         case Plot():
-            return replace(block, draw=lambda: _figure(block.draw()))
+            return replace(block, draw=lambda: _figure(block.draw(), block.is_given))
     return block
 
 
-def _figure(figure: Figure) -> Figure:
-    """Text that names a row carries `name_rows` as its label."""
+def _figure(figure: Figure, is_given: bool) -> Figure:
+    """Text that names a row carries `name_rows` as its label. The user's own figure keeps its names."""
+    if is_given and any(_named_rows(figure)):
+        figure = deepcopy(figure)
+    for text, name in _named_rows(figure):
+        text.set_text(name.removeprefix("row "))
+    return figure
+
+
+def _named_rows(figure: Figure) -> Iterator[tuple[Any, str]]:
     for ax in figure.axes:
         for text in ax.texts:
             if (name := by_position(str(text.get_label()))) != text.get_label():
-                text.set_text(name.removeprefix("row "))
-    return figure
+                yield text, name

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from twocultures.evidence.base import Evidence
-from twocultures.report.content import Reportable, as_summary
+from twocultures.report.content import Captioned, Reportable, as_summary
 from twocultures.report.privacy import unlabelled
 from understanding.display import (
     Block,
@@ -49,6 +49,8 @@ def as_json(content: dict[str, Any], row_labels: bool) -> str:
 def record(result: Reportable) -> dict[str, Any]:
     if isinstance(result, Mapping):
         return {"results": {str(name): record(each) for name, each in result.items()}}
+    if isinstance(result, Captioned):
+        return {**record(result.result), "summary": _block(result.summary())}
     if isinstance(result, list | tuple):
         return {"results": [record(each) for each in result]}
     summary = as_summary(result)
@@ -136,7 +138,7 @@ def _block(block: Block) -> dict[str, Any]:
         case Facts():
             return {"type": "facts", "values": plain(block.values)}
         case Table():
-            return {"type": "table", "title": block.title, "rows": _rows(block.frame)}
+            return {"type": "table", "title": block.title, "rows": _rows(block.frame), "legend": block.legend}
         case Note() | Code():
             return {"type": type(block).__name__.lower(), "text": block.text}
     return {"type": "text", "text": show(block)}

@@ -1,38 +1,29 @@
 """A report as a file, in the format that its name asks for."""
 
 import os
-import re
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from twocultures.evidence.base import Evidence
-from twocultures.paths import expanded
+from twocultures.paths import expanded, real
 from twocultures.report.comparison import comparison_page
 from twocultures.report.content import Reportable, as_summary, in_full, titled, with_effects
-from twocultures.report.files import require_writable, write_atomically
-from twocultures.report.latex import to_latex
-from twocultures.report.markdown import to_markdown
+from twocultures.report.figure_files import FigureFiles
+from twocultures.report.files import drafting, require_writable, set_aside
+from twocultures.report.latex import latex_report
+from twocultures.report.markdown import markdown_report
 from twocultures.report.page import to_html
+from twocultures.report.paragraph import methods as methods_of
 from twocultures.report.privacy import without_row_labels
 from twocultures.report.provenance import Provenance
 from twocultures.report.records import to_json
 from understanding.display import Described, Facts, Summary
-from understanding.errors import OptionError
+from understanding.errors import OptionError, TwoCulturesWarning
 from understanding.settings import quiet_libraries
 
-_RENDERERS: dict[str, Callable[[Summary], str]] = {
-    ".html": to_html,
-    ".htm": to_html,
-    "": to_html,
-    ".md": lambda page: to_markdown(page, row_labels=True) + "\n<!-- Made with twocultures -->\n",
-    ".tex": lambda page: to_latex(page, row_labels=True) + "% Made with twocultures\n",
-}
-_SIGNED = re.compile(
-    rb"\A<!doctype html>\s.{0,500}<meta name=\"generator\" content=\"twocultures "
-    rb'|\A\{\s*"format_version": \d+,.*"(?:fits|summary)": '
-    rb"|\n(?:<!--|%) Made with twocultures(?: -->)?\s*\Z",
-    re.DOTALL,
-)
+_SUFFIXES = (".html", ".htm", "", ".docx", ".md", ".tex", ".json")
 
 
 def write_report(
@@ -40,26 +31,83 @@ def write_report(
     path: str | os.PathLike[str],
     title: str | None = None,
     *,
+    methods: bool = False,
     provenance: Provenance | None = None,
     row_labels: bool = False,
+    force: bool = False,
 ) -> Path:
-    """Write a result, or a list or dict of results, as one self-contained page, and return its path.
+    """Write results as a web page, a Word document, Markdown, LaTeX or JSON.
 
-    Strings among the results become paragraphs, and DataFrames tables. A name ending in ``.md``, ``.tex``
-    or ``.json`` gives that format, without figures. The file appears whole or not at all.
+    Parameters
+    ----------
+    results : result, list or dict
+        Results, DataFrames, matplotlib figures and strings, which become paragraphs. A dict's keys become headings.
+    path : str or Path
+        It ends in ``.html``, ``.docx``, ``.md``, ``.tex`` or ``.json``. Markdown and LaTeX write their figures
+        beside it. The file appears whole or not at all.
+    title : str, optional
+        The first heading.
+    methods : bool
+        End with the `methods` paragraph of these results, and its references.
+    provenance : Provenance, optional
+        The data and the command that gave the results.
+    row_labels : bool
+        Refer to rows by their labels, which may identify people, and not by their positions.
+    force : bool
+        Replace a file that twocultures did not write, or a Word document edited since, without keeping it as
+        ``NAME.old``.
 
-    Findings refer to rows by position, since a label may identify a person, unless `row_labels` is true.
+    Returns
+    -------
+    Path
+        The file.
+
+    Examples
+    --------
+    >>> import tempfile, twocultures as tc
+    >>> table = tc.table_one(tc.datasets.load("birthwt"), "low")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tc.write_report(table, f"{folder}/births.docx", methods=True).name
+    'births.docx'
     """
     require_report_path(path)
+    target, suffix, figures = real(path), Path(path).suffix.lower(), None
+    ending = [methods_of(results)] if methods else []
     with quiet_libraries():
-        if (suffix := Path(path).suffix.lower()) == ".json":
-            text = to_json(results, row_labels=row_labels)
+        if suffix == ".json":
+            content: str | bytes = to_json([results, *ending] if ending else results, row_labels=row_labels)
         else:
             page = _page(results, provenance)
+            page = Summary(page.title, [*page.blocks, *(part.summary() for part in ending)])
             page = in_full(titled(page, title) if title else page)
-            text = _RENDERERS[suffix](page if row_labels else without_row_labels(page))
-    write_atomically(path, text)
+            content, figures = _rendered(page if row_labels else without_row_labels(page), target, suffix)
+    with drafting(path) as draft, ExitStack() as drafts:
+        if isinstance(content, bytes):
+            draft.write_bytes(content)
+        else:
+            draft.write_text(content, encoding="utf-8", newline="\n")
+        if figures:
+            figures.draft(drafts)
+        kept = None if force else set_aside(target)
+    if figures:
+        figures.remove_unused()
+    if kept:
+        message = f"{target.name} was not as twocultures wrote it, so it has been kept as {kept.name}."
+        warnings.warn(message, TwoCulturesWarning, stacklevel=2)
     return expanded(path)
+
+
+def _rendered(page: Summary, target: Path, suffix: str) -> tuple[str | bytes, FigureFiles | None]:
+    match suffix:
+        case ".docx":
+            from twocultures.report.word import to_word
+
+            return to_word(page), None
+        case ".md":
+            return markdown_report(page, figures := FigureFiles(target, "png")), figures
+        case ".tex":
+            return latex_report(page, figures := FigureFiles(target, "pdf")), figures
+    return to_html(page), None
 
 
 def _page(results: Reportable, provenance: Provenance | None) -> Summary:
@@ -73,15 +121,10 @@ def _page(results: Reportable, provenance: Provenance | None) -> Summary:
     return Summary(page.title, [*provenance.introduction(), *page.blocks, ending])
 
 
-def is_own_output(path: Path) -> bool:
-    """Whether a file bears the mark of a report, or of results, that this product wrote."""
-    return _SIGNED.search(path.read_bytes()) is not None
-
-
 def require_report_path(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
     require_writable(path, inputs)
-    if Path(path).suffix.lower() not in (*_RENDERERS, ".json"):
+    if Path(path).suffix.lower() not in _SUFFIXES:
         raise OptionError(
-            f"A report's name must end in .html, .md, .tex or .json, unlike {os.fspath(path)!r}. "
+            f"A report's name must end in .html, .docx, .md, .tex or .json, unlike {os.fspath(path)!r}. "
             "For a PDF, print the .html page from a browser."
         )

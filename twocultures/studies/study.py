@@ -23,9 +23,9 @@ from twocultures.names import (
 )
 from twocultures.paths import expanded, real
 from twocultures.report import records, write_report
-from twocultures.report.files import write_atomically
+from twocultures.report.files import is_own_output, write_atomically
 from twocultures.report.provenance import Provenance, fingerprint, versions
-from twocultures.report.writing import is_own_output, require_report_path
+from twocultures.report.writing import require_report_path
 from twocultures.studies.drift import drift
 from twocultures.studies.schema import (
     Model,
@@ -144,7 +144,7 @@ class Outcome:
         if Path(path).suffix.lower() != ".json":
             title = self.study.file.title
             return write_report(
-                self.comparison, path, title, provenance=self.provenance, row_labels=row_labels
+                self.comparison, path, title, provenance=self.provenance, row_labels=row_labels, force=force
             )
         write_atomically(path, self.json(row_labels=row_labels))
         return Path(path)

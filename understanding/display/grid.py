@@ -31,10 +31,13 @@ _USUAL_LABELS = {"std_error": "std. error", "p_value": "p-value", "aic": "AIC", 
 
 @dataclass(frozen=True)
 class Column:
+    """On paper, numbers that their author rounded are centred; others stand to the right."""
+
     label: str
     cells: Sequence[str]
     numeric: bool = False
     span: str = ""
+    is_centred: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,8 @@ def lay_out(table: Table, *, for_paper: bool = False) -> Grid:
         cells, numeric = _cells(values, kind)
         if for_paper and numeric and kind in (None, "number"):
             cells[:footer_start] = with_one_precision(values[:footer_start], cells[:footer_start])
-        columns.append(Column(_name(label), cells, numeric, span_of.get(key, "")))
+        is_centred = any(type(value) is Rounded for value in values)
+        columns.append(Column(_name(label), cells, numeric, span_of.get(key, ""), is_centred))
     left_out = len(table.frame) - len(frame)
     footnotes = [f"and {left_out:,} more rows" if left_out else "", visible(table.legend)]
     indented = set(table.indented)

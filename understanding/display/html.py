@@ -107,7 +107,7 @@ def _cells(column: Column, footer_start: int, *, is_stub: bool) -> list[str]:
         content = escape(whole + decimals)
         if whole[-1:].isdigit() and (short := most_decimals - _width(decimals)):
             content = f'<span style="padding-right:{short:g}ch">{content}</span>'
-        if most_bounds:
+        if most_bounds and not whole.istitle():
             content += f' <span class="bounds" style="min-width:{most_bounds:g}ch">{escape(bounds)}</span>'
         cells.append(_cell("td", content, column))
     return cells + [_cell("td", escape(text), column) for text in column.cells[footer_start:]]

@@ -16,7 +16,9 @@ _GAP = 2
 _MOST_STACKED = 30
 _NARROWEST_TEXT = 16
 # A word ends at a space, unless that space is inside an interval such as "4.63 [4.35, 4.92]".
-_WORD = re.compile(r"\S*\d%? \[[-\d.e+%inf]+, [-\d.e+%inf]+\]\S* *|\S+ *| +")
+_WORD = re.compile(
+    r"\S*\d%? \[[-\d.e+%inf]+, [-\d.e+%inf]+\]\S* *|\(n = \S+ *|\[Q1, Q3\]|\[95% \S+ *|\S+ *| +"
+)
 _BREAKS = (_WORD, re.compile(r".+?(?::|$)"), re.compile(r".+?(?:[_,/+]|(?=\[)|$)"))
 
 
@@ -108,7 +110,9 @@ def _aligned(column: Column, footer_start: int, *, stacked: bool = False) -> Col
         if stacked:
             cells.append(f"{number}\n{bounds}" if bounds else number)
         else:
-            cells.append(f"{number} {_pad(bounds, most_bounds)}" if most_bounds else number)
+            cells.append(
+                f"{number} {_pad(bounds, most_bounds)}" if most_bounds and not number.istitle() else number
+            )
     room = max([_NARROWEST_TEXT, *map(cell_len, "\n".join(cells).split("\n"))])
     return replace(column, cells=[*cells, *("\n".join(wrap(c, room)) for c in column.cells[footer_start:])])
 

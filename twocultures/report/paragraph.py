@@ -1,0 +1,253 @@
+"""A methods paragraph made from what was done, with its references."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from prediction.analysis.discrimination import RocCurve
+from prediction.analysis.reliability import Calibration
+from prediction.risk.result import Risk
+from twocultures.evidence.base import Evidence
+from twocultures.report.baseline import TableOne
+from twocultures.report.coefficients import CoefficientTable
+from twocultures.report.content import Reportable, results_in
+from twocultures.report.entries import spline_kind, term_label
+from twocultures.report.wording import Labels, Wording, listed, plural
+from understanding.account import Reference, Stated, Statement
+from understanding.display import Described, Note, Summary, Text
+from understanding.errors import OptionError, counted
+from understanding.fits import Fit
+from understanding.formula import Term
+
+_MOST_TERMS = 25
+_WEIGHTS = {
+    "sampling": "sampling weights",
+    "counts": "counts of cases",
+    "precision": "precision weights",
+    "trials": "numbers of trials",
+}
+_COX = Reference(
+    "Cox DR", 1958, "Two further applications of a model for binary regression", "Biometrika 45, 562-565"
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Methods(Described):
+    """What `methods` returns. `notes` are the fits' problems."""
+
+    statements: tuple[Statement, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        """The paragraph. A work is cited where it is first needed."""
+        sentences, cited = [], set[Reference]()
+        for text, references in self.statements:
+            citations = "; ".join(_citation(work) for work in references if work not in cited)
+            sentences.append(f"{text} ({citations})." if citations else f"{text}.")
+            cited.update(references)
+        return " ".join(sentences)
+
+    @property
+    def references(self) -> list[str]:
+        """In the order of the alphabet."""
+        works = {work for statement in self.statements for work in statement.references}
+        entries = (
+            f"{work.authors} ({work.year}). {work.title.rstrip('.')}. {work.source}." for work in works
+        )
+        return sorted(entries, key=str.casefold)
+
+    def summary(self) -> Summary:
+        works = [Summary("References", list(map(Text, self.references)))] if self.references else []
+        return Summary("", [Summary("Methods", [Text(self.text), *map(Note, self.notes)]), *works])
+
+
+def methods(results: Reportable, *, labels: Labels | None = None) -> Methods:
+    """Describe how some results were obtained, as a paper's methods paragraph does.
+
+    Parameters
+    ----------
+    results : result, list or dict
+        Whatever `write_report` takes. Fits, tables of coefficients, `table_one`, means, contrasts, risks,
+        calibrations and comparisons are described; text, figures and plain DataFrames are passed over.
+    labels : dict, optional
+        Text for columns. By default, the labels of the tables among the results, and those that the file had.
+
+    Returns
+    -------
+    Methods
+        It prints and goes into reports, and has the paragraph as `text` and its `references` as a list.
+
+    Examples
+    --------
+    >>> import twocultures as tc, understanding as und
+    >>> fit = und.fit("low ~ smoke", tc.datasets.load("birthwt"), method="firth")
+    >>> tc.methods(fit).references
+    ['Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38.']
+    """
+    found = list(results_in(results))
+    fits = _fits_in(found)
+    tables = [result.wording for result in found if isinstance(result, CoefficientTable | TableOne)]
+    shared = Wording.of((fit.design.encoding.labels for fit in fits.values()), labels)
+    given = {name: label for own in tables for name, label in own.labels.items()}
+    levels = {name: words for own in tables for name, words in own.levels.items()}
+    wording = Wording({**shared.labels, **given, **(labels or {})}, levels)
+    sample = [said for result in found if isinstance(result, TableOne) for said in result.statements]
+    analyses = [said for result in found for said in _of_result(result, wording)]
+    if not (statements := [*sample, *_of_fits(fits, wording), *dict.fromkeys(analyses)]):
+        raise OptionError(
+            "None of these results has methods to describe. Pass a fit, a table of fits or a risk."
+        )
+    software = (
+        f"The analysis used twocultures {version('twocultures')} with Python {platform.python_version()}"
+    )
+    notes = [
+        f"{name}: {note}" if len(fits) > 1 else note for name, fit in fits.items() for note in fit.problems
+    ]
+    return Methods((*statements, Statement(software)), tuple(notes))
+
+
+def _fits_in(results: Sequence[object]) -> dict[str, Fit]:
+    """Each once, under the name that a table gives it if that is its own."""
+    names: dict[Fit, str] = {}
+    for result in results:
+        if isinstance(result, CoefficientTable | Evidence):
+            names |= {fit: name for name, fit in result.fits.items() if not names.get(fit)}
+        elif isinstance(result, Fit):
+            names.setdefault(result, "")
+    if "" in names.values() or len(set(names.values())) < len(names):
+        return {f"({number})": fit for number, fit in enumerate(names, start=1)}
+    return {name: fit for fit, name in names.items()}
+
+
+def _of_fits(fits: Mapping[str, Fit], wording: Wording) -> Iterator[Statement]:
+    """What holds for every model is said once, after them."""
+    details = {name: list(_details(fit, wording)) for name, fit in fits.items()}
+    shared = [
+        said for said in next(iter(details.values()), []) if all(said in own for own in details.values())
+    ]
+    for name, fit in fits.items():
+        text, references = _model(fit, wording)
+        lead = (
+            f"In {'model ' if name.startswith('(') else 'the model called '}{name}, we"
+            if len(fits) > 1
+            else "We"
+        )
+        yield Statement(f"{lead} {text}", references)
+        yield from (said for said in details[name] if said not in shared)
+    for at, said in enumerate(shared):
+        is_first_of_several = at == 0 and len(fits) > 1
+        yield (
+            said._replace(text=f"The following holds for every model. {said.text}")
+            if is_first_of_several
+            else said
+        )
+
+
+def _model(fit: Fit, wording: Wording) -> Statement:
+    account, formula, target = fit.account, fit.design.formula, fit.target
+    response = wording.variable(formula.response)
+    if target.event is not None:
+        response += f" (event: {wording.level(target.name, target.event)})"
+    terms = [term_label(term, wording) for term in formula.terms]
+    if len(terms) > _MOST_TERMS:
+        terms = [counted(len(terms), "term")]
+    estimation = f", fitted by {account.estimation}" if account.estimation else ""
+    predictors = f" as a function of {listed(dict.fromkeys(terms))}" if terms else ""
+    return Statement(
+        f"modelled {response}{predictors}, using {account.method}{estimation}", account.references
+    )
+
+
+def _details(fit: Fit, wording: Wording) -> Iterator[Statement]:
+    formula, rows = fit.design.formula, fit.design.rows
+    for variable in formula.variables:
+        if kind := spline_kind(variable):
+            width = counted(fit.design.encoding.widths[variable.name], "basis function")
+            yield Statement(f"For {term_label(Term((variable,)), wording)} we used a {kind} with {width}")
+    for offset in formula.offsets:
+        yield Statement(f"The offset was {wording.expression(offset.name.removeprefix('offset(')[:-1])}")
+    if fit.model.weights and fit.target.weights_are:
+        yield Statement(f"We took {wording.name(fit.model.weights)} as {_WEIGHTS[fit.target.weights_are]}")
+    if rows.usable < rows.total:
+        reasons = listed(f"{count:,} {_reason(reason, wording)}" for reason, count in rows.dropped.items())
+        yield Statement(
+            f"Of {counted(rows.total, 'row')}, {rows.total - rows.usable:,} were left out ({reasons})"
+        )
+    yield from (_in_words(said, wording) for said in fit.account.statements)
+
+
+def _reason(reason: str, wording: Wording) -> str:
+    column = reason.removeprefix("missing ")
+    return reason if column == reason else f"missing {wording.name(column)}"
+
+
+def _in_words(statement: Statement, wording: Wording) -> Statement:
+    return statement._replace(text=re.sub("`([^`]*)`", lambda found: wording.name(found[1]), statement.text))
+
+
+def _of_result(result: object, wording: Wording) -> Iterator[Statement]:
+    match result:
+        case TableOne():
+            pass
+        case CoefficientTable():
+            yield from _of_table(result)
+        case Stated():
+            yield from (_in_words(said, wording) for said in result.statements)
+        case Evidence():
+            yield from _of_risk(next(iter(result.risks.values())))
+            yield Statement(
+                "All models shared the same rows and splits, and their errors were compared in pairs"
+            )
+            if len(result.ranked) > 1:
+                yield Statement("Those with comparable likelihoods were also ranked by AIC and BIC")
+        case Risk():
+            yield from _of_risk(result)
+        case Calibration():
+            yield Statement(
+                "Calibration was assessed by regressing the outcome on the predicted log odds", (_COX,)
+            )
+        case RocCurve():
+            yield Statement("Discrimination was measured by the area under the ROC curve")
+
+
+def _of_table(table: CoefficientTable) -> Iterator[Statement]:
+    style, sources = table.style, [column.whole for column in table.columns]
+    kinds = dict.fromkeys(
+        source.ratio_of(entry) for source in sources for entry in source.entries if entry.term
+    )
+    estimates = listed(plural(kind) if kind else "coefficients" for kind in kinds or [""])
+    intervals = dict.fromkeys(
+        source.account.intervals for source in sources if "lower" in source.coefficients
+    )
+    uncertainty = {
+        "std_error": "standard errors",
+        "interval": f"95% {' or '.join(intervals)} intervals",
+        "profile": "95% profile-likelihood intervals",
+    }[style.uncertainty]
+    yield Statement(f"We report {estimates}" + (f" with {uncertainty}" if intervals else ""))
+    if any(column.is_crude for column in table.columns):
+        yield Statement(
+            "Crude estimates are from a model of each variable without the others, on the same rows"
+        )
+    if style.p_values == "terms":
+        yield Statement("Each term was tested as a whole")
+
+
+def _of_risk(risk: Risk) -> Iterator[Statement]:
+    if risk.method == "test":
+        yield Statement(f"Predictions were scored by {risk.scorer.label} on {counted(risk.n, 'test row')}")
+    else:
+        yield Statement(
+            f"Predictions of held-out rows ({risk.losses.splits.description}) were scored by {risk.scorer.label}, with "
+            "every step of a model repeated on the training rows of each split"
+        )
+
+
+def _citation(work: Reference) -> str:
+    surnames = [re.sub(r" [A-Z-]+$", "", author) for author in work.authors.split(", ")]
+    return f"{surnames[0]} et al., {work.year}" if surnames[2:] else f"{' and '.join(surnames)}, {work.year}"
