@@ -61,6 +61,11 @@ def distance_from_perfect(score: float, metric: Metric) -> float:
     return abs(score - perfect) if np.isfinite(perfect) else abs(score)
 
 
+def size_of_error(score: float, metric: Metric) -> float:
+    """A form of the score whose ratios mean something. For a log score it is proportional to a normal error's."""
+    return float(np.exp(score)) if metric.is_logarithm else distance_from_perfect(score, metric)
+
+
 @dataclass(frozen=True, eq=False)
 class Contributions:
     """`values` is repeats by units: how far each unit moved that repeat's score, to first order.

@@ -20,11 +20,13 @@ def tables(study: Evidence) -> Iterator[Table]:
     labels = {"risk": study.scorer.label, "delta": "behind best", "gain": "vs mean"}
     if study.standings.baseline_has_offset:
         labels["gain"] = "vs offset"
+    elif study.scorer.need is not None:
+        labels["gain"] = "vs no terms"
     table = study.table
     criteria = ["df", "aic", "bic"] if study.ranked else ["df"] * int(table["df"].notna().any())
     yield Table(
         table[[*criteria, *_INTERVALS, *_INTERVALS["risk"], *_INTERVALS["delta"], "gain"]],
-        formats={"gain": "percent"},
+        formats={} if study.scorer.is_logarithm else {"gain": "percent"},
         intervals=_INTERVALS,
         labels=labels,
         spans={
@@ -33,6 +35,16 @@ def tables(study: Evidence) -> Iterator[Table]:
         },
         highlight=[study.recommended],
     )
+    if (scores := study.stated_log_scores.dropna(subset="log_score"))["aic_per_row"].count():
+        has_gaps = len(scores) > 1 and not study.scorer.is_logarithm
+        intervals = {"log_score": ("lower", "upper")} | ({"delta": _INTERVALS["delta"]} if has_gaps else {})
+        yield Table(
+            scores if has_gaps else scores.drop(columns=["delta", *_INTERVALS["delta"]]),
+            "Whole distributions: the held-out log score, which AIC / 2n estimates",
+            intervals=intervals,
+            labels={"aic_per_row": "AIC / 2n", "log_score": "log score", "delta": "behind best"},
+            highlight=[study.recommended],
+        )
     if loo := study.approximate_loo:
         frame = pd.DataFrame([each.elpd for each in loo.values()], columns=["elpd", "lower", "upper"])
         frame.index = pd.Index(list(loo), name="model")
@@ -58,12 +70,10 @@ def complexity_section(table: pd.DataFrame, label: str, plot: Callable[[], Figur
         "effective_df": "effective df",
         "std_error": "Monte Carlo error",
         "risk": label,
-        "log_score": "held-out log score",
-        "aic_per_row": "AIC / 2n",
     }
     about = (
         "Effective degrees of freedom count how closely a model follows its own responses, searching and tuning "
-        "included. AIC / 2n estimates the held-out log score, and falls short of it where its assumptions fail."
+        "included."
     )
     blocks: list[Block] = [Text(about), Table(table.dropna(axis=1, how="all"), labels=labels)]
     if table["effective_df"].count() > 1:

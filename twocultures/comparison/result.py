@@ -58,6 +58,10 @@ class Comparison(Evidence):
     @cached_property
     def complexity(self) -> pd.DataFrame:
         """`effective_df` with its `std_error`, `risk`, the held-out `log_score`, and `aic_per_row` (AIC / 2n)."""
+        return self._effective_df.join(self.log_scores[["log_score", "aic_per_row"]])
+
+    @cached_property
+    def _effective_df(self) -> pd.DataFrame:
         if not self.experiment.in_memory:
             raise needs_all_rows("The table of complexity")
         return complexity_table(self)
@@ -90,7 +94,7 @@ class Comparison(Evidence):
             Plot(
                 self.plot, "Risk with 95% intervals. Orange is recommended, and blue is tied with the best."
             ),
-            Detail(lambda: [complexity_section(self.complexity, self.scorer.label, self.plot_complexity)]),
+            Detail(lambda: [complexity_section(self._effective_df, self.scorer.label, self.plot_complexity)]),
             Detail(lambda: [] if self.price is None else [self.price.summary()]),
         ]
         return Summary(f"Models of {experiment.target.description}", blocks)
@@ -105,7 +109,7 @@ class Comparison(Evidence):
         """Risk against effective degrees of freedom."""
         from twocultures.comparison.figures import plot_complexity
 
-        return plot_complexity(self.complexity, self.table, self.scorer.label, self.recommended)
+        return plot_complexity(self._effective_df, self.table, self.scorer.label, self.recommended)
 
     def report(self, path: str | Path, *, row_labels: bool = False) -> Path:
         """Write one self-contained HTML page. It refers to rows by position, unless `row_labels` is true."""

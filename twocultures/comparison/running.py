@@ -46,7 +46,7 @@ def compare(
     family, event, weights, weights_are, groups : optional
         They fill in what each model leaves open. With `groups`, folds hold out whole groups.
     metric : str or callable, optional
-        By default the RMSE, or for classes the Brier score.
+        By default the RMSE, or for classes the Brier score. "log_score" and "crps" judge whole distributions.
     missing : {"drop", "impute"}
         "drop" leaves out, for all models, a row that lacks any model's predictor. "impute" keeps it, by wrapping
         each model that needs it in `Imputed`.
@@ -75,7 +75,7 @@ def compare(
     require_choice("missing", missing, ("drop", "impute"))
     if missing == "impute":
         named = _imputed(named, data, test, settings)
-    experiment, risks = validate(named, data, plan, settings, metric, seed, jobs)
+    experiment, risks = validate(named, data, plan, settings, metric, seed, jobs, stated=True)
     options = {name: value for name, value in {**settings, "metric": metric}.items() if value is not None}
     comparison = Comparison(named, data, test, options, experiment, risks, jobs)
     # Test rows that cannot be scored are an error of this call, not of some later one.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prediction.scoring.contributions import distance_from_perfect
+from prediction.scoring.contributions import size_of_error
 from twocultures.evidence.base import Evidence, loses_rows
 from twocultures.evidence.findings import Finding, called
 from twocultures.evidence.trials import MATERIAL
@@ -57,6 +57,8 @@ def _remedy(study: Evidence) -> str:
 def _baseline(study: Evidence) -> list[object]:
     what = "the class shares" if study.experiment.target.classes else "the mean"
     what = "from the offset alone" if study.standings.baseline_has_offset else what
+    if study.scorer.need is not None and not study.standings.baseline_has_offset:
+        return ["a model with no terms (", study.baseline, ")"]
     return [f"predicting {what} (", study.baseline, ")"]
 
 
@@ -95,7 +97,8 @@ def _gain(study: Evidence) -> list[object]:
     if scorer.name == "r2":
         return [".", doubt and " That may be no better than predicting the mean."]
     if scorer.sign > 0:
-        return [", which is ", Percent(gain), " below that of ", *_baseline(study), f".{doubt}"]
+        lead = gain if scorer.is_logarithm else Percent(gain)
+        return [", which is ", lead, " below that of ", *_baseline(study), f".{doubt}"]
     # A percentage of what an AUC lacks from 1 would be read as a percentage of the AUC.
     return [
         ", which goes ",
@@ -119,17 +122,33 @@ def _why_not_the_best(study: Evidence) -> list[object]:
             *(f" {called(found.model)} has {study.scorer.label} ", study.risks[found.model].estimate),
             f", but {counts} it assumes, and its AIC is {found.aic_lead:,.0f} higher. Use it only for the mean.",
         ]
+    if outscored := study.choice.outscored:
+        return [
+            *(
+                f" {called(outscored.model)} is tied with it on {study.scorer.label} (",
+                study.risks[outscored.model].estimate,
+            ),
+            *(
+                "), but its distribution is clearly worse: the held-out log score is higher by ",
+                outscored.gap,
+                ".",
+            ),
+        ]
     if name == study.best:
         return []
     if not (gap := study.standings.shortfall(name).estimate):
         return [f" It is simpler than {best}, and predicts as well."]
-    behind = Percent(study.standings.behind(name)) if study.scorer.sign > 0 else gap
+    behind = (
+        Percent(study.standings.behind(name))
+        if study.scorer.sign > 0 and not study.scorer.is_logarithm
+        else gap
+    )
     return [f" It is simpler than the best, {best}, and only ", behind, " behind, which may be chance."]
 
 
 def _caveat(study: Evidence, traps: Sequence[Finding]) -> str:
     """A trap that undoes the answer belongs beside it."""
-    own = distance_from_perfect(study.risks[study.featured].estimate, study.scorer)
+    own = size_of_error(study.risks[study.featured].estimate, study.scorer)
     for trap in sorted(traps, key=lambda trap: trap.kind != "leak"):
         if trap.kind == "leak":
             return f" But {listing(trap.columns)} may give the answer away."
@@ -137,7 +156,7 @@ def _caveat(study: Evidence, traps: Sequence[Finding]) -> str:
             return (
                 " But it does worse at forecasting." if trap.risks else " But the folds may not follow time."
             )
-        after = {name: distance_from_perfect(risk, study.scorer) for name, risk in trap.risks.items()}
+        after = {name: size_of_error(risk, study.scorer) for name, risk in trap.risks.items()}
         if after and after[study.featured] > min(
             (1 + _UNDONE) * own, (1 + MATERIAL) * max(own, min(after.values()))
         ):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,15 +16,19 @@ from prediction.risk.result import Risk
 from prediction.scoring.metrics import Metric
 from prediction.splitting.plans import Plan
 from prediction.validation import assess
-from twocultures.evidence.baseline import offsets_alone
+from twocultures.evidence.baseline import without_terms
 from twocultures.evidence.choice import Choice, choose, parameters_of
+from twocultures.evidence.log_scores import LOG_SCORE, at_hand, log_score_risks
 from twocultures.evidence.standings import Standings, Status
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Data, Dataset
 from understanding.data.sharing import together
 from understanding.display import Described
 from understanding.fits import ApproximateLoo, Fit
 from understanding.model import Model
 from understanding.selection.ranking import unrankable
+
+_LOG_SCORE_COLUMNS = ["aic_per_row", "log_score", "lower", "upper", "delta", "joint_lower", "joint_upper"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,8 +92,43 @@ class Evidence(Described):
     @cached_property
     def standings(self) -> Standings:
         unconverged = frozenset(name for name, fit in self.fits.items() if not fit.converged)
-        offsets = tuple(offsets_alone(self.experiment, self.scorer))
-        return Standings(self.risks, self.scorer, self.seed, unconverged, offsets)
+        baselines = tuple(without_terms(self.experiment, self.scorer))
+        return Standings(self.risks, self.scorer, self.seed, unconverged, baselines)
+
+    def by_log_score(self, names: Iterable[str]) -> Standings | None:
+        """Of those of these models that can be ranked together by it; None if there are none."""
+        risks = log_score_risks(self.risks, names, self.ranked)
+        return Standings(risks, LOG_SCORE, self.seed, self.standings.barred) if risks else None
+
+    @cached_property
+    def _log_scores_at_hand(self) -> list[str]:
+        return at_hand(self.risks, self.fits, self.ranked)
+
+    @cached_property
+    def stated_log_scores(self) -> pd.DataFrame:
+        """`log_scores`, without those that would cost further fits."""
+        return self._log_score_table(self._log_scores_at_hand)
+
+    @cached_property
+    def log_scores(self) -> pd.DataFrame:
+        """Every model's held-out `log_score` with its interval and paired shortfall, beside `aic_per_row` (AIC / 2n).
+
+        A black box is cross-validated again for its distribution. A density among probability masses, or the
+        reverse, is NaN.
+        """
+        if not self.experiment.in_memory:
+            raise needs_all_rows("The held-out log score")
+        return self._log_score_table(self.risks)
+
+    def _log_score_table(self, names: Iterable[str]) -> pd.DataFrame:
+        table = pd.DataFrame(np.nan, pd.Index(list(self.risks), name="model"), _LOG_SCORE_COLUMNS)
+        table["aic_per_row"] = pd.Series(
+            {n: self.fits[n].aic / (2 * self.fits[n].n) for n in self.ranked}, dtype=float
+        )
+        if standings := self.by_log_score(names):
+            for name in standings.risks:
+                table.loc[name, _LOG_SCORE_COLUMNS[1:]] = [*standings.interval(name), *standings.joint(name)]
+        return table
 
     @property
     def best(self) -> str:
@@ -129,13 +168,16 @@ class Evidence(Described):
 
     @cached_property
     def choice(self) -> Choice:
-        return choose(self.standings, self.fits, self.ranked)
+        tied = [name for name in self.tied if name in self._log_scores_at_hand]
+        asks = len(tied) > 1 and not self.scorer.is_logarithm
+        return choose(self.standings, self.fits, self.ranked, self.by_log_score(tied) if asks else None)
 
     @property
     def recommended(self) -> str | None:
         """The best model, or a simpler one that is tied with it and within 2%. None if none beats the baseline.
 
-        A candidate that is itself the baseline, such as ``y ~ 1``, takes the place of None. A Poisson model of
+        A candidate that is itself the baseline, such as ``y ~ 1``, takes the place of None. Among tied models, a
+        clear winner on the held-out log score comes first. A Poisson model of
         overdispersed counts gives way to a family that fits them, if that is within 5% of the best.
         """
         return self.choice.name
@@ -152,7 +194,8 @@ class Evidence(Described):
             for name, fit in self.fits.items()
         ]
         gains = [self.standings.gain(name) for name in self.risks]
-        return _tabulate(self.standings, criteria, "n df loglik aic bic").assign(gain=gains)
+        table = _tabulate(self.standings, criteria, "n df loglik aic bic").assign(gain=gains)
+        return table.join(self.stated_log_scores[["log_score", "aic_per_row"]])
 
     @property
     def table(self) -> pd.DataFrame:
@@ -160,7 +203,8 @@ class Evidence(Described):
 
         `delta` is the paired shortfall from the best. `delta_lower` and `delta_upper` bound one such comparison;
         `joint_lower` and `joint_upper` allow for all of them, and decide ties. `gain` is the share of the way
-        from the baseline to a perfect score.
+        from the baseline to a perfect score. The held-out `log_score` stands beside `aic_per_row`, which estimates
+        it; a black box for numbers has one only if the metric scores distributions, or in `log_scores`.
         """
         return self._table.copy()
 

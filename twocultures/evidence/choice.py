@@ -10,6 +10,7 @@ import numpy as np
 
 from twocultures.evidence.standings import Standings
 from understanding.design import Batch
+from understanding.display import Interval
 from understanding.distributions.glm import GlmFamily
 from understanding.fits import Fit, FormulaFit
 
@@ -32,12 +33,20 @@ class Overdispersion(NamedTuple):
     aic_lead: float
 
 
+class Outscored(NamedTuple):
+    """Risk would choose `model`, but its held-out log score is behind by `gap`."""
+
+    model: str
+    gap: Interval
+
+
 @dataclass(frozen=True)
 class Choice:
     """`name` is None if no model is worth using. `overdispersion` is that of the model that risk would choose."""
 
     name: str | None
     overdispersion: Overdispersion | None = None
+    outscored: Outscored | None = None
 
 
 def parameters_of(fit: Fit) -> float:
@@ -45,20 +54,38 @@ def parameters_of(fit: Fit) -> float:
     return np.inf if np.isnan(fit.rank) else fit.rank
 
 
-def choose(standings: Standings, fits: Mapping[str, Fit], ranked: Sequence[str]) -> Choice:
-    """`ranked` names the fits that AIC can rank."""
+def choose(
+    standings: Standings, fits: Mapping[str, Fit], ranked: Sequence[str], by_log_score: Standings | None
+) -> Choice:
+    """`ranked` names the fits that AIC can rank. `by_log_score` are the standings of the tied models."""
     if not _is_worth_using(standings):
         return Choice(next((n for n in standings.contenders if _is_baseline(standings, fits, n)), None))
     name = _simplest(standings, fits)
+    outscored = None
+    if by_log_score and (winner := _outscoring(standings, by_log_score, fits, name)):
+        name, outscored = winner, Outscored(name, by_log_score.joint(name, winner))
     if not (found := _overdispersion(standings, fits, ranked, name)):
-        return Choice(name)
+        return Choice(name, outscored=outscored)
     is_affordable = standings.behind(found.rival) <= _PRICE_OF_VARIANCE and standings.gain(found.rival) > 0
     if not is_affordable or fits[found.rival].problems:
-        return Choice(name, found)
+        return Choice(name, found, outscored)
     if found.rival == standings.best:
         return Choice(found.rival)
     of_best = _overdispersion(standings, fits, ranked, standings.best)
     return Choice(found.rival, of_best if of_best and of_best.rival == found.rival else found)
+
+
+def _outscoring(
+    standings: Standings, by_log_score: Standings, fits: Mapping[str, Fit], name: str
+) -> str | None:
+    """The tied model to use in place of `name`, if its distribution is clearly the better."""
+    if name not in by_log_score.risks:
+        return None
+    for rival in (_simplest(by_log_score, fits), by_log_score.best):
+        is_sound = not standings.gain(rival) <= 0 and (not fits[rival].problems or bool(fits[name].problems))
+        if rival != name and is_sound and by_log_score.joint(name, rival).lower > 0:
+            return rival
+    return None
 
 
 def _is_baseline(standings: Standings, fits: Mapping[str, Fit], name: str) -> bool:

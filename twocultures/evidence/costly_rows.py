@@ -33,7 +33,7 @@ def row_metric(risk: Risk) -> MeanLoss | None:
 
 def row_losses(table: HeldOut, metric: MeanLoss) -> Floats:
     """Each row's weighted loss, summed over repeats."""
-    total = np.zeros(table.n)
+    table, total = table.for_metric(metric)[0], np.zeros(len(table.observed))
     for rows in table.repeats():
         total[rows.rows] += metric.loss(rows)
     return total if table.weights is None else total * table.weights
@@ -43,7 +43,11 @@ def costly_rows(risk: Risk, best: Risk) -> CostlyRows | None:
     """The fewest rows that cause four fifths of the gap, if they are few."""
     if (metric := row_metric(risk)) is None:
         return None
-    table, own, other = risk.table, row_losses(risk.table, metric), row_losses(best.table, metric)
+    table, own, other = (
+        risk.table.for_metric(metric)[0],
+        row_losses(risk.table, metric),
+        row_losses(best.table, metric),
+    )
     tested = (table.folds >= 0).sum(axis=0)
     weights = tested if table.weights is None else tested * table.weights
     top = np.argsort(other - own, kind="stable")[

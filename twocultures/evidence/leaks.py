@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from prediction.scoring.contributions import distance_from_perfect
+from prediction.scoring.contributions import size_of_error
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.findings import Finding
 from twocultures.evidence.trials import Trial
@@ -62,7 +62,7 @@ def leak(study: Evidence, predictors: Sequence[str], times: Sequence[str]) -> It
     if not (trial := Trial.of(study, data.assign({column: data[column][shuffle] for column in columns}))):
         return
     seeing, blind, mean = (
-        distance_from_perfect(score, study.scorer)
+        size_of_error(score, study.scorer)
         for score in (best.estimate, trial.after[study.featured].estimate, study.baseline)
     )
     # A strong cause among useless predictors is no leak, and nor is one of several measures of one size.

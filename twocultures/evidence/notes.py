@@ -24,6 +24,7 @@ def notes_on(study: Evidence, traps: Sequence[Finding]) -> Iterator[str]:
     on_test = dict.fromkeys(note for risk in study.test_risks.values() for note in risk.notes)
     yield from (f"On the test rows: {note}" for note in on_test if note not in about)
     yield from _unclustered(study)
+    yield from _independence(study)
     # That a black box has no AIC needs no saying.
     reasons = {name: why for name, why in study.unrankable.items() if study.fits[name].df > 0}
     for why in dict.fromkeys(reasons.values()):
@@ -42,6 +43,15 @@ def _own(study: Evidence, name: str, traps: Sequence[Finding]) -> Iterator[str]:
     yield from (note for note in study.risks[name].notes if kind_of(note) not in said)
     if (loo := study.approximate_loo.get(name)) and loo.warning:
         yield loo.warning
+
+
+def _independence(study: Evidence) -> Iterator[str]:
+    if (
+        study.ranked
+        and study.experiment.in_memory
+        and (groups := study.experiment.data.grouped_by) is not None
+    ):
+        yield f"AIC treats rows as independent, while the held-out log score is for new groups ({groups})."
 
 
 def _unclustered(study: Evidence) -> Iterator[str]:

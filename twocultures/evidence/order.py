@@ -62,12 +62,15 @@ def _is_harder(trial: Trial, order: Ints, times: Floats | Ints) -> bool:
     """
     scorer, name = trial.study.scorer, trial.study.featured
     random, forward = trial.before[name].table, trial.after[name].table
-    predicted = _mean_prediction(random)[order]
+    predicted = _over_repeats(random, random.predicted)[order]
     if np.isnan(predicted).any():
         return True
     if predicted.ndim == 1 and _persist(forward.observed - predicted, times):
         return True
-    before = Contributions.of(replace(forward, predicted=predicted[None]), scorer)
+    at_random = replace(forward, predicted=predicted[None])
+    if (needed := random.for_metric(scorer)[0].needed) is not None:
+        at_random = at_random.holding(needed[0], _over_repeats(random, needed[1])[order][None])
+    before = Contributions.of(at_random, scorer)
     gap = Contributions.of(forward, scorer).minus(before, scorer.sign)
     least = _HARDER * distance_from_perfect(before.estimate, scorer)
     # One bad stretch can make the gap as uncertain as it is large, and a doubled risk matters even so.
@@ -81,6 +84,8 @@ def _persist(errors: Floats, times: Floats | Ints) -> bool:
     return bool(means[1:] @ means[:-1] > max(0.5, 3 / np.sqrt(len(means))) * (means @ means))
 
 
-def _mean_prediction(table: HeldOut) -> np.ndarray:
+def _over_repeats(table: HeldOut, values: Floats) -> Floats:
     tested = (table.folds >= 0).sum(axis=0)
-    return (np.nansum(table.predicted, axis=0).T / np.where(tested, tested, np.nan)).T
+    return (
+        np.nansum(np.where((table.folds >= 0).T, values.T, 0), axis=-1) / np.where(tested, tested, np.nan)
+    ).T

@@ -32,14 +32,14 @@ type Status = Literal["best", "tied", "worse", "far behind", "not converged"]
 class Standings:
     """Each model's interval, and its paired shortfall from the best. The `barred` can neither win nor tie.
 
-    `offsets_alone` are the losses of models with an offset and no term, on the same folds.
+    `without_terms` are the losses of models with no term but any offset, on the same folds.
     """
 
     risks: Mapping[str, Risk]
     scorer: Metric
     seed: int
     barred: frozenset[str] = frozenset()
-    offsets_alone: Sequence[Losses] = ()
+    without_terms: Sequence[Losses] = ()
 
     @property
     def contenders(self) -> list[str]:
@@ -75,7 +75,8 @@ class Standings:
     @cached_property
     def _resolution(self) -> float:
         # One fit on a test set has no training rows here, and so no baseline.
-        score = self.baseline if self.risks[self.best].losses.folds.any() else self.risks[self.best].estimate
+        has_baseline = self.risks[self.best].losses.folds.any() and self.scorer.need is None
+        score = self.baseline if has_baseline else self.risks[self.best].estimate
         return _ROUNDING * distance_from_perfect(score, self.scorer)
 
     def interval(self, name: str) -> Interval:
@@ -152,10 +153,23 @@ class Standings:
     @cached_property
     def _baseline(self) -> tuple[float, Losses]:
         """An offset that does worse than the mean must not make a model look useful."""
-        tables = [self.risks[self.best].losses.of_training_means(), *self.offsets_alone]
-        scores = [pooled_score(table, self.scorer) for table in tables]
+        best = self.risks[self.best].losses
+        tables = [best.of_training_means(), *self.without_terms]
+        scores = [
+            pooled_score(table, self.scorer) if self._is_like(table, best) else np.nan for table in tables
+        ]
         at = int(np.argmin(np.nan_to_num(self.scorer.sign * np.array(scores), nan=np.inf)))
         return scores[at], tables[at]
+
+    def _is_like(self, table: Losses, best: Losses) -> bool:
+        """Whether it has whatever distributions the metric needs, and in the same units."""
+        if (need := self.scorer.need) is None:
+            return True
+        own = table.whole()
+        return own.supplies(need) and (
+            not need.depends_on_measure
+            or own.distributions(need).measure == best.whole().distributions(need).measure
+        )
 
     @property
     def baseline(self) -> float:
@@ -164,10 +178,12 @@ class Standings:
 
     @property
     def baseline_has_offset(self) -> bool:
-        return any(self._baseline[1] is table for table in self.offsets_alone)
+        return any(
+            self._baseline[1] is table and table.target.formula.offsets for table in self.without_terms
+        )
 
     def gain(self, name: str) -> float:
-        """The share of the way from the baseline to a perfect score that a model goes."""
+        """The share of the way from the baseline to a perfect score that a model goes; of log scores, the gap."""
         return self.gain_at(self.risks[name].estimate)
 
     def gain_at(self, score: float) -> float:

@@ -47,7 +47,8 @@ def _rivals(study: Evidence) -> Iterator[list[object]]:
     if found and found.model != study.featured:
         return
     tied, rivals = _with_status(study, "tied"), _with_status(study, "worse", "far behind")
-    if others := [called(name) for name in tied if name != study.featured]:
+    named = (study.featured, study.choice.outscored and study.choice.outscored.model)
+    if others := [called(name) for name in tied if name not in named]:
         verb, gaps = ("is", "gap") if len(others) == 1 else ("are", "gaps")
         has_gap = any(study.standings.behind(name) > _NO_GAP for name in tied)
         why = f": the {gaps} may be chance" if has_gap else ""
@@ -91,7 +92,8 @@ def _luck(study: Evidence) -> Iterator[list[object]]:
 
 
 def _criteria(study: Evidence, causes: Sequence[Finding]) -> list[list[object]]:
-    if "AIC" not in study.picks or study.choice.overdispersion or study.best_ranked not in study.tied:
+    is_explained = study.choice.overdispersion or study.choice.outscored
+    if "AIC" not in study.picks or is_explained or study.best_ranked not in study.tied:
         return []
     judges: dict[str, list[str]] = {}
     # Of two models with the same risk, cross-validation prefers neither.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from prediction.risk.result import Risk
-from prediction.scoring.contributions import distance_from_perfect
+from prediction.scoring.contributions import size_of_error
 from prediction.splitting.plans import KFold
 from twocultures.suggestion.shapes import sources
 from understanding.design import Design
@@ -30,7 +30,7 @@ def on_same_variables(learner: Any, model: Model, design: Design) -> Model:
 
 def mean_loss(risk: Risk) -> float:
     """The distance from a perfect score, on the scale on which losses add: squared, for the RMSE."""
-    return distance_from_perfect(risk.estimate, risk.scorer) ** (1 / risk.scorer.power)
+    return size_of_error(risk.estimate, risk.scorer) ** (1 / risk.scorer.power)
 
 
 def gap_scale(risk: Risk) -> str:

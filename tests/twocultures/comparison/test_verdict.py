@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -10,7 +11,6 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from benchmarks import verdict_accuracy as simulated
-from prediction.splitting.plans import inner_splits
 
 PAIR = simulated.PAIR
 
@@ -116,12 +116,15 @@ def test_an_age_in_years_is_no_unit():
 def test_the_log_score_is_the_held_out_density_in_the_responses_units():
     data = linear(200, [0.5]).assign(y=lambda frame: np.exp(frame["y"]))
     study = tc.compare({"log": "log(y) ~ x0"}, data)
-    folds, total = inner_splits(study.experiment.data, study.experiment.response, 0).folds[0], 0
-    for fold in range(10):
-        train, test = data[folds != fold], data[folds == fold]
-        line = np.polyfit(train["x0"], np.log(train["y"]), 1)
-        sigma = np.std(np.log(train["y"]) - np.polyval(line, train["x0"]))
-        total -= stats.lognorm.logpdf(test["y"], sigma, scale=np.exp(np.polyval(line, test["x0"]))).sum()
+    total = 0
+    for folds in study.experiment.splits.folds:
+        for fold in range(10):
+            train, test = data[folds != fold], data[folds == fold]
+            line = sm.OLS(np.log(train["y"]), sm.add_constant(train["x0"])).fit()
+            new = line.get_prediction(sm.add_constant(test["x0"]))
+            logs = stats.t.logpdf(np.log(test["y"]), line.df_resid, new.predicted_mean, new.se_obs)
+            total -= (logs - np.log(test["y"])).sum() / 5
+    assert study.table.loc["log", "log_score"] == pytest.approx(total / 200)
     assert study.complexity.loc["log", "log_score"] == pytest.approx(total / 200)
     assert study.complexity.loc["log", "aic_per_row"] == pytest.approx(total / 200, abs=0.02)
 
