@@ -55,6 +55,12 @@ def _penalised(response, make, offers=COEFFICIENTS, most_rows=20_000):
     return Entry(response, make, offers, True, most_rows)
 
 
+def _mixed(formula, **options):
+    """The last term becomes the grouping. benchmarks/mixed_field.py tries more natural formulas."""
+    fixed, _, last = formula.replace(" ~ ", " ~ 1 + ", 1).rpartition(" + ")
+    return und.Mixed(f"{fixed.replace(' ~ 1 + ', ' ~ ')} + (1 | {last})", **options)
+
+
 def _curve(formula):
     """An exponential in the first number, from a level that may vary by the last term."""
     left, right = formula.split(" ~ ", 1)
@@ -103,6 +109,9 @@ OTHERS = [
     Entry("number", und.Additive, POSTERIOR | {"anova"}, most_rows=20_000, smooth=True),
     Entry("event", und.Additive, POSTERIOR | {"anova"}, most_rows=5000, smooth=True),
     Entry("count", partial(und.Additive, family="negative_binomial"), POSTERIOR | {"anova"}, smooth=True),
+    Entry("log", _mixed, REGRESSION - {"to_statsmodels"}, True, 20_000),
+    Entry("event", _mixed, REGRESSION - {"to_statsmodels"}, True, 5000),
+    Entry("count", partial(_mixed, family="negative_binomial"), REGRESSION - {"to_statsmodels"}, True),
     Entry("number", und.Stepwise, COEFFICIENTS | ANALYSES),
     Entry("number", _curve, POSTERIOR | {"test", "confint"}, most_rows=20_000, smooth=True),
     Entry("number", _paths, COEFFICIENTS, most_rows=5000),

@@ -18,6 +18,7 @@ type Catalogue = Mapping[str, tuple[object, str]]
 EXAMPLE = "example:"
 MODELS: Catalogue = {
     "regression": (und, "Regression"),
+    "mixed": (und, "Mixed"),
     "stepwise": (und, "Stepwise"),
     "ridge": (und, "Ridge"),
     "lasso": (und, "Lasso"),

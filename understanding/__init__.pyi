@@ -15,6 +15,7 @@ from .external.model import Statsmodels as Statsmodels
 from .fits import Fit as Fit
 from .fits import WrappedFit as WrappedFit
 from .inference.anova import anova as anova
+from .mixed.model import Mixed as Mixed
 from .model import FormulaModel as FormulaModel
 from .model import Model as Model
 from .nonlinear.model import Nonlinear as Nonlinear

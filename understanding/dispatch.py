@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from understanding.data.dataset import Data
-from understanding.formula.spelling import calls
+from understanding.formula.spelling import calls, has_random_effects
 from understanding.model import Model
 from understanding.paths.diagram import defines_blocks
 from understanding.regression.fit import RegressionFit
@@ -22,6 +22,10 @@ def model_class(formula: str) -> type[Model]:
         from understanding.survival.model import Survival
 
         return Survival
+    if has_random_effects(formula):
+        from understanding.mixed.model import Mixed
+
+        return Mixed
     return Regression
 
 

@@ -139,7 +139,6 @@ def test_nothing_else_evaluates(term):
         ("y ~ log(x", "never closed"),
         ("y ~ x +", "Cannot read"),
         ("y ~ 2 * x", r"I\(...\)"),
-        ("y ~ x + (1 | g)", "und.Mixed"),
         ("y ~ 'x'", "backticks"),
         ("y ~ y + x", "also a predictor"),
         ("y ~ log(g)", "text such as 'a'"),

@@ -1,0 +1,82 @@
+"""Real fits against lme4, lmerTest and glmmTMB. tests/reference/mixed.R makes the values."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import r_data
+
+import understanding as und
+
+CASES = json.loads((Path(__file__).parents[2] / "reference" / "mixed.json").read_text())
+
+
+def having(key):
+    found = [k for k, case in enumerate(CASES) if key in case]
+    return pytest.mark.parametrize("index", found, ids=[f"{k} {CASES[k]['data']}" for k in found])
+
+
+@cache
+def fitted(index):
+    case = CASES[index]
+    return und.fit(case["formula"], r_data(*case["data"].split("::")), **case["options"])
+
+
+def as_in_r(names):
+    return [re.sub(r"\[(T\.)?|[\]() ]", "", name).replace("**", "^") for name in names]
+
+
+def in_rs_order(table, names):
+    return table.set_axis(as_in_r(table.index)).loc[as_in_r(names)]
+
+
+@having("loglik")
+def test_estimates_errors_and_likelihood(index):
+    case, fit = CASES[index], fitted(index)
+    table = in_rs_order(fit.coefficients, case["names"])
+    assert fit.converged and len(table) == len(fit.coefficients)
+    assert fit.loglik == pytest.approx(case["loglik"], abs=1e-4)
+    assert_allclose(table["estimate"], case["estimate"], rtol=1e-5, atol=1e-4)
+    assert_allclose(table["std_error"], case["std_error"], rtol=0.01)
+    assert_allclose(np.sort(fit.std_devs), case["std_devs"], rtol=1e-3, atol=1e-4)
+    if "df" in case:
+        assert_allclose(table["df"], case["df"], rtol=0.01)
+    if "reml" in case:
+        assert fit.reml_criterion == pytest.approx(case["reml"], abs=1e-4)
+    if "theta" in case:
+        assert fit.theta == pytest.approx(case["theta"], rel=1e-3)
+
+
+@having("effects")
+def test_predicted_effects_and_their_errors(index):
+    case, fit = CASES[index], fitted(index)
+    halves = [np.hsplit(table.to_numpy(), 2) for table in fit.random_effects.values()]
+    totals = np.sum([[np.abs(half).sum() for half in pair] for pair in halves], axis=0)
+    assert_allclose(totals, case["effects"], rtol=1e-3, atol=1e-6)
+    assert_allclose(fit.predict().head(), case["fitted"], rtol=1e-4)
+
+
+@having("anova")
+def test_type_two_tests_and_leverages(index):
+    case, fit = CASES[index], fitted(index)
+    assert fit.rank == pytest.approx(case["leverage"], rel=1e-4)
+    if fit.terms:
+        table = in_rs_order(fit.anova(), case["anova"]["term"])
+        assert_allclose(table["statistic"], case["anova"]["statistic"], rtol=1e-3)
+        assert_allclose(table["df_residual"], case["anova"]["df_residual"], rtol=0.01)
+
+
+@having("profile")
+def test_profiles_tests_of_variances_and_r2(index):
+    case, fit = CASES[index], fitted(index)
+    own = [table[["lower", "upper"]] for table in (fit.variances, fit.correlations, fit.confint("profile"))]
+    for end in ("lower", "upper"):
+        found = np.sort(np.concatenate([table[end] for table in own]))
+        assert_allclose(found, np.sort(case["profile"][end]), rtol=3e-3)
+    assert_allclose([fit.r2_conditional, fit.r2_marginal], case["r2"], atol=1e-4)
+    if "ranova" in case:
+        assert_allclose(fit.variance_tests()["statistic"], case["ranova"], atol=1e-4)

@@ -1,0 +1,1 @@
+"""Mixed models: regressions in which some coefficients vary over groups of rows."""

@@ -1,0 +1,149 @@
+"""What a mixed model's fit prints, and what it says of itself in a paper."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from understanding.account import Account, Reference, Statement, regression_account
+from understanding.display import Block, Criterion, Detail, Facts, Note, Plot, Summary, Table, Text
+from understanding.errors import listing
+from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
+from understanding.mixed import components, diagnostics
+from understanding.mixed.estimated import MixedEstimates
+from understanding.mixed.significance import FEW_GROUPS
+from understanding.regression.printing import details
+
+_BATES = Reference(
+    "Bates D, Mächler M, Bolker B, Walker S",
+    2015,
+    "Fitting linear mixed-effects models using lme4",
+    "Journal of Statistical Software, 67(1), 1-48",
+)
+_KUZNETSOVA = Reference(
+    "Kuznetsova A, Brockhoff PB, Christensen RHB",
+    2017,
+    "lmerTest package: tests in linear mixed effects models",
+    "Journal of Statistical Software, 82(13), 1-26",
+)
+_NAKAGAWA = Reference(
+    "Nakagawa S, Johnson PCD, Schielzeth H",
+    2017,
+    "The coefficient of determination R² and intra-class correlation coefficient from generalized linear "
+    "mixed-effects models revisited and expanded",
+    "Journal of the Royal Society Interface, 14(134), 20170213",
+)
+
+
+class Tables(NamedTuple):
+    variances: pd.DataFrame
+    correlations: pd.DataFrame
+    anova: Callable[[], Any]
+    variance_tests: Callable[[], Any]
+
+
+def few_groups(terms: Mapping[str, str]) -> tuple[str, ...]:
+    if not terms:
+        return ()
+    return (
+        f"With fewer than {FEW_GROUPS} levels of {listing(dict.fromkeys(terms.values()))}, Wald tests of "
+        f"{listing(terms)} reject too often. anova() tests them by the parametric bootstrap.",
+    )
+
+
+def _estimation(fit: MixedEstimates) -> str:
+    if fit.family.is_least_squares:
+        return "REML" if fit.training.restricted else "maximum likelihood"
+    nodes = fit.optimum.point.model.nodes
+    how = "Laplace's approximation" if nodes == 1 else f"adaptive quadrature, {nodes} nodes"
+    return f"maximum likelihood ({how})"
+
+
+def _shares(fit: MixedEstimates) -> dict[str, float]:
+    return {"ICC": fit.icc, "marginal R²": fit.r2_marginal, "conditional R²": fit.r2_conditional}
+
+
+def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]) -> Summary:
+    family = fit.family
+    setting = {
+        "family": f"{family.name} ({fit.link.name} link)",
+        "rows": fit.n,
+        "groups": ", ".join(f"{count:,} of {name}" for name, count in fit.groups.items()),
+        "response": fit.target.description if fit.target.outcome == "event" else None,
+        "weights": fit.weighting,
+        "method": _estimation(fit),
+    }
+    quality: dict[str, object] = {name: share for name, share in _shares(fit).items() if np.isfinite(share)}
+    if family.shapes:
+        quality["theta"] = float(np.exp(family.held[0])) if np.isfinite(family.held[0]) else "infinite"
+    elif family.estimates_dispersion and not family.is_least_squares:
+        quality["dispersion"] = fit.dispersion
+    criteria = likelihood_facts(fit)
+    if criteria and np.isfinite(fit.conditional_aic):
+        criteria["conditional AIC"] = Criterion(fit.conditional_aic)
+    return Summary(
+        fit.model.label,
+        [
+            *(Text(caveat, lead=True) for caveat in fit.design.rows.caveats),
+            Facts({name: value for name, value in setting.items() if value is not None}),
+            *([coefficient_table(fit.coefficients, fit.reference_df)] if fit.design.encoding.width else []),
+            *_variances(tables),
+            Facts(quality),
+            Facts(criteria),
+            *map(Note, [*notes_below(fit), *diagnostics.findings(fit)]),
+            *([Detail(lambda: [tables.anova().summary()])] if fit.terms else []),
+            Detail(lambda: [tables.variance_tests().summary()]),
+            Plot(caterpillars, "Each group's predicted effects, with their 95% intervals."),
+            *details(fit),
+        ],
+    )
+
+
+def _variances(tables: Tables) -> list[Block]:
+    def table(frame: pd.DataFrame, title: str, labels: list[str]) -> Table:
+        names = {"std_dev": "std. dev.", "lower": "2.5%", "upper": "97.5%"}
+        return Table(frame.set_axis(labels), title, labels=names)
+
+    variances, pairs = tables.variances, tables.correlations
+    labels = [f"{term} | {group}" if term else group for group, term in variances.index]
+    blocks: list[Block] = [table(variances, "Random effects", labels)]
+    if len(pairs := pairs.dropna(subset="correlation")):
+        blocks.append(table(pairs, "", [f"{term}, {other} | {group}" for group, term, other in pairs.index]))
+    return blocks
+
+
+def account(fit: MixedEstimates) -> Account:
+    plain, learnt = regression_account(fit.family, fit.target), fit.learnt
+    foot: dict[str, object] = {
+        f"SD: {term} | {group}" if term else "SD: residual": value
+        for (group, term), value in components.std_devs(learnt).items()
+    }
+    for (group, first, second), (_, value) in components.correlations(learnt).items():
+        foot[f"Correlation: {first}, {second} | {group}"] = value
+    foot |= {f"Groups: {name}": count for name, count in fit.groups.items()}
+    terms = []
+    for term in fit.design.formula.random:
+        slopes = [f"random slopes of {listing(own.name for own in term.terms)}"] if term.terms else []
+        effects = " and ".join([*(["random intercepts"] if term.intercept else []), *slopes])
+        is_several = learnt.random.encodings[term].width > 1
+        relation = (", correlated," if term.correlated else ", uncorrelated,") if is_several else ""
+        terms.append(f"{effects}{relation} for {term.grouping.name}")
+    statements = [
+        Statement(f"The model had {'; '.join(terms)}"),
+        Statement("Degrees of freedom were Satterthwaite's", (_KUZNETSOVA,)),
+    ]
+    estimation = ""
+    if fit.design.has_rows:
+        estimation = _estimation(fit).replace("REML", "restricted maximum likelihood")
+        foot |= {name[0].upper() + name[1:]: share for name, share in _shares(fit).items()}
+        statements.append(
+            Statement("R² and the intraclass correlation were on the link's scale", (_NAKAGAWA,))
+        )
+        if fit.training.restricted:
+            statements.append(Statement("The log-likelihood, AIC and BIC were from maximum likelihood"))
+    own = replace(plain, method=f"mixed-effects {plain.method}", estimation=estimation, references=(_BATES,))
+    return replace(own, errors="Model-based").adding(*statements, foot=foot)

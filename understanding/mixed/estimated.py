@@ -1,0 +1,347 @@
+"""A mixed model's estimates, likelihoods and predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from understanding.arrays import Bools, Floats
+from understanding.data.dataset import Dataset
+from understanding.distributions.distribution import Distribution
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.tails import critical_value
+from understanding.errors import NotOffered, OptionError, counted, listing
+from understanding.fits import Conditional, Predicted
+from understanding.formula import Predictors, Unseen
+from understanding.inference.estimates import Estimates
+from understanding.inference.intervals import RowIntervals
+from understanding.inference.maximum_fit import undetermined_columns
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear, Root
+from understanding.mixed.components import boundary_notes
+from understanding.mixed.learnt import Learnt, Placed, averaged, normal_grid, quadratic, stretched_residuals
+from understanding.mixed.marginal import Optimum, maximum
+from understanding.mixed.training import Training
+from understanding.mixed.uncertainty import Uncertainty
+from understanding.mixed.working import Working
+from understanding.parametric import ParametricFit
+from understanding.problems import Problem
+
+# What predictions and tables need of the rows. It is computed on first use, or before the rows are let go.
+_KEPT = ("uncertainty", "formula_loglik", "loglik", "null", "infinite", "problems", "error_notes")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixedEstimates(RowIntervals, ParametricFit):
+    """`parameters` are the coefficients, then in a generalised model theta, on which the population's mean depends."""
+
+    learnt: Learnt
+    search: tuple[Training, Optimum] | None = None
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit).update({name: getattr(self, name) for name in _KEPT}, search=None)
+        return fit
+
+    @property
+    def _search(self) -> tuple[Training, Optimum]:
+        _ = self.design.batch  # which says so if the rows are gone
+        assert self.search is not None
+        return self.search
+
+    @property
+    def training(self) -> Training:
+        return self._search[0]
+
+    @property
+    def optimum(self) -> Optimum:
+        return self._search[1]
+
+    @cached_property
+    def working(self) -> Working:
+        return Working(self.training, self.optimum.point)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty.of(self.training, self.optimum.point)
+
+    # Estimates.
+
+    @property
+    def family(self) -> GlmFamily:
+        return self.learnt.family
+
+    @property
+    def converged(self) -> bool:
+        return self.learnt.converged
+
+    @property
+    def dispersion(self) -> float:
+        return self.learnt.dispersion
+
+    @property
+    def sigma(self) -> float:
+        return self.dispersion**0.5
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """The number of groups in each grouping."""
+        random = self.learnt.random
+        return {own.name: len(own) for own in (random.groupings[block.grouping] for block in random.written)}
+
+    @cached_property
+    def null(self) -> NullSpace:
+        return self.training.basis.null
+
+    @cached_property
+    def infinite(self) -> Bools:
+        return self.training.infinite
+
+    @cached_property
+    def undetermined(self) -> Bools:
+        return np.pad(undetermined_columns(self.null, self.design.encoding), (0, self._further))
+
+    @property
+    def _further(self) -> int:
+        return 0 if self.family.is_least_squares else len(self.learnt.theta)
+
+    @property
+    def parameters(self) -> Floats:
+        return np.append(self.learnt.coefficients, self.learnt.theta[: self._further])
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        coefficients, theta = np.vsplit(self.uncertainty.root, [self.learnt.to_design.shape[1]])
+        return np.vstack([self.learnt.to_design @ coefficients, theta])
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        names, width = pd.Index(self.design.encoding.names), len(self.infinite)
+        unknown = self.null.aliased | self.infinite | self.undetermined[:width]
+        degrees, root = self.uncertainty.degrees(self.learnt.to_design), Root(self.covariance_root[:width])
+        return Estimates(names, self.learnt.coefficients, root, degrees, unknown, np.zeros(width, dtype=bool))
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.estimates.table()
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        root = np.where(self.estimates.unknown[:, None], np.nan, self.estimates.root.dense)
+        return pd.DataFrame(root @ root.T, self.estimates.names, self.estimates.names)
+
+    def degrees_of(self, combinations: Linear) -> Floats:
+        return self.uncertainty.degrees(combinations[:, : len(self.infinite)] @ self.learnt.to_design)
+
+    def without_error(self, combinations: Linear) -> Bools:
+        return abs(combinations[:, : len(self.infinite)]) @ self.infinite > 0
+
+    @property
+    def reference_df(self) -> float:
+        return float(np.min(self.estimates.df, initial=np.inf))
+
+    # Likelihoods.
+
+    @property
+    def df(self) -> float:
+        further = len(self.learnt.theta) + self.family.estimates_dispersion + len(self.family.shapes)
+        return float((~self.null.aliased).sum() + further)
+
+    @cached_property
+    def rank(self) -> float:
+        """The effective number of coefficients and effects."""
+        return float(self.working.leverages.sum())
+
+    @property
+    def leverages(self) -> Floats:
+        return self.working.leverages / (1 if self.design.counts is None else self.design.counts)
+
+    @cached_property
+    def formula_loglik(self) -> float:
+        found = self.optimum
+        if self.training.restricted:
+            found = maximum(found.point.model.by_likelihood(), found.start)
+        return -found.point.value / 2 if found.converged or not self.converged else np.nan
+
+    @property
+    def reml_criterion(self) -> float:
+        if not self.training.restricted:
+            raise NotOffered("This fit is by maximum likelihood, so it has no REML criterion.")
+        change = np.linalg.slogdet(self.learnt.to_design[~self.null.aliased]).logabsdet
+        return float(self.optimum.point.value - 2 * change)
+
+    @cached_property
+    def conditional(self) -> Conditional:
+        loglik, df = self.working.conditional(self.uncertainty)
+        return Conditional(loglik + self.loglik - self.formula_loglik, df)
+
+    @property
+    def conditional_aic(self) -> float:
+        return self.conditional.aic
+
+    @property
+    def unrankable(self) -> str:
+        if self.family.name == "gamma" and self.target.weights_are == "precision":
+            return "its weights are precisions, which a gamma regression's likelihood counts as rows"
+        return super().unrankable
+
+    @cached_property
+    def _variance_parts(self) -> tuple[float, Floats, float]:
+        return self.working.variance_parts(self.learnt)
+
+    @property
+    def icc_by_group(self) -> pd.Series:
+        (_, groups, own), names = (
+            self._variance_parts,
+            [grouping.name for grouping in self.learnt.random.groupings],
+        )
+        return pd.Series(groups / (groups.sum() + own), names, name="icc")[list(self.groups)]
+
+    @property
+    def icc(self) -> float:
+        return float(self.icc_by_group.sum())
+
+    @property
+    def r2_marginal(self) -> float:
+        fixed, groups, own = self._variance_parts
+        return float(fixed / (fixed + groups.sum() + own))
+
+    @property
+    def r2_conditional(self) -> float:
+        return self.r2_marginal + (1 - self.r2_marginal) * self.icc
+
+    # Predictions.
+
+    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
+        """A row without a group is of a new one."""
+        encoding, random = self.design.encoding, self.learnt.random
+        used = (*encoding.formula.variables, *encoding.formula.offsets)
+        complete: Any = slice(None)
+        if incomplete := data.missing(name for variable in used for name in variable.columns):
+            data = data.take(complete := np.flatnonzero(~np.logical_or.reduce(list(incomplete.values()))))
+        codes = [grouping.codes(data) for grouping in random.groupings]
+        return random.carrying(encoding.apply(data, unseen), codes), complete
+
+    def mean(self, predictors: Predictors) -> Floats:
+        return Placed(self.learnt, predictors).mean()
+
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        """Over the population of groups, whichever groups the rows are in."""
+        beta, theta = np.split(parameters, [len(self.learnt.coefficients)])
+        eta = predictors.compact().times(beta) + (0.0 if predictors.offset is None else predictors.offset)
+        if self.family.is_least_squares:
+            return eta
+        variance = quadratic(self.learnt.random.matrix(predictors), self.learnt.covariance_at(theta))
+        return averaged(self.link, eta, np.maximum(variance, 0))
+
+    @cached_property
+    def eta(self) -> Floats:
+        return self.working.eta
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less its fitted mean within its group, on the formula's scale."""
+        return pd.Series(self.design.y - self.fitted, index=self.design.data.index, name="residual")
+
+    @cached_property
+    def smear(self) -> Floats:
+        """For `mean_at`: of the residuals and the groups' effects together."""
+        if self.target.transform is None or not self.family.is_least_squares:
+            return self.learnt.smear
+        z, residuals = (
+            self.learnt.random.matrix(self.design.predictors),
+            stretched_residuals(self.training, self.training.rows, self.optimum.point),
+        )
+        spread = np.sqrt(np.maximum(quadratic(z, self.learnt.covariance), 0))
+        rule = zip(*normal_grid(0.7, 10), strict=True)
+        return np.sum([share * self.design.smear(residuals + node * spread) for node, share in rule], axis=0)
+
+    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
+        (predictors, complete), values = self.encode(data, unseen), np.full(len(data), np.nan)
+        if predictors.n:
+            values[complete] = Placed(self.learnt, predictors).restored(self.target.transform)
+        return Predicted(values, predictors.unseen)
+
+    def _placed(self, predictors: Predictors) -> Placed:
+        return Placed(self.learnt, predictors, None if self.design.resampled else self.uncertainty)
+
+    def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
+        """For the mean of the row's own group, which for a new group may be anywhere in the population."""
+        placed = self._placed(predictors)
+        margin = np.sqrt(placed.variance) * critical_value(placed.degrees(), level)
+        return self.family.mean([placed.eta + np.outer([-1, 1], margin)])
+
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
+        (predictors, complete), bounds = self.encode(data, unseen), np.full((2, len(data)), np.nan)
+        bounds[:, complete] = self.mean_bounds(predictors, level)
+        bounds[:, self.undetermined_rows(data, unseen)] = np.nan
+        if (transform := self.target.transform) is not None:
+            bounds = np.sort(transform.restore(bounds, self.learnt.smear), axis=0)
+        columns = {"estimate": self.predict_rows(data, unseen).values, "lower": bounds[0], "upper": bounds[1]}
+        return pd.DataFrame(columns, index=data.index)
+
+    def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
+        rows = super().undetermined_rows(data, unseen)
+        if self.null or self.infinite.any():
+            predictors, complete = self.encode(data, unseen)
+            matrix = predictors.compact().linear()
+            rows[complete] = self.null.affects(matrix) | (
+                self.without_error(matrix) & (self.target.outcome == "number")
+            )
+        return rows
+
+    def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
+        return self._placed(predictors).predictive(weights)
+
+    def test_spread(self) -> str:
+        """The training rows have had a hand in their groups' effects, so they are no test of the intervals."""
+        return ""
+
+    def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
+        if any((grouping.codes(data) < 0).any() for grouping in self.learnt.random.groupings):
+            raise OptionError(
+                "Conformal intervals come from rows of the known groups. For new ones, leave method= open."
+            )
+        return super().conformal_distribution(data, unseen, as_counts)
+
+    # What a reader must know.
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        if not self.converged:
+            text = (
+                "The fit did not converge, so its numbers are not those of the maximum likelihood. Use fewer random "
+                "slopes, or take the log of very skewed predictors."
+            )
+            return (Problem("convergence", text),)
+        if (separation := self.training.separation) is None:
+            return ()
+        text = (
+            f"Separation: {separation.rows:,} of {counted(self.design.n, 'row')} are fitted perfectly, so no finite "
+            f"estimate exists for {self._named(self.infinite)}. Predictions that depend on those are bias-reduced, as "
+            "by Firth's method. Merge or drop the levels or terms responsible."
+        )
+        return (Problem("separation", text),)
+
+    def _named(self, columns: Bools) -> str:
+        return listing(np.array(self.design.encoding.names)[columns])
+
+    @property
+    def _remarks(self) -> tuple[str, ...]:
+        aliasing = [f"Aliased with earlier columns, so not estimated: {self._named(self.null.aliased)}."]
+        return (*(aliasing if self.null else ()), *(boundary_notes(self.learnt) if self.converged else ()))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = (*super().notes, *self._remarks, *self.error_notes)
+        if np.isinf(self.family.held).any():
+            notes += ("Within groups the counts vary no more than Poisson counts do, so theta is infinite.",)
+        return notes
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (*super().caveats, *self._remarks)

@@ -1,0 +1,206 @@
+"""A fitted mixed model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+
+from understanding.account import Account
+from understanding.display import Summary
+from understanding.display.noted import NotedFrame
+from understanding.distributions.tails import LEVEL, critical_value
+from understanding.errors import DataError, NotOffered, require_choice, require_whole
+from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
+from understanding.mixed import components, describe, diagnostics, significance
+from understanding.mixed.estimated import MixedEstimates
+from understanding.mixed.profile import Profile
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from understanding.diagnostics import Checks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixedFit(MixedEstimates):
+    """A linear or generalised linear mixed model's fit.
+
+    `predict` gives a known group its own effect, and a new or missing group the mean over the population of groups.
+    `effects`, `means` and `contrasts` are averages over that population too.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        `estimate std_error statistic p_value lower upper df`, with Satterthwaite's degrees of freedom.
+    variances : DataFrame
+        By group and term: `variance`, `std_dev`, and the `lower` and `upper` ends of its 95% profile interval.
+    correlations : DataFrame
+        By group and pair of terms: `correlation`, `lower` and `upper`.
+    random_effects : dict of DataFrame
+        For each grouping, groups by terms: the conditional modes, then their errors as ``<term>_std_error``.
+    icc, r2_marginal, r2_conditional : float
+        The groups' share of the variance that the fixed terms leave; and the share of all the variance that is
+        explained by the fixed terms, or by those and the groups. `icc_by_group` divides the first.
+    loglik, aic, bic : float
+        Always those of maximum likelihood. `reml_criterion` is minus twice the restricted log-likelihood.
+    conditional_aic : float
+        AIC for new rows of the known groups, where `aic` is for new groups.
+    """
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return Profile(self.optimum.point, self.uncertainty.outer)
+
+    @property
+    def std_devs(self) -> pd.Series:
+        """The column of `variances`, without the work of its intervals."""
+        return components.std_devs(self.learnt)
+
+    @cached_property
+    def variances(self) -> pd.DataFrame:
+        return components.variance_table(self.learnt, self._profile, LEVEL)
+
+    @cached_property
+    def correlations(self) -> pd.DataFrame:
+        return components.correlation_table(self.learnt, self._profile, LEVEL, self.variances)
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        return components.effect_tables(self.learnt)
+
+    @property
+    def theta(self) -> float:
+        """A negative binomial's variance within a group is mean + mean^2 / theta."""
+        if not self.family.shapes:
+            raise NotOffered(f"Only a negative binomial fit has a theta, and this one is {self.family.name}.")
+        return float(np.exp(self.family.held[0]))
+
+    def anova(
+        self,
+        test: Literal["f", "wald", "lr", "bootstrap"] | None = None,
+        *,
+        replicates: int = 999,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Type II tests of the fixed terms.
+
+        Parameters
+        ----------
+        test : {"f", "wald", "lr", "bootstrap"}, optional
+            F with Satterthwaite's degrees of freedom; Wald's chi-square; the likelihood ratio; or that with a
+            p-value from the parametric bootstrap. Left open it is F, but the bootstrap for a generalised model's
+            terms that vary only between fewer than 30 groups, or that have a random slope over them.
+        replicates, seed : int
+            For the bootstrap, which stops early once the p-value is plainly large.
+
+        Examples
+        --------
+        >>> fit("yield ~ nitro * Variety + (1 | Block / Variety)", datasets.load("oats")).anova()
+        """
+        return self._tester.type_two(test, replicates, seed, self.caveats)
+
+    def variance_tests(self) -> pd.DataFrame:
+        """Likelihood-ratio tests of each random slope and each lone effect, which allow for the boundary at zero.
+
+        Examples
+        --------
+        >>> fit("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).variance_tests()
+        """
+        return significance.variance_tests(self.training, self.optimum, self.problems)
+
+    def test(self, *hypotheses: str) -> Hypothesis:
+        """The joint F test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
+        names, matrix, values = read_hypotheses(hypotheses, self.estimates.labels, self.null.aliased)
+        if self.without_error(matrix).any():
+            raise DataError(
+                "The hypothesis cannot be tested: separation leaves it without a finite estimate."
+            )
+        kept = independent_equations(matrix, values)
+        distances = matrix @ self.estimates.values - values
+        test = self.uncertainty.f_test(matrix[kept] @ self.learnt.to_design, distances[kept])
+        table = self.estimates.combined(names, matrix, values, self.degrees_of(matrix)).table()
+        return Hypothesis(*test, test.p_value, table, "F", self.caveats)
+
+    def confint(
+        self,
+        method: Literal["wald", "profile", "bootstrap"] | None = None,
+        *,
+        names: str | Sequence[str] | None = None,
+        level: float = LEVEL,
+        replicates: int = 999,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """`estimate`, `lower` and `upper` for the coefficients.
+
+        Parameters
+        ----------
+        method : {"wald", "profile", "bootstrap"}, optional
+            The default is Wald's, with Satterthwaite's degrees of freedom. The profile is of the full likelihood.
+            The bootstrap is parametric, and gives percentiles.
+        names : str or list of str, optional
+            Only these coefficients.
+        level : float
+            The coverage, such as 0.95.
+        replicates, seed : int
+            For the bootstrap.
+        """
+        require_choice("method", method, (None, "wald", "profile", "bootstrap"))
+        require_whole("replicates", replicates, 19)
+        table, labels = self.coefficients, self.estimates.labels
+        chosen = labels if names is None else [names] if isinstance(names, str) else list(names)
+        for name in chosen:
+            require_choice("coefficient", name, labels)
+        margin = critical_value(table["df"].to_numpy(), level) * table["std_error"].to_numpy()
+        bounds = table["estimate"].to_numpy() + np.outer([-1, 1], margin)
+        wanted = np.isin(labels, chosen) & np.isfinite(margin)
+        if method == "bootstrap":
+            draws = self._tester.bootstrapped(replicates, seed)[:, wanted]
+            bounds[:, wanted] = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        for column in np.flatnonzero(wanted).tolist() if method == "profile" else ():
+            bounds[:, column] = self._tester.profile_bounds(column, critical_value(level=level))
+        frame = table[["estimate"]].assign(lower=bounds[0], upper=bounds[1]).loc[chosen]
+        return NotedFrame.of(frame, f"{level:.0%} intervals ({method or 'wald'})", self.caveats)
+
+    @cached_property
+    def _tester(self) -> significance.Tester:
+        return significance.Tester(self.training, self.optimum.point, self.uncertainty)
+
+    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
+        """Those of a regression that hold given the groups' effects, and tests of the effects themselves."""
+        return diagnostics.checks(self, order, seed)
+
+    def plot_random_effects(self, grouping: str | None = None) -> Figure:
+        """The caterpillar plot: each group's predicted effects, in order, with their 95% intervals.
+
+        Parameters
+        ----------
+        grouping : str, optional
+            One key of `random_effects`; by default all.
+
+        Examples
+        --------
+        >>> figure = fit("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).plot_random_effects()
+        """
+        from understanding.mixed.figures import caterpillars
+
+        tables = self.random_effects
+        require_choice("grouping", grouping, (None, *tables))
+        return caterpillars(tables if grouping is None else {grouping: tables[grouping]}, self.problems)
+
+    @cached_property
+    def error_notes(self) -> tuple[str, ...]:
+        few = {term.name: self._tester.few_groups(term) for term in self.design.formula.terms}
+        return describe.few_groups({term: grouping for term, grouping in few.items() if grouping})
+
+    @property
+    def account(self) -> Account:
+        return describe.account(self)
+
+    def summary(self) -> Summary:
+        tables = describe.Tables(self.variances, self.correlations, self.anova, self.variance_tests)
+        return describe.summary(self, tables, self.plot_random_effects)

@@ -1,0 +1,168 @@
+"""Compiled loops of the mixed model's algebra. `at` gives, for each row, the random effect in each of its slots.
+
+A symmetric matrix is one flat array: its first columns compressed by `starts` and `below`, each led by its diagonal
+entry, and then the upper triangle of a dense square of side `tail`.
+"""
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.compiling import kernel
+
+
+@kernel(error_model="numpy")
+def rotate_into(triangles: Floats, cells: Ints, z: Floats, columns: Floats, weights: Floats) -> None:
+    """Givens rotations of each weighted row of [z, columns] into its cell's triangle. The rest stays in `columns`."""
+    slots, width = z.shape[1], triangles.shape[2]
+    row = np.empty(width)
+    for i in range(len(cells)):
+        root, cell = np.sqrt(weights[i]), cells[i]
+        for j in range(slots):
+            row[j] = root * z[i, j]
+        for j in range(slots, width):
+            row[j] = root * columns[i, j - slots]
+        for a in range(slots):
+            if row[a] != 0:
+                length = np.sqrt(triangles[cell, a, a] ** 2 + row[a] ** 2)
+                if length == 0:
+                    continue
+                cosine, sine = triangles[cell, a, a] / length, row[a] / length
+                triangles[cell, a, a] = length
+                for j in range(a + 1, width):
+                    kept = triangles[cell, a, j]
+                    triangles[cell, a, j] = cosine * kept + sine * row[j]
+                    row[j] = cosine * row[j] - sine * kept
+        for j in range(slots, width):
+            columns[i, j - slots] = row[j]
+
+
+@kernel()
+def assemble(entries: Floats, places: Ints, z: Floats, weights: Floats) -> None:
+    """Add Z'WZ. `places` are the entries of each row's pairs of slots."""
+    for i in range(len(z)):
+        pair = 0
+        for a in range(z.shape[1]):
+            weighted = weights[i] * z[i, a]
+            for b in range(a, z.shape[1]):
+                entries[places[i, pair]] += weighted * z[i, b]
+                pair += 1
+
+
+@kernel(error_model="numpy")
+def eliminate(entries: Floats, starts: Ints, below: Ints, tail: int) -> None:
+    """L D L' for the compressed columns, which leaves the Schur complement in the dense square."""
+    count = len(starts) - 1
+    for j in range(count):
+        stop = starts[j + 1]
+        for x in range(starts[j] + 1, stop):
+            a, share = below[x], entries[x] / entries[starts[j]]
+            if a < count:
+                place = starts[a]
+                for y in range(x, stop):
+                    while below[place] != below[y]:
+                        place += 1
+                    entries[place] -= share * entries[y]
+            else:
+                row = len(below) + (a - count) * tail - count
+                for y in range(x, stop):
+                    entries[np.uint64(row + below[np.uint64(y)])] -= share * entries[np.uint64(y)]
+            entries[x] = share
+
+
+@kernel(error_model="numpy")
+def invert(inverse: Floats, entries: Floats, starts: Ints, below: Ints, tail: int) -> None:
+    """Takahashi's recurrence: the inverse on the compressed columns' pattern, given its dense square."""
+    count = len(starts) - 1
+    for j in range(count - 1, -1, -1):
+        stop, diagonal = starts[j + 1], 1 / entries[starts[j]]
+        for x in range(starts[j] + 1, stop):
+            a, share = below[x], entries[x]
+            if a < count:
+                place = starts[a]
+                total = inverse[place] * share
+                for y in range(x + 1, stop):
+                    while below[place] != below[y]:
+                        place += 1
+                    total += inverse[place] * entries[y]
+                    inverse[y] -= inverse[place] * share
+            else:
+                row = len(below) + (a - count) * tail - count
+                total = inverse[row + a] * share
+                for y in range(x + 1, stop):
+                    value = inverse[np.uint64(row + below[np.uint64(y)])]
+                    total += value * entries[np.uint64(y)]
+                    inverse[np.uint64(y)] -= value * share
+            inverse[x] -= total
+            diagonal -= inverse[x] * share
+        inverse[starts[j]] = diagonal
+
+
+@kernel()
+def forward(sides: Floats, entries: Floats, starts: Ints, below: Ints) -> None:
+    for j in range(len(starts) - 1):
+        for x in range(starts[j] + 1, starts[j + 1]):
+            for c in range(sides.shape[1]):
+                sides[below[x], c] -= entries[x] * sides[j, c]
+
+
+@kernel(error_model="numpy")
+def backward(sides: Floats, entries: Floats, starts: Ints, below: Ints) -> None:
+    for j in range(len(starts) - 2, -1, -1):
+        for c in range(sides.shape[1]):
+            total = sides[j, c] / entries[starts[j]]
+            for x in range(starts[j] + 1, starts[j + 1]):
+                total -= entries[x] * sides[below[x], c]
+            sides[j, c] = total
+
+
+@kernel()
+def on_rows(inverse: Floats, places: Ints, z: Floats) -> Floats:
+    """Each row of z times the block of a matrix that its own effects span."""
+    products = np.zeros(z.shape)
+    for i in range(len(z)):
+        pair = 0
+        for a in range(z.shape[1]):
+            for b in range(a, z.shape[1]):
+                value = inverse[places[i, pair]]
+                products[i, a] += value * z[i, b]
+                if b > a:
+                    products[i, b] += value * z[i, a]
+                pair += 1
+    return products
+
+
+@kernel()
+def gather(at: Ints, z: Floats, weights: Floats, columns: Floats, size: int) -> Floats:
+    """Z'W columns."""
+    sums = np.zeros((size, columns.shape[1]))
+    for i in range(len(z)):
+        for a in range(z.shape[1]):
+            effect, weighted = at[i, a], weights[i] * z[i, a]
+            for c in range(columns.shape[1]):
+                sums[effect, c] += weighted * columns[i, c]
+    return sums
+
+
+@kernel()
+def spread(at: Ints, z: Floats, effects: Floats) -> Floats:
+    """Z effects."""
+    values = np.zeros((len(z), effects.shape[1]))
+    for i in range(len(z)):
+        for a in range(z.shape[1]):
+            effect, entry = at[i, a], z[i, a]
+            for c in range(effects.shape[1]):
+                values[i, c] += entry * effects[effect, c]
+    return values
+
+
+@kernel()
+def paired(at: Ints, columns: Floats, effects: Floats) -> Floats:
+    """The entries of ``columns @ effects.T`` in each row's slots."""
+    values = np.empty(at.shape)
+    for i in range(len(at)):
+        for a in range(at.shape[1]):
+            effect, total = at[i, a], 0.0
+            for c in range(effects.shape[1]):
+                total += columns[i, c] * effects[effect, c]
+            values[i, a] = total
+    return values

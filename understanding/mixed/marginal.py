@@ -1,0 +1,235 @@
+"""A mixed model's marginal likelihood as a function of its outer parameters, and the search for its maximum."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from understanding.arrays import Floats
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.likelihood import Observed
+from understanding.linalg.matrix import DesignMatrix
+from understanding.linalg.root import require_room
+from understanding.mixed.covariance import ZERO, Covariance
+from understanding.mixed.sparse import Pattern, Penalised
+from understanding.solvers.secant import SETTLED, descend
+
+# No search starts closer to a variance of zero, where the gradient vanishes.
+_LEAST_START = 0.02
+_RESTARTS = 4
+# Up to so many entries of Z, a maximum on the boundary is checked from other starts.
+_CHEAP = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The training rows, in coordinates in which the columns of X, and those of each block of Z, are orthogonal.
+
+    X is the `conditioned` runs of rows times `whitener`. `start` holds its coefficients without any random effects,
+    and `shape` any further parameter of the family.
+    """
+
+    family: GlmFamily
+    observed: Observed
+    offset: Floats
+    conditioned: tuple[DesignMatrix, ...]
+    whitener: Floats
+    z: Floats
+    start: Floats
+    shape: Floats
+
+    @property
+    def cases(self) -> float:
+        weights = self.observed.weights
+        return float(weights.sum() if self.observed.counted else np.count_nonzero(weights))
+
+    def runs(self) -> Iterator[tuple[slice, Floats]]:
+        """X, a run of rows at a time."""
+        stop = 0
+        for matrix in self.conditioned:
+            yield slice(stop, stop := stop + matrix.n), matrix.linear() @ self.whitener
+
+    def fixed(self) -> Floats:
+        require_room(len(self.z), len(self.start))
+        return np.concatenate([x for _, x in self.runs()], out=np.empty((len(self.z), len(self.start))))
+
+    def times(self, beta: Floats) -> Floats:
+        return np.concatenate([matrix.times(self.whitener @ beta) for matrix in self.conditioned])
+
+    def observing(self, **changes: Floats) -> Rows:
+        """With other `y` or `weights`."""
+        return replace(self, observed=self.observed._replace(**changes))  # type: ignore[arg-type]
+
+    def within(self, directions: Floats, origin: Floats | None = None) -> Rows:
+        """With the coefficients confined to orthonormal directions, from an origin that is orthogonal to them."""
+        offset = self.offset if origin is None else self.offset + self.times(origin)
+        return replace(
+            self, offset=offset, whitener=self.whitener @ directions, start=self.start @ directions
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal(ABC):
+    """Its parameters are theta, and then any others that cannot be profiled out."""
+
+    covariance: Covariance
+    # Of the quadrature; one is exact for a linear model.
+    nodes: int
+
+    @abstractmethod
+    def at(self, x: Floats) -> Evaluation: ...
+
+    @abstractmethod
+    def start(self) -> tuple[Floats, Floats]:
+        """A rough covariance of the effects, and the other parameters."""
+
+    @property
+    def df_residual(self) -> float:
+        """Behind the scale, if that is profiled out."""
+        return np.inf
+
+    def by_likelihood(self) -> Self:
+        """Without REML's restriction."""
+        return self
+
+    def moments(self, pattern: Pattern, sums: Floats, squares: Floats, total: float, cases: float) -> Floats:
+        """One-way analyses of variance of the residuals, a slot at a time, as a diagonal covariance."""
+        slot_of = np.empty(pattern.size, dtype=np.intp)
+        slot_of[pattern.at] = np.arange(pattern.at.shape[1])
+        present = squares > 1e-12
+        between, groups, sizes = (
+            np.bincount(slot_of[present], values[present], self.covariance.slots)
+            for values in (sums**2 / np.where(present, squares, 1), np.ones(len(sums)), squares)
+        )
+        left, spare = total - between.sum(), cases - groups.sum()
+        noise = left / spare if left > 0 and spare > 0 else max(total - between.max(), 1e-6 * total) / cases
+        return np.diag(np.maximum(between / (noise or 1) - groups, groups / 4) / np.maximum(sizes, 1e-12))
+
+
+class Evaluation(ABC):
+    """The model at the parameters `x`, with the effects at their conditional modes.
+
+    Attributes
+    ----------
+    value : float
+        Minus twice the log-likelihood.
+    root : array
+        The effects of Z's slots are `root` times `effects`.
+    scale : float
+        The variance of each of those `effects`: the residual variance if that is profiled out, and otherwise 1.
+    fixed_root : array
+        Of the inverse of X' V^-1 X, at a scale of 1.
+    """
+
+    model: Marginal
+    x: Floats
+    value: float
+    family: GlmFamily
+    dispersion: float
+    scale: float
+    shape: Floats
+    beta: Floats
+    root: Floats
+    effects: Floats
+    penalised: Penalised
+    fixed_root: Floats
+
+    @property
+    @abstractmethod
+    def gradient(self) -> Floats: ...
+
+    @property
+    @abstractmethod
+    def information(self) -> Floats:
+        """A rough Hessian of `value`."""
+
+    @property
+    @abstractmethod
+    def shifts(self) -> Floats:
+        """Effects by coefficients: how far each effect falls as a coefficient rises."""
+
+    @property
+    def scale_gradient(self) -> Floats:
+        """Of the logarithm of `scale`."""
+        return np.zeros(len(self.x))
+
+    @property
+    def theta(self) -> Floats:
+        return self.x[: len(self.model.covariance)]
+
+    @property
+    def others(self) -> Floats:
+        return self.x[len(self.model.covariance) :]
+
+    @property
+    def matrix(self) -> Floats:
+        """The covariance of Z's slots, at a scale of 1."""
+        return self.model.covariance.matrix(self.theta)
+
+    def working_variates(self, z: Floats, scores: Floats) -> Floats:
+        """Rows by theta: the derivatives of V, times V^-1 times the residuals."""
+        pattern = self.penalised.pattern
+        sums = pattern.gather(z, scores)[:, 0][pattern.at]
+        variates = np.empty((len(z), len(self.theta)))
+        for column, change in zip(variates.T, self.model.covariance.changes(self.theta), strict=True):
+            np.einsum("ij,ij->i", np.dot(z, change), sums, out=column)
+        return variates
+
+
+def inverse_root(gram: Floats) -> Floats:
+    """An upper triangle R with R R' the inverse of `gram`; NaN if it has none."""
+    if not gram.size:
+        return gram
+    factor, failed = lapack.dpotrf(gram)
+    return np.full(gram.shape, np.nan) if failed else lapack.dtrtri(factor)[0]
+
+
+class Optimum(NamedTuple):
+    """Its model's covariance is on the principal axes of the estimate."""
+
+    point: Evaluation
+    converged: bool
+
+    @property
+    def start(self) -> tuple[Floats, Floats]:
+        return self.point.matrix, self.point.others
+
+    @property
+    def is_singular(self) -> bool:
+        return self.point.model.covariance.is_singular(self.point.theta)
+
+
+def maximum(
+    model: Marginal, start: tuple[Floats, Floats] | None = None, tolerance: float = SETTLED
+) -> Optimum:
+    """The likelihood can have a peak on the boundary and another inside, so one on the boundary is doubted."""
+    best = _climb(model, *(start or model.start()), tolerance)
+    is_cheap = best.point.penalised.z.size <= _CHEAP and tolerance <= SETTLED
+    if best.converged and not (best.is_singular and is_cheap):
+        return best
+    others = model.start()[1]
+    for size in (1.0, 30.0):
+        other = _climb(model, size * np.eye(model.covariance.slots), others, tolerance)
+        margin = 1e-6 if best.converged else -1e-6
+        if other.point.value < np.nan_to_num(best.point.value, nan=np.inf) - margin:
+            best = other
+    return best
+
+
+def _climb(model: Marginal, matrix: Floats, others: Floats, tolerance: float) -> Optimum:
+    covariance, theta = model.covariance.aligned(matrix, _LEAST_START)
+    for _ in range(_RESTARTS):
+        model = replace(model, covariance=covariance)
+        point, step, converged = descend(model.at, np.append(theta, others), tolerance, 30 + 2 * len(theta))
+        reached, others = np.split(point.x + step, [len(theta)])
+        covariance, theta = covariance.aligned(covariance.matrix(reached))
+        if converged:
+            break
+    with np.errstate(all="ignore"):
+        point = replace(model, covariance=covariance).at(np.append(theta * (theta >= ZERO), others))
+    return Optimum(point, converged and bool(np.isfinite(point.value)))

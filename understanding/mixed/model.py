@@ -1,0 +1,158 @@
+"""The specification of a mixed model."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from understanding.arrays import Ints
+from understanding.data.dataset import Data, Dataset
+from understanding.design import Design
+from understanding.distributions.families import find_family
+from understanding.distributions.likelihood import Likelihood
+from understanding.errors import (
+    FormulaError,
+    OptionError,
+    TwoCulturesWarning,
+    listing,
+    require_choice,
+    require_whole,
+)
+from understanding.formula import Formula
+from understanding.mixed.fit import MixedFit
+from understanding.mixed.learnt import Learnt
+from understanding.mixed.shortcut import keeps_coding, placed_folds
+from understanding.mixed.training import Training
+from understanding.model import FormulaModel, Shortcut
+
+# Under these links every value of a normal effect gives a possible mean, and each group has one mode.
+_LINKS = {
+    "gaussian": ("identity",),
+    "binomial": ("logit", "probit", "cloglog"),
+    "poisson": ("log",),
+    "negative_binomial": ("log",),
+    "gamma": ("log",),
+}
+_MOST_NODES = 100
+
+
+@dataclass(frozen=True)
+class Mixed(FormulaModel):
+    """A linear or generalised linear mixed model, with lme4's terms for the random effects.
+
+    Parameters
+    ----------
+    formula : str
+        With at least one term such as ``(1 | g)``, ``(1 + x | g)``, ``(x || g)`` or ``(1 | a / b)``.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "gamma"}, optional
+        Left open, it is binomial for two classes, and otherwise gaussian.
+    event : optional
+        Of two classes, the one that is modelled as 1.
+    weights : str, optional
+        A column of weights, or of a proportion's trials.
+    weights_are : {"precision", "counts"}, optional
+        As in `Regression`. Sampling weights are refused, since they would be needed at every level.
+    functions : dict, optional
+        Your own row-by-row functions, which the formula may call.
+    link : str, optional
+        For the binomial, "logit", "probit" or "cloglog". The other families take only their default.
+    method : {"reml", "ml"}, optional
+        Left open, REML for the gaussian, and maximum likelihood for the others.
+    quadrature : int, optional
+        The nodes of adaptive Gauss-Hermite quadrature, for one scalar effect; 1 is Laplace's approximation. Left
+        open, enough to match 25 where quadrature applies.
+    covariance : {"model"}, optional
+        The errors are always the model's own.
+
+    Examples
+    --------
+    >>> fit = Mixed("Reaction ~ Days + (Days | Subject)").fit(datasets.load("sleepstudy"))
+    >>> fit.coefficients["df"].round().tolist()
+    [17.0, 17.0]
+    """
+
+    _: KW_ONLY
+    link: str | None = None
+    method: str | None = None
+    quadrature: int | None = None
+    covariance: str | None = None
+
+    takes_counts = keeps_weights = True
+    special_terms = frozenset({"random"})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("method", self.method, ("reml", "ml", None))
+        if self.covariance not in (None, "model"):
+            raise OptionError(
+                f"A mixed model keeps its own errors, so it takes no covariance={self.covariance!r}. For robust "
+                "errors, leave out the random effects and pass groups=."
+            )
+        if self.quadrature is not None:
+            require_whole("quadrature", self.quadrature, 1)
+            if self.quadrature > _MOST_NODES:
+                raise OptionError(f"quadrature takes up to {_MOST_NODES} nodes, not {self.quadrature:,}.")
+        if self.family is not None:
+            self._require_suits(find_family(self.family).using(self.link))
+
+    def _require_suits(self, family: Likelihood) -> None:
+        if family.name not in _LINKS:
+            remedy = "For overdispersion, give each row a level and add (1 | row). " if family.quasi else ""
+            raise OptionError(
+                f"Random effects are not offered for the {family.name} family. {remedy}The families are "
+                f"{listing(_LINKS)}; or leave them out and pass groups= for clustered errors."
+            )
+        if family.link.name not in _LINKS[family.name]:
+            raise OptionError(
+                f"With random effects the {family.name} family takes the link {listing(map(repr, _LINKS[family.name]))}"
+                f", not {family.link.name!r}."
+            )
+        if self.method == "reml" and not family.is_least_squares:
+            raise OptionError(f"REML is for the gaussian family, not {family.name}. Leave out method=.")
+
+    @property
+    def label(self) -> str:
+        return self.formula
+
+    @property
+    def link_name(self) -> str | None:
+        return self.link
+
+    def parse(self, data: Dataset) -> Formula:
+        if not (formula := super().parse(data)).random:
+            raise FormulaError(
+                f"{self.formula!r} has no random effect. Add one, as in (1 | g), or use Regression."
+            )
+        return formula
+
+    def _training(self, design: Design) -> Training:
+        self._require_suits(design.target.family)
+        if design.target.weights_are == "sampling":
+            raise OptionError(
+                f"A mixed model cannot take {self.weights} as sampling weights, which it would need for the groups "
+                "as well as the rows. If they count rows, pass weights_are='counts'; to multiply each row's "
+                "log-likelihood, as lme4 does, weights_are='precision'. For a survey, use Regression with groups=."
+            )
+        design.encoding.require_squarable()
+        return Training.of(design, self.method != "ml", self.quadrature)
+
+    def fit(self, data: Data, *, seed: int = 0) -> MixedFit:
+        training = self._training(self.design(data))
+        optimum = training.optimum(training.rows)
+        fit = MixedFit(
+            self, training.design, Learnt.of(training, training.rows, optimum), (training, optimum)
+        )
+        if not (fit.converged or fit.design.resampled):
+            warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
+        return fit
+
+    def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
+        training = self._training(self.design(data))
+        if not keeps_coding(training):
+            return None
+        predicted = np.full(folds.shape, np.nan)
+        for repeat, rows, placed in placed_folds(training, folds):
+            predicted[repeat, rows] = placed.restored(training.design.target.transform)
+        return Shortcut("warm start", predicted)

@@ -1,0 +1,135 @@
+"""A formula's random effects on some rows: their groups, and their columns Z."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from understanding.arrays import Floats, Ints
+from understanding.design import Design
+from understanding.design.grouping import Grouping, is_constant_within
+from understanding.formula import Encoding, Predictors
+from understanding.formula.parsing import RandomTerm
+
+
+class Block(NamedTuple):
+    """Effects that are correlated: the term that they come from, their grouping's position, and their slots."""
+
+    term: RandomTerm
+    grouping: int
+    slots: slice
+
+
+@dataclass(frozen=True, eq=False)
+class RandomDesign:
+    """Each row has a slot for every column of every term. The groupings stand in the order of elimination.
+
+    The first `nested` of them are each nested in the next. An effect's position counts groupings, then groups, then
+    slots. Predictors carry their rows' groups among their values.
+    """
+
+    encoding: Encoding
+    groupings: tuple[Grouping, ...]
+    terms: tuple[tuple[RandomTerm, ...], ...]
+    nested: int
+
+    @classmethod
+    def learn(cls, design: Design) -> tuple[RandomDesign, Design]:
+        """With the design whose predictors know their groups."""
+        by_grouping: dict[frozenset[object], list[RandomTerm]] = {}
+        for term in design.formula.random:
+            by_grouping.setdefault(frozenset(term.grouping.variables), []).append(term)
+        terms = [tuple(own) for own in by_grouping.values()]
+        groupings, codes = zip(*(Grouping.learn(own[0].grouping, design.data) for own in terms), strict=True)
+        written = cls(design.encoding, groupings, tuple(terms), 1)
+        left = np.argsort(-np.diff(written.firsts), kind="stable").tolist()
+        chain = [left.pop(0)]
+        for k in sorted(left, key=lambda k: -len(groupings[k])):
+            if is_constant_within(codes[k], codes[chain[-1]]):
+                chain.append(left.pop(left.index(k)))
+        order = chain + left
+        random = cls(
+            design.encoding, tuple(groupings[k] for k in order), tuple(terms[k] for k in order), len(chain)
+        )
+        return random, design.having(predictors=random.carrying(design.predictors, [codes[k] for k in order]))
+
+    def carrying(self, predictors: Predictors, codes: list[Ints]) -> Predictors:
+        own = {f"| {grouping.name}": found for grouping, found in zip(self.groupings, codes, strict=True)}
+        return replace(predictors, values={**predictors.values, **own})
+
+    def codes(self, predictors: Predictors) -> list[Ints]:
+        """Rows that carry no groups are of new ones."""
+        found = (predictors.values.get(f"| {grouping.name}") for grouping in self.groupings)
+        return [np.full(predictors.n, -1) if own is None else np.asarray(own) for own in found]
+
+    @cached_property
+    def encodings(self) -> dict[RandomTerm, Encoding]:
+        formula = self.encoding.formula
+        return {
+            term: replace(self.encoding, formula=replace(formula, terms=term.terms, intercept=term.intercept))
+            for terms in self.terms
+            for term in terms
+        }
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of each slot's column."""
+        return tuple(name for encoding in self.encodings.values() for name in encoding.names)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        blocks, stop = [], 0
+        for grouping, terms in enumerate(self.terms):
+            for term in terms:
+                width = self.encodings[term].width
+                for size in [width] if term.correlated else [1] * width:
+                    blocks.append(Block(term, grouping, slice(stop, stop := stop + size)))
+        return blocks
+
+    @cached_property
+    def written(self) -> list[Block]:
+        """The blocks in the formula's order."""
+        return sorted(self.blocks, key=lambda block: self.encoding.formula.random.index(block.term))
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Each grouping's slots."""
+        widths = [sum(self.encodings[term].width for term in terms) for terms in self.terms]
+        return tuple(
+            slice(stop - width, stop) for width, stop in zip(widths, accumulate(widths), strict=True)
+        )
+
+    @cached_property
+    def firsts(self) -> list[int]:
+        """The position of each grouping's first effect, and last the number of effects."""
+        sizes = (
+            len(own) * (span.stop - span.start) for own, span in zip(self.groupings, self.spans, strict=True)
+        )
+        return [0, *accumulate(sizes)]
+
+    def matrix(self, predictors: Predictors) -> Floats:
+        """Z, as rows by slots."""
+        parts = [replace(predictors, encoding=encoding) for encoding in self.encodings.values()]
+        z = np.empty((predictors.n, len(self.names)))
+        return np.concatenate([Predictors.matrix(part) for part in parts], axis=1, out=z)
+
+    def positions(self, codes: list[Ints]) -> Ints:
+        """The effect in each slot of each row; -1 for a new group's."""
+        at = np.empty((len(codes[0]), len(self.names)), dtype=np.intp)
+        for own, span, first in zip(codes, self.spans, self.firsts, strict=False):
+            width = span.stop - span.start
+            for slot in range(width):
+                at[:, span.start + slot] = np.where(own < 0, -1, first + own * width + slot)
+        return at
+
+    def by_grouping[Item: np.generic](self, values: NDArray[Item]) -> list[NDArray[Item]]:
+        """Values for each effect, along the first axis, as views of groups by slots for each grouping."""
+        return [
+            values[first:stop].reshape(len(grouping), -1, *values.shape[1:])
+            for grouping, first, stop in zip(self.groupings, self.firsts, self.firsts[1:], strict=False)
+        ]

@@ -1,0 +1,111 @@
+"""The error of the variance parameters, and what it does to everything that depends on them.
+
+The Hessian comes from differences of the exact gradient. The same evaluations give the derivatives behind
+Satterthwaite's degrees of freedom, as in lmerTest (Kuznetsova, Brockhoff and Christensen, 2017).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from understanding.arrays import Floats
+from understanding.distributions.tails import Test
+from understanding.mixed.marginal import Evaluation
+from understanding.mixed.training import Training
+
+_NUDGE = 1e-4  # in standard errors
+_NO_CURVATURE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Coefficients are in the coordinates of the training rows.
+
+    Attributes
+    ----------
+    outer : array
+        The root of the covariance of the parameters that were searched for.
+    root : array
+        The same for the coefficients, followed in a generalised model by theta.
+    working : array
+        The inverse of X' V^-1 X.
+    fixed, covariance, log_scale, effects : array
+        How `working`, the covariance of the effects, the log of the scale and the predicted effects change over one
+        standard error, in each independent direction of the variance parameters' error.
+    """
+
+    outer: Floats
+    root: Floats
+    working: Floats
+    fixed: Floats
+    covariance: Floats
+    log_scale: Floats
+    effects: Floats
+
+    @classmethod
+    def of(cls, training: Training, point: Evaluation) -> Uncertainty:
+        count, is_profiled = len(point.theta) + len(point.shape), point.family.is_least_squares
+
+        def state(at: Evaluation) -> list[Floats]:
+            covariance = training.z_whitener @ at.matrix @ training.z_whitener.T
+            working = at.fixed_root @ at.fixed_root.T
+            return [
+                at.scale * working,
+                at.scale * covariance,
+                np.log(np.array(at.scale)),
+                training.effects(at),
+            ]
+
+        with np.errstate(all="ignore"):
+            errors = np.sqrt(2 / np.abs(point.information.diagonal()))
+            steps = _NUDGE * np.fmin(errors, 10 + np.abs(point.x))
+            here, hessian, slopes = state(point), np.empty((len(steps), len(steps))), []
+            for k, step in enumerate(steps):
+                moved = point.model.at(point.x + step * (np.arange(len(steps)) == k))
+                hessian[k] = (moved.gradient - point.gradient) / step
+                if k < count:
+                    slopes.append([(new - old) / step for new, old in zip(state(moved), here, strict=True)])
+        outer = _inverse_root((hessian + hessian.T) / 4)
+        directions = np.linalg.qr(outer[:count].T, "r")
+        changes = [np.tensordot(directions, np.array(part), 1) for part in zip(*slopes, strict=True)]
+        root = np.vstack([outer[count:], outer[: len(point.theta)]])
+        if is_profiled:
+            # Given theta, the scale has an independent error, which moves no effect.
+            error, root = np.sqrt(2 / point.model.df_residual), point.fixed_root * np.sqrt(point.scale)
+            own = [error * here[0], error * here[1], np.array(error), 0 * here[3]]
+            changes = [np.concatenate([part, last[None]]) for part, last in zip(changes, own, strict=True)]
+        return cls(
+            outer, root, here[0], changes[0], changes[1], changes[2], np.ascontiguousarray(changes[3].T)
+        )
+
+    def degrees(self, combinations: Floats) -> Floats:
+        """For each row of a matrix, a linear combination of the coefficients."""
+        variances = np.vecdot(combinations @ self.working, combinations)
+        squares = (np.vecdot(combinations @ self.fixed, combinations) ** 2).sum(axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            degrees = np.maximum(2 * variances**2 / squares, 1)
+        return np.where(degrees < 1e7, degrees, np.inf)
+
+    def f_test(self, combinations: Floats, distances: Floats) -> Test:
+        """That independent combinations, estimated at these distances, are zero: by Fai and Cornelius' method."""
+        axes, errors, _ = np.linalg.svd(
+            combinations @ self.root[: combinations.shape[1]], full_matrices=False
+        )
+        statistic, each = (
+            float(np.mean((distances @ axes / errors) ** 2)),
+            self.degrees(axes.T @ combinations),
+        )
+        if np.ptp(np.minimum(each, 1e7)) < 1e-8 or each.min() <= 2:
+            return Test(statistic, len(each), float(min(each.max(), 1e7 if each.min() > 2 else 2)))
+        return Test(statistic, len(each), float(min(2 + 1 / np.mean(1 / (each - 2)), 1e7)))
+
+
+def _inverse_root(information: Floats) -> Floats:
+    """Over the directions that have any information."""
+    if not np.isfinite(information).all():
+        return np.full(information.shape, np.nan)
+    scale = np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-6))
+    values, vectors = np.linalg.eigh(information / scale / scale[:, None])
+    return vectors / scale[:, None] / np.sqrt(np.where(values > _NO_CURVATURE, values, np.inf))
