@@ -77,6 +77,10 @@ def effective_df_of(fit: Fit, method: str, draws: int | None, seed: int) -> Effe
     if method == "auto" and has_trace:
         return EffectiveDf(fit.model.label, fit.rank, 0.0, "trace")
     design, target = fit.design, fit.target
+    if target.formula.is_survival:
+        raise OptionError(
+            f"The censored response {target.name} cannot be perturbed, so the df cannot be measured."
+        )
     if target.formula.trials or target.name not in design.data.names:
         raise OptionError(f"The response {target.name} must be one column to be perturbed. Compute it first.")
     model = model_of(fit).with_defaults(family=target.family.name, event=target.event)

@@ -26,9 +26,12 @@ from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import keep_usable
 from understanding.design import read_weights, require_column_name
 from understanding.design.batch import unusable_rows
+from understanding.design.lifetimes import empty_spells
 from understanding.design.response import Response, empty_trials
+from understanding.design.subjects import with_subjects
 from understanding.design.weights import KINDS, as_cases, counts_of, require_whole_counts
-from understanding.errors import FitError, OptionError, counted, require_choice
+from understanding.distributions.lifetimes import Lifetime, Spells
+from understanding.errors import DataError, FitError, OptionError, counted, require_choice
 from understanding.fits import Fit
 from understanding.formula import parse
 from understanding.model import model_of
@@ -126,6 +129,8 @@ def evaluate_together(
         reasons |= unusable_rows(data, fit.target.formula.response.columns)
         if fit.target.formula.trials:
             reasons["with no trials"] = empty_trials(fit.target.formula, data, fit.model.functions)
+        if fit.target.formula.is_survival:
+            reasons["with no time at risk"] = empty_spells(fit.target.formula, data, fit.model.functions)
     predictions = {}
     for name, fit in fits.items():
         with naming(name if len(fits) > 1 else None):
@@ -140,6 +145,8 @@ def evaluate_together(
     splits = Splits(np.zeros((1, len(data)), dtype=np.int8), f"a test set of {counted(cases, 'row')}")
     given, units = read_weights(data, weights), None if groups is None else as_factor(data[groups]).codes
     response = _response(leader, data, given)
+    units = with_subjects(data, response).units if units is None else units
+    _require_followed(response)
     scoring, targets = response.weighted(given), {name: fit.target for name, fit in fits.items()}
     precisions = precisions_in(replace(response, target=replace(response.target, weights_are=kind)), scoring)
     risks = {}
@@ -165,6 +172,18 @@ def evaluate_together(
         risks[name] = Risk(name, table, scorer, "test", (*rows.notes, *notes, *own), origin)
     require_one_measure(risks)
     return risks
+
+
+def _require_followed(response: Response) -> None:
+    if not isinstance(family := response.target.family, Lifetime):
+        return
+    spells = Spells.of(response.y)
+    longest = spells.duration.max()
+    if longest < family.reach and not spells.event[spells.duration == longest].all():
+        raise DataError(
+            f"The fit predicts up to time {family.reach:g}, but no test row was followed beyond {longest:g}. Fit with "
+            "an earlier horizon, as in Surv(time, event, horizon=...)."
+        )
 
 
 def _inherited(named: set[str | None], data: Dataset, setting: str, notes: list[str]) -> str | None:

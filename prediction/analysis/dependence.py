@@ -203,7 +203,7 @@ def partial_dependence(
             "class": np.repeat(np.array(table.target.classes, dtype=object), len(grid)),
             "value": np.tile(labels, len(table.target.classes)),
         }
-    limits = (-np.inf, np.inf) if table.target.outcome == "number" else (0, 1)
+    limits = (-np.inf, np.inf) if table.target.outcome in ("number", "survival") else (0, 1)
     bounds = {"lower": np.clip(mean - margin, *limits), "upper": np.clip(mean + margin, *limits)}
     frame = pd.DataFrame({**keys, "prediction": mean, **bounds})
     return PartialDependence(model_name, name, table.target.description, isinstance(grid, Factor), frame)

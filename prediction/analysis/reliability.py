@@ -17,7 +17,7 @@ from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
 from understanding.distributions.families import BINOMIAL
 from understanding.distributions.tails import critical_value
-from understanding.errors import require_whole
+from understanding.errors import DataError, require_whole
 from understanding.linalg.blocks import LocalBlocks
 from understanding.solvers.solver import Solver
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 # A probability of exactly 0 or 1 has no log odds, and is taken as this far from certain.
 _LEAST_DOUBT = 1e-6
-_UNKNOWN = Interval(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,29 +58,49 @@ class Calibration(Described):
         score = self.cases.score
         return logit(np.where(score == 0, _LEAST_DOUBT, np.where(score == 1, 1 - _LEAST_DOUBT, score)))
 
-    @cached_property
+    @property
     def slope(self) -> Interval:
         """Of a logistic regression on the predicted log odds. Below 1, the predictions are too extreme."""
-        return self._last_coefficient(np.column_stack([np.ones(len(self._log_odds)), self._log_odds]), None)
+        return _interval(*self._coefficients["slope"])
 
-    @cached_property
+    @property
     def intercept(self) -> Interval:
         """The shift that the log odds need, with the slope held at 1. Above 0, events are underpredicted."""
-        return self._last_coefficient(np.ones((len(self._log_odds), 1)), self._log_odds)
+        return _interval(*self._coefficients["intercept"])
 
-    def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> Interval:
+    def minus(self, other: Calibration) -> pd.DataFrame:
+        """The `estimate lower upper` of this slope and intercept less another model's, paired on the same rows."""
+        if not np.array_equal(self.cases.observed, other.cases.observed):
+            raise DataError(
+                "These calibrations are of different rows or times. Take both from one comparison."
+            )
+        gaps = {
+            name: _interval(value - other._coefficients[name][0], moves - other._coefficients[name][1])
+            for name, (value, moves) in self._coefficients.items()
+        }
+        return pd.DataFrame(gaps.values(), list(gaps))
+
+    @cached_property
+    def _coefficients(self) -> dict[str, tuple[float, Floats]]:
+        """Each with how far every unit moves it."""
+        ones = np.ones((len(self._log_odds), 1))
+        return {
+            "slope": self._last_coefficient(np.column_stack([ones, self._log_odds]), None),
+            "intercept": self._last_coefficient(ones, self._log_odds),
+        }
+
+    def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> tuple[float, Floats]:
         cases = self.cases
         solver = Solver.of(LocalBlocks.dense(matrix.T, cases.observed, cases.weights, offset), BINOMIAL, True)
         basis, solution = solver.basis, solver.solve()
         if basis.rank < matrix.shape[1] or solution.separation or not solution.converged:
-            return _UNKNOWN
+            return np.nan, np.full(1, np.nan)
         beta = basis.to_design @ solution.beta
         mean = expit(matrix @ beta + (0 if offset is None else offset))
         # A sandwich over units, since repeats and groups make cases dependent.
         bread = basis.to_design @ solution.root.dense
         moves = cases.independent(cases.by_unit((cases.observed - mean) * (matrix @ (bread @ bread[-1]))))
-        margin = critical_value() * float(np.linalg.norm(moves))
-        return Interval(float(beta[-1]), float(beta[-1] - margin), float(beta[-1] + margin))
+        return float(beta[-1]), moves
 
     def plot(self) -> Figure:
         from prediction.analysis.figures import calibration_panel
@@ -101,6 +120,11 @@ class Calibration(Described):
                 ),
             ],
         )
+
+
+def _interval(value: float, moves: Floats) -> Interval:
+    margin = critical_value() * float(np.linalg.norm(moves))
+    return Interval(value, value - margin, value + margin)
 
 
 def calibration(

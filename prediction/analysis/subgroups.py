@@ -13,6 +13,7 @@ import pandas as pd
 
 from prediction.analysis.values import written
 from prediction.scoring import intervals
+from prediction.scoring.censored import restricted_mean
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import Metric
 from prediction.scoring.scored import Scored
@@ -104,11 +105,15 @@ def by_subgroup(risk: Estimated, table: HeldOut, data: Dataset, column: str, bin
         }
         if table.target.outcome != "classes":
             means = np.mean(
-                [(rows.mean(rows.observed), rows.mean(rows.predicted)) for rows in part.repeats()], axis=0
+                [(_mean_observed(rows), rows.mean(rows.predicted)) for rows in part.repeats()], axis=0
             )
             line |= {"observed": means[0], "predicted": means[1]}
         lines[labels[code]] = line
     return Subgroups(risk, column, pd.DataFrame.from_dict(lines, orient="index").rename_axis(column))
+
+
+def _mean_observed(rows: Scored) -> float:
+    return restricted_mean(rows) if rows.family.outcome == "survival" else rows.mean(rows.observed)
 
 
 def _subgroups(data: Dataset, name: str, bins: int) -> tuple[Ints, list[Hashable]]:

@@ -101,7 +101,7 @@ def bias_variance(
         groups=groups,
         seed=seed,
     )
-    if experiment.response.target.outcome == "classes":
+    if experiment.response.target.outcome in ("classes", "survival"):
         raise OptionError("Bias and variance need a response that is a number, or has two classes.")
     means = None if truth is None else as_numbers(experiment.data[truth], f"The truth {truth!r}")
     if means is not None and (faulty := ~np.isfinite(means)).any():

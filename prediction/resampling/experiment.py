@@ -21,9 +21,12 @@ from understanding.data.rows import Rows, keep_usable
 from understanding.data.sharing import together
 from understanding.design import Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
+from understanding.design.lifetimes import has_starts
 from understanding.design.response import Response, Target
 from understanding.design.screen import PartitionedData, is_partitioned
+from understanding.design.subjects import has_lost_subjects, with_subjects
 from understanding.design.weights import KINDS, MOST_CASES, as_cases, counts_of
+from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError, OptionError, listing, naming, require_choice, require_whole
 from understanding.model import Model
@@ -146,6 +149,8 @@ def prepare(
     specified, counts = _counted(specified, data)
     if counts is not None:
         data, rows = as_cases(data, rows, counts)
+    if groups is None:
+        data = _by_subject(specified, data)
     units = data.units if groups is None else as_factor(data[groups]).codes
     has_few_groups = units is not None and np.count_nonzero(np.bincount(units)) < KFold().folds
     plan = LeaveOneOut() if plan is None and has_few_groups else as_plan(plan, rows)
@@ -169,6 +174,20 @@ def prepare(
     )
     vars(experiment)["responses"] = responses
     return experiment
+
+
+def _by_subject(models: Mapping[str, Model], data: Dataset) -> Dataset:
+    """The time-varying rows of one subject must stay together."""
+    timed = {name: model for name, model in models.items() if has_starts(model.parse(data))}
+    for response in list(_responses(timed, data).values())[:1]:
+        data = with_subjects(data, response)
+        if not data.resampled and has_lost_subjects(data, response):
+            raise DataError(
+                f"In {response.target.name}, rows start where others stop, as time-varying rows do, but no column "
+                "says whose they are. Folds must keep a subject's rows together: add a column of subjects and pass "
+                "it as groups=. If every row is another subject, that column numbers the rows."
+            )
+    return data
 
 
 def _responses(models: Mapping[str, Model], data: Dataset) -> dict[str, Response]:
@@ -278,6 +297,18 @@ def _shared_weights(models: Iterable[Model]) -> tuple[str | None, tuple[str, ...
 def require_one_response(responses: Mapping[str, Response]) -> None:
     (first_name, first), *others = responses.items()
     for name, other in others:
+        if (
+            len(
+                horizons := {
+                    r.target.family.horizon for r in (first, other) if isinstance(r.target.family, Lifetime)
+                }
+            )
+            > 1
+        ):
+            raise DataError(
+                f"{first_name!r} and {name!r} predict up to different horizons, {listing(f'{h:g}' for h in horizons)}. "
+                "Write the same horizon= in every Surv(...)."
+            )
         same_shape = (first.target.outcome == "classes") == (other.target.outcome == "classes")
         same_trials = first.trials is None or other.trials is None or np.allclose(first.trials, other.trials)
         if not (same_shape and same_trials and _same(first.observed, other.observed)):
@@ -290,4 +321,6 @@ def require_one_response(responses: Mapping[str, Response]) -> None:
 
 
 def _same(first: Floats, second: Floats) -> bool:
-    return np.array_equal(first, second) or np.allclose(first, second, rtol=1e-14, atol=0)
+    return first.shape == second.shape and (
+        np.array_equal(first, second) or np.allclose(first, second, rtol=1e-14, atol=0)
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from prediction.resampling.experiment import Experiment
+from prediction.scoring.censored import events_of
 from prediction.scoring.contributions import runs_forward
 from prediction.scoring.metrics import Metric
 from prediction.splitting.splits import Splits
@@ -15,7 +16,7 @@ from understanding.errors import counted
 
 _FOLDS, _REPEATS = 10, 5
 
-NOTE = "An AUC compares rows that one fit held out together, so it uses larger folds than the plan's."
+NOTE = "An AUC or a concordance compares rows that one fit held out together, so it uses larger folds than the plan's."
 
 
 def with_pairs(experiment: Experiment, metric: Metric) -> Experiment:
@@ -28,9 +29,10 @@ def with_pairs(experiment: Experiment, metric: Metric) -> Experiment:
 
 def paired_splits(splits: Splits, observed: Floats, units: Ints | None, seed: int) -> Splits | None:
     """None if the folds hold two rows (or groups) on average and some hold both classes, or if no folds could."""
+    is_timed, observed = observed.ndim > 1, events_of(observed)
     units = np.arange(len(observed)) if units is None else np.unique(units, return_inverse=True)[1]
     held = sum(np.count_nonzero(np.bincount(units[folds >= 0])) for folds in splits.folds)
-    is_mixed = [_has_mixed_fold(folds, observed) for folds in splits.folds]
+    is_mixed = [is_timed or _has_mixed_fold(folds, observed) for folds in splits.folds]
     if len(splits.every) == 1:
         return None
     if held >= 2 * len(splits.every) and (all if splits.folds.min() >= 0 else any)(is_mixed):

@@ -1,5 +1,8 @@
 """Figures of held-out predictions. This module imports matplotlib, so it loads on first use."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,9 +11,11 @@ from prediction.analysis.discrimination import RocCurve
 from prediction.analysis.figures import REFERENCE, draw_calibration, draw_roc
 from prediction.analysis.reliability import Calibration
 from prediction.scoring.held_out import HeldOut
-from understanding.display.theme import literal, new_figure, scatter
+from understanding.display.text import wrap
+from understanding.display.theme import DASHES, PALETTE, literal, new_figure, scatter
 
 _MOST_LABELLED_CLASSES = 12
+_LEGEND_WIDTH = 28
 
 
 def roc_and_calibration(roc: RocCurve | None, calibration: Calibration) -> Figure:
@@ -18,6 +23,33 @@ def roc_and_calibration(roc: RocCurve | None, calibration: Calibration) -> Figur
     if roc is not None:
         draw_roc(left, roc.curve, roc.band, roc.interval)
     draw_calibration(right, calibration.curve, calibration.slope)
+    return figure
+
+
+def brier_and_calibration(models: Mapping[str, tuple[pd.Series, Calibration]]) -> Figure:
+    """Survival models on shared axes. One alone has bounds on its calibration."""
+    figure, (left, right) = new_figure(1, 2, height=3.5)
+    colors = (PALETTE[1], PALETTE[0], *PALETTE[2:]) if len(models) > 1 else PALETTE
+    for (name, (scores, calibration)), color, dashes in zip(models.items(), colors, DASHES, strict=False):
+        style: dict[str, Any] = {"color": color, "linestyle": dashes}
+        left.plot(
+            [0, *scores.index], [0, *scores], label="\n".join(wrap(literal(name), _LEGEND_WIDTH)), **style
+        )
+        if len(models) > 1:
+            right.plot(
+                calibration.curve["predicted"],
+                calibration.curve["observed"],
+                marker="o",
+                markersize=3,
+                **style,
+            )
+    if len(models) > 1:
+        left.legend(fontsize=8)
+        right.axline((0, 0), slope=1, **REFERENCE)
+    else:
+        draw_calibration(right, calibration.curve, calibration.slope)
+    left.set(xlabel="time", ylabel="Brier score", ylim=(0, None))
+    right.set(xlabel=f"predicted chance by {scores.index[-1]:,g}", ylabel="observed share")
     return figure
 
 

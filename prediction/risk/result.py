@@ -19,6 +19,7 @@ from prediction.analysis.dependence import (
     permutation_importance,
 )
 from prediction.analysis.discrimination import RocCurve
+from prediction.analysis.horizon import brier_curve, cases_at
 from prediction.analysis.reliability import Calibration, without_pure_drift
 from prediction.analysis.subgroups import Subgroups, by_subgroup
 from prediction.analysis.thresholds import CostCurve
@@ -27,6 +28,7 @@ from prediction.resampling.bucketed import BucketedLosses
 from prediction.resampling.origin import Origin, Resampling
 from prediction.risk.estimators import bootstrap_estimates
 from prediction.scoring import intervals
+from prediction.scoring.censored import Failing
 from prediction.scoring.costs import by_class, expected_cost
 from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
@@ -34,8 +36,10 @@ from prediction.scoring.needs import Need
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
+from understanding.design.lifetimes import has_starts
 from understanding.design.response import Target
 from understanding.display import Block, Described, Facts, Interval, Note, Plot, Summary, Text
+from understanding.distributions.lifetimes import Lifetime
 from understanding.errors import FitError, OptionError
 from understanding.problems import Problem
 
@@ -46,6 +50,7 @@ _METHODS = {"refit": "refitted in each fold", "test": "one fit, tested once"}
 _CAPTIONS = {
     "number": "Held-out predictions. A perfect model would follow the dashed line.",
     "event": "ROC curve and calibration of the held-out probabilities, with 95% bounds.",
+    "survival": "The Brier score over time, and calibration at the horizon with 95% bounds.",
     "classes": "Where the held-out rows of each class went.",
 }
 
@@ -216,8 +221,24 @@ class Risk(Described):
         ranking = Ranking.of(cases.observed, cases.score, cases.unit_weights)
         return RocCurve(self.name, cases, ranking, interval, self.origin.seed if self.origin else 0)
 
-    def calibration(self, bins: int = 10) -> Calibration:
-        """The calibration curve and slope of the held-out probabilities."""
+    def brier_curve(self) -> pd.Series:
+        """For survival, the Brier score at each time up to the horizon. The metric 'brier' is its average."""
+        if self.losses.target.outcome != "survival":
+            raise OptionError(
+                f"A Brier score over time needs Surv(time, event), not {self.losses.target.name}."
+            )
+        return brier_curve(self.table_for(Failing()))
+
+    def calibration(self, bins: int = 10, *, horizon: float | None = None) -> Calibration:
+        """The calibration curve and slope of the held-out probabilities.
+
+        For survival they are those of the event by a `horizon`, by default the response's own, weighted for censoring.
+        """
+        if self.losses.target.outcome == "survival":
+            need = Failing(horizon)
+            return Calibration(self.name, cases_at(self.table_for(need), need), bins)
+        if horizon is not None:
+            raise OptionError(f"horizon= is for a response Surv(time, event), not {self.losses.target.name}.")
         require_event(self.table, "Calibration")
         return Calibration(self.name, Cases.held_out(self.table, without_pure_drift), bins)
 
@@ -245,7 +266,7 @@ class Risk(Described):
     def _learnt_shares(self) -> Floats:
         """The class shares of the rows that trained the model, which for a test set are not those scored."""
         target = self.losses.target
-        if target.outcome == "number":
+        if target.outcome in ("number", "survival"):
             raise OptionError(f"Decisions need classes, but {target.name} is a number.")
         rows = self.training if self.method == "test" else self.table
         return np.average(by_class(rows.observed, len(target.classes) or 2), axis=0, weights=rows.weights)
@@ -273,6 +294,8 @@ class Risk(Described):
         target = self.losses.target
         if target.outcome == "number":
             return figures.observed_against_predicted(self.table)
+        if target.outcome == "survival":
+            return figures.brier_and_calibration({self.name: (self.brier_curve(), self.calibration())})
         if target.outcome == "classes":
             return figures.confusion_shares(self.confusion().counts, target.name)
         has_both_classes = np.ptp(np.concatenate([rows.observed for rows in self.table.repeats()])) > 0
@@ -298,6 +321,14 @@ class Risk(Described):
 
 
 def transform_notes(target: Target) -> tuple[str, ...]:
+    if isinstance(family := target.family, Lifetime):
+        span = (
+            f"each row's start to {family.reach:,g} later"
+            if has_starts(target.formula)
+            else f"0 to {family.reach:,g}"
+        )
+        text = f"The integrated Brier score covers the time from {span}. Surv(..., horizon=) sets that."
+        return (Problem("units", text),)
     if not target.transform or target.transform.back == "linear":
         return ()
     what = (

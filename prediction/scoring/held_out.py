@@ -17,6 +17,7 @@ from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats, Ints
 from understanding.design.response import Response, Target
+from understanding.distributions.lifetimes import Spells
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError
 from understanding.forecasting.forecaster import has_only_probabilities, of_probabilities
@@ -129,6 +130,9 @@ class HeldOut(Losses):
         return self.forecasts
 
     def of_training_means(self) -> HeldOut:
+        if self.target.outcome == "survival":
+            # Only the order of these predictions is ever scored, and one mean for all rows gives none.
+            return replace(self, predicted=0 * self.predicted, forecasts=None, needed=None)
         if self.predicted.ndim == 3:
             classes = range(self.predicted.shape[2])
             each = (
@@ -161,7 +165,11 @@ class HeldOut(Losses):
             "fold": self.folds[repeat, row].astype(np.int64),
             "row": self.positions[row],
         }
-        if predicted.ndim == 1:
+        if self.target.outcome == "survival":
+            start, stop, event, _ = Spells.of(observed)
+            table |= {"start": start} if np.isfinite(start).any() else {}
+            table |= {"observed": stop, "event": event, "predicted": predicted}
+        elif predicted.ndim == 1:
             table |= {"observed": observed, "predicted": predicted}
         else:
             classes = self.target.classes

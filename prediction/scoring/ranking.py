@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,29 +66,35 @@ class Area(NamedTuple):
 
 
 def concordance(rows: Scored, units: Ints | None = None) -> Area:
-    """The share of pairs in which the event scores higher, ties counting a half.
+    """The share of pairs in which the event scores higher, ties counting a half."""
+    weights = np.ones(len(rows.observed)) if rows.weights is None else rows.weights
+    events, others = weights * rows.observed, weights * (1 - rows.observed)
+    is_one_fit = rows.folds.min() == rows.folds.max()
+    ranks = np.unique(rows.predicted, return_inverse=True)[1] if is_one_fit else _ranks(rows.predicted)
+    return within_fits(
+        partial(_pairs, events, others, ranks), rows.folds, units, np.outer([1, 2], events * others)
+    )
+
+
+def within_fits(
+    pairs: Callable[[Ints], Floats], folds: Ints, units: Ints | None, own: Floats | None = None
+) -> Area:
+    """The share of concordant pairs. `pairs` counts each row's within given blocks, and `own` those with itself.
 
     Two fits differ by the outcomes that each left out, which sets their scores against the rows held out. So
     pairs that one fit scored decide, and all pairs are pooled only where that gives much the same area.
     A fold overstates the share of pairs within one of the `units`, so those count only if there are no others.
     """
-    n = len(rows.observed)
-    weights = np.ones(n) if rows.weights is None else rows.weights
-    events, others = weights * rows.observed, weights * (1 - rows.observed)
-    if rows.folds.min() == rows.folds.max():
-        rank = np.unique(rows.predicted, return_inverse=True)[1]
-        return _area(_pairs(events, others, rank, np.zeros(n, np.intp)), is_pooled=True)
-    ranks, folds = _ranks(rows.predicted), rows.folds.astype(np.int64)
-    same_fit = _pairs(events, others, ranks, folds)
-    if units is None:
-        own = np.outer([1, 2], events * others)
-    else:
-        cells = np.unique(folds * (int(units.max()) + 1) + units, return_inverse=True)[1]
-        own = _pairs(events, others, ranks, cells)
-    if own[1].sum() < (1 - _ROUNDING) * same_fit[1].sum():
+    n, folds = len(folds), folds.astype(np.int64)
+    pooled = _area(pairs(np.zeros(n, np.intp)), is_pooled=True)
+    if folds.min() == folds.max():
+        return pooled
+    same_fit = pairs(folds)
+    if units is not None:
+        own = pairs(np.unique(folds * (int(units.max()) + 1) + units, return_inverse=True)[1])
+    if own is not None and own[1].sum() < (1 - _ROUNDING) * same_fit[1].sum():
         same_fit -= own
     sound = _area(same_fit, is_pooled=False)
-    pooled = _area(_pairs(events, others, ranks, np.zeros(n, np.intp)), is_pooled=True)
     std_error = np.linalg.norm(sound.influence if units is None else np.bincount(units, sound.influence)) / n
     return pooled if abs(pooled.value - sound.value) <= _TOLERATED * std_error else sound
 

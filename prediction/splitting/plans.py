@@ -36,7 +36,7 @@ class Units:
             units = cls(
                 len(found), codes, None if strata is None else _rarest_class(strata, codes, len(found))
             )
-        if strata is not None and not data.resampled:
+        if strata is not None and response.target.classes and not data.resampled:
             units._require_splittable(strata, response)
         return units
 
@@ -110,7 +110,7 @@ class Plan(ABC):
 
 @dataclass(frozen=True)
 class KFold(Plan):
-    """Shuffled folds, stratified for classes and keeping groups whole, drawn afresh for each repeat."""
+    """Shuffled folds, stratified by class or by event and keeping groups whole, drawn afresh for each repeat."""
 
     folds: int = 10
     repeats: int = 5
@@ -188,8 +188,9 @@ class Splitter(Plan):
             if "Group" in name or not type(splitter).__module__.startswith("sklearn")
             else {}
         )
+        y = response.y if response.y.ndim == 1 else response.strata
         try:
-            splits = Splits.of(splitter.split(np.zeros((n, 1)), response.y, **groups), n, name)
+            splits = Splits.of(splitter.split(np.zeros((n, 1)), y, **groups), n, name)
         except ValueError as error:
             raise OptionError(f"{name} cannot split these data: {error}") from None
         if data.units is not None and not self.in_time_order:
