@@ -85,7 +85,7 @@ def pieces_of(formula: Formula, factors: frozenset[str]) -> tuple[Piece, ...]:
     terms = [(term.name, tuple(variable.name for variable in term.variables)) for term in formula.terms]
     used: dict[frozenset[str], set[Any]] = defaultdict(set)
     pieces = []
-    for name, variables in [("Intercept", ())] * formula.intercept + terms:
+    for name, variables in [("Intercept", ())] * (formula.intercept or bool(formula.absorbed)) + terms:
         numbers = frozenset(variables) - factors
         # patsy's work grows as the square of the margins that no earlier term has covered.
         if 2 ** (len(variables) - len(numbers)) > len(used[numbers]) + 512:
@@ -95,7 +95,8 @@ def pieces_of(formula: Formula, factors: frozenset[str]) -> tuple[Piece, ...]:
         for coding in pick_contrasts_for_term(_PatsyTerm(variables), numbers, used[numbers]):
             present = tuple(variable for variable in variables if variable in numbers or variable in coding)
             pieces.append(Piece(name, present, frozenset(factor for factor, full in coding.items() if full)))
-    return tuple(pieces)
+    # Absorbed effects take the intercept's place.
+    return tuple(pieces[1:] if formula.absorbed else pieces)
 
 
 def shape_of(piece: Piece, widths: Mapping[str, int], factors: Mapping[str, Levels]) -> tuple[int, ...]:

@@ -158,7 +158,11 @@ class Formula:
             for term in (self.terms if terms is None else terms)
             if isinstance(term, str) or not term.part
         ]
-        parts = [*([] if self.intercept else ["0"]), *names, *(offset.name for offset in self.offsets)]
+        parts = [
+            *([] if self.intercept or self.absorbed else ["0"]),
+            *names,
+            *(offset.name for offset in self.offsets),
+        ]
         parts += [text for _, text in self.special_terms]
         return f"{self.response.name} ~ {' + '.join(parts) or '1'}"
 
@@ -365,7 +369,7 @@ class _Algebra(desc.Evaluator):
         terms.sort(key=lambda term: len(term.variables))
         bare = {v.node.column for term in terms for v in term.variables if isinstance(v.node, Name)}
         dotted = tuple(name for name in self.others if name in bare) if self.uses_dot else ()
-        intercept = not result.intercept_removed
+        intercept = not (result.intercept_removed or absorbed)
         special = absorbed, strata, tuple(dict.fromkeys(random))
         return Formula(self.response, tuple(terms), intercept, tuple(offsets), dotted, *special)
 

@@ -42,7 +42,7 @@ BELL_MCCAFFREY = Reference(
 )
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     """The kind of sandwich, if any; and the `reason` for one that was not asked for, as a clause."""
 
     kind: str | None = None
@@ -61,15 +61,15 @@ class RobustFit(MaximumFit):
         return True
 
     @cached_property
-    def _choice(self) -> _Choice:
+    def _choice(self) -> Choice:
         if self.asked is not None:
-            return _Choice(None if self.asked == "model" else self.asked)
+            return Choice(None if self.asked == "model" else self.asked)
         if self.model.grouping is not None:
-            return _Choice("hc3")
+            return Choice("hc3")
         if self.target.weights_are == "sampling":
-            return _Choice("hc3", "the weights are sampling weights")
+            return Choice("hc3", "the weights are sampling weights")
         reason = misstated_variance(self) if self.estimator.has_profile and self.prior_rows is None else ""
-        return _Choice("hc3" if reason else None, reason)
+        return Choice("hc3" if reason else None, reason)
 
     @property
     def robust(self) -> str | None:

@@ -7,18 +7,22 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from understanding.arrays import Ints
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table, Text
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.distributions.tails import Test
+from understanding.errors import counted
 from understanding.formula.expressions import Call
 from understanding.inference.anova import Tester, tests_of_terms, type_two
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below, test_sentence
-from understanding.inference.tested import TestedFit
+from understanding.inference.tested import TestedFit, TestKind
 from understanding.parametric import ParametricFit
 
 _UNCHECKED = "Effects and checks of the assumptions need all rows at once. Take them from a fit to a sample."
+_MOST_LEVELS = 20
 _SPLINES = {"bs", "ns", "cr", "cc"}
 
 
@@ -67,7 +71,7 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
         [
             *(Text(caveat, lead=True) for caveat in fit.design.rows.caveats),
             Facts({name: value for name, value in setting.items() if value is not None}),
-            *_coefficients(fit),
+            *coefficient_blocks(fit),
             Facts({**{name: value for name, value in quality.items() if np.isfinite(value)}, **more}),
             Facts(likelihood_facts(fit)),
             *(test_sentence(name, test) for name, test in tests.items()),
@@ -92,8 +96,11 @@ def details(fit: ParametricFit) -> list[Block]:
     )
 
 
-def _coefficients(fit: TestedFit) -> list[Block]:
-    """A spline's basis columns mean nothing one by one, so each gets a single joint test instead."""
+def coefficient_blocks(fit: TestedFit, kind: TestKind | None = None) -> list[Block]:
+    """A spline's basis columns mean nothing one by one, so each gets a single joint test instead.
+
+    A factor with many levels gets one line.
+    """
     encoding, table = fit.design.encoding, fit.coefficients
     splines = [
         term.name
@@ -101,9 +108,20 @@ def _coefficients(fit: TestedFit) -> list[Block]:
         if any(isinstance(v.node, Call) and v.node.function in _SPLINES for v in term.variables)
     ]
     shown = np.ones(encoding.width, bool)
-    for term in splines:
+    large = [
+        term.name
+        for term in fit.design.formula.terms
+        if any(
+            len(encoding.factors[v.name].levels) > _MOST_LEVELS
+            for v in term.variables
+            if v.name in encoding.factors
+        )
+    ]
+    for term in (*splines, *large):
         shown[encoding.slices.get(term, slice(0))] = False
-    table = table[shown[fit.maximum.columns[: len(table)]]]
+    columns = fit.maximum.columns[: len(table)]
+    lines = [_in_one_line(term, table, columns, encoding.slices.get(term, slice(0, 0))) for term in large]
+    table = table[shown[columns]]
     parts = {"": table}
     if table.index.nlevels > 1:
         titles = fit.account.parts
@@ -111,8 +129,9 @@ def _coefficients(fit: TestedFit) -> list[Block]:
     blocks: list[Block] = [
         coefficient_table(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
     ]
+    blocks += lines
     if splines:
-        tester = Tester(fit)
+        tester = Tester(fit, kind)
         joint, left_out = type_two(tester, splines)
         labels = {"statistic": tester.name, "p_value": "p"}
         frame = joint[["statistic", "df", "p_value"]].rename_axis(None)
@@ -126,3 +145,9 @@ def _coefficients(fit: TestedFit) -> list[Block]:
         )
         blocks += map(Note, left_out)
     return blocks
+
+
+def _in_one_line(term: str, table: pd.DataFrame, columns: Ints, own: slice) -> Text:
+    estimates = table["estimate"][(own.start <= columns) & (columns < own.stop)]
+    extent = [" from ", estimates.min(), " to ", estimates.max()] if estimates.notna().any() else []
+    return Text([f"{term}: {counted(len(estimates), 'coefficient')}", *extent, ", listed in .coefficients."])

@@ -1,0 +1,1 @@
+"""Fixed effects that are absorbed: estimated for every level, at the cost of the rows alone."""

@@ -1,0 +1,154 @@
+"""The indicator columns Z of several groupings, and least squares on them, however many levels they have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, cg
+
+from understanding.arrays import Bools, Floats, Ints
+from understanding.cores import in_threads
+from understanding.errors import FitError
+
+# Of the size of what is regressed. Estimates are off by about the square of what this leaves.
+_TOLERANCE = 1e-13
+_MOST_STEPS = 20_000
+# Beside the largest grouping, so many levels can be held in a full matrix.
+MOST_DENSE = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies:
+    """Each grouping's `codes` for the rows, and its number of levels. Effects stand one grouping after another."""
+
+    codes: tuple[Ints, ...]
+    sizes: tuple[int, ...]
+
+    def split(self, effects: Floats) -> list[Floats]:
+        return np.split(effects, np.cumsum(self.sizes)[:-1], axis=-1)
+
+    def times(self, effects: Floats) -> Floats:
+        """Z a."""
+        first, *others = (own.take(codes) for own, codes in zip(self.split(effects), self.codes, strict=True))
+        for other in others:
+            first += other
+        return first
+
+    def sums(self, values: Floats | None) -> Floats:
+        """Z'v, or each level's rows."""
+        each = zip(self.codes, self.sizes, strict=True)
+        return np.concatenate([np.bincount(codes, values, size) for codes, size in each], dtype=float)
+
+    def take(self, rows: Bools) -> Dummies:
+        return Dummies(tuple(codes[rows] for codes in self.codes), self.sizes)
+
+    def select(self, groupings: list[int]) -> Dummies:
+        return Dummies(tuple(self.codes[k] for k in groupings), tuple(self.sizes[k] for k in groupings))
+
+    def crossed(self, first: int, second: int, weights: Floats | None = None) -> Any:
+        """The total weight in each pair of levels of two groupings."""
+        values = np.ones(len(self.codes[first])) if weights is None else weights
+        at = tuple(self.codes[k].astype(np.int32) for k in (first, second))
+        return sparse.coo_array((values, at), shape=(self.sizes[first], self.sizes[second]))
+
+    def singletons(self, among: Bools) -> Bools:
+        """The rows that are alone in a level, or become so once those are set aside. Each is fitted exactly."""
+        left = among.copy()
+        while (is_alone := self.sums(None if left.all() else 1.0 * left) == 1).any():
+            if not (found := left & (self.times(1.0 * is_alone) > 0)).any():
+                break
+            left &= ~found
+        return among & ~left
+
+    def components(self, first: int, second: int) -> tuple[int, Ints]:
+        """The sets of the two groupings' levels that rows connect; and each level's set, the first's first."""
+        pairs, size = self.crossed(first, second), self.sizes[first] + self.sizes[second]
+        graph = sparse.coo_array((pairs.data, (pairs.row, pairs.col + self.sizes[first])), shape=(size, size))
+        return connected_components(graph, directed=False)
+
+    @cached_property
+    def links(self) -> tuple[int, Ints]:
+        """`components` of the first two groupings."""
+        return self.components(0, 1)
+
+    @cached_property
+    def rank(self) -> int:
+        """Exact for two groupings, and for more up to `MOST_DENSE`. Beyond, only pairs are searched for dependencies,
+        as in reghdfe, so that the rank may be too high and the errors slightly too large.
+        """
+        if len(self.sizes) < 2:
+            return int(np.count_nonzero(self.sums(None))) if self.sizes else 0
+        if len(self.sizes) > 2 and sum(self.sizes) - max(self.sizes) <= MOST_DENSE:
+            return Normal(self, None).rank()
+        redundant = [0] * len(self.sizes)
+        used = [np.count_nonzero(own) for own in self.split(self.sums(None))]
+        for first, second in combinations(range(len(self.sizes)), 2):
+            # A level without rows is a set by itself.
+            unused = self.sizes[first] - used[first] + self.sizes[second] - used[second]
+            count = (self.links if second == 1 else self.components(first, second))[0]
+            redundant[second] = max(redundant[second], count - unused)
+        return int(sum(used) - sum(redundant))
+
+
+class Normal:
+    """Z'WZ. The largest grouping is eliminated exactly, and conjugate gradients solve for the others."""
+
+    def __init__(self, dummies: Dummies, weights: Floats | None) -> None:
+        self.dummies, self.weights = dummies, weights
+        self.totals = dummies.sums(weights)
+        # With the levels scaled to unit length, the system is preconditioned by its diagonal.
+        self.scales = np.where(self.totals > 0, self.totals, np.inf) ** -0.5
+        largest = int(np.argmax(dummies.sizes))
+        others = [k for k in range(len(dummies.sizes)) if k != largest]
+        self.is_first = np.repeat(np.arange(len(dummies.sizes)), dummies.sizes) == largest
+        scales = dummies.split(self.scales)
+
+        def scaled(first: int, second: int) -> Any:
+            pairs = dummies.crossed(first, second, weights).tocsr()
+            pairs.data *= np.repeat(scales[first], np.diff(pairs.indptr)) * scales[second][pairs.indices]
+            return pairs
+
+        if others:
+            self.cross = sparse.hstack([scaled(largest, k) for k in others], "csr")
+            among = {pair: scaled(*pair) for pair in combinations(others, 2)}
+            among |= {(second, first): pairs.T for (first, second), pairs in among.items()}
+            among |= {(k, k): sparse.diags_array(1.0 * (scales[k] > 0)) for k in others}
+            self.rest = sparse.block_array([[among[j, k] for k in others] for j in others], format="csr")
+
+    def solve(self, sums: Floats, size: float) -> Floats:
+        """Effects a with Z'WZ a = `sums`, which are Z'Wv for some v whose weighted length is about `size`."""
+        scaled = sums * self.scales
+        if not self.is_first.all():
+            own, cross, count = scaled[self.is_first], self.cross, self.rest.shape[0]
+            schur = LinearOperator((count, count), lambda v: self.rest @ v - (cross @ v) @ cross, dtype=float)
+            right = scaled[~self.is_first] - own @ cross
+            others, failed = cg(schur, right, rtol=0, atol=_TOLERANCE * size + 1e-300, maxiter=_MOST_STEPS)
+            if failed:
+                raise FitError(
+                    "So few rows link the levels of the absorbed factors that their effects cannot be told apart. "
+                    "Absorb fewer factors, or their combinations with absorb(a):absorb(b)."
+                )
+            scaled[~self.is_first], scaled[self.is_first] = others, own - cross @ others
+        return scaled * self.scales
+
+    def regress(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Each column's effects, and its residuals."""
+        effects, residuals = np.empty((len(columns), len(self.totals))), np.empty(columns.shape)
+
+        def fit(k: int) -> None:
+            weighted = columns[k] if self.weights is None else columns[k] * self.weights
+            effects[k] = self.solve(self.dummies.sums(weighted), np.sqrt(weighted @ columns[k]))
+            np.subtract(columns[k], self.dummies.times(effects[k]), out=residuals[k])
+
+        in_threads(fit, range(len(columns)))
+        return effects, residuals
+
+    def rank(self) -> int:
+        schur = (self.rest - self.cross.T @ self.cross).toarray()
+        return int(np.count_nonzero(self.totals[self.is_first]) + (np.linalg.eigvalsh(schur) > 1e-11).sum())

@@ -1,0 +1,355 @@
+"""A fitted regression with absorbed fixed effects."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from understanding.absorbed.dummies import Dummies
+from understanding.absorbed.estimation import partialled
+from understanding.absorbed.within import WithinFit
+from understanding.account import Account, Reference, Statement
+from understanding.arrays import Bools, Floats, Ints
+from understanding.data.dataset import Dataset
+from understanding.design.grouping import Grouping
+from understanding.display import Facts, Note, Summary, Text
+from understanding.distributions.likelihood import Inputs
+from understanding.distributions.tails import LEVEL
+from understanding.errors import DataError, OptionError, TwoCulturesWarning, counted, listing
+from understanding.formula import Predictors, Unseen
+from understanding.inference.describe import likelihood_facts, notes_below
+from understanding.inference.hypotheses import Hypothesis
+from understanding.inference.linear import LinearFit
+from understanding.linalg.blocks import Block, LocalBlocks
+from understanding.linalg.matrix import Dense
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Linear
+from understanding.parametric import EffectsFit
+from understanding.problems import Problem
+from understanding.regression.printing import coefficient_blocks
+from understanding.solvers.solver import Solver
+
+# Among a row's values, under a name that no variable can have: the sum of its effects.
+_EFFECTS = "| absorbed"
+CORREIA = Reference(
+    "Correia S, Guimarães P, Zylkin T",
+    2020,
+    "Fast Poisson estimation with high-dimensional fixed effects",
+    "The Stata Journal 20, 95-115",
+)
+
+
+def carrying(predictors: Predictors, effects: Floats) -> Predictors:
+    return replace(predictors, values={**predictors.values, _EFFECTS: effects})
+
+
+class Effects(NamedTuple):
+    """The linear predictor is `level`, plus the slopes times the columns less their `centre`, plus the `deviations` of
+    the row's groups, which average 0 over the cases.
+
+    With two groupings, `sets` numbers the sets of levels that rows connect, if there are several.
+    """
+
+    groupings: tuple[Grouping, ...]
+    deviations: Floats
+    level: float
+    centre: Floats
+    sets: Ints | None = None
+
+    @classmethod
+    def of(
+        cls,
+        groupings: tuple[Grouping, ...],
+        dummies: Dummies,
+        effects: Floats,
+        counts: Floats | None,
+        centre: Floats,
+    ) -> Effects:
+        parts = zip(dummies.split(effects), dummies.split(dummies.sums(counts)), strict=True)
+        means = [np.average(own, weights=cases) for own, cases in parts]
+        count, sets = dummies.links if len(groupings) == 2 else (1, None)
+        deviations = effects - np.repeat(means, dummies.sizes)
+        return cls(groupings, deviations, float(sum(means)), centre, sets if count > 1 else None)
+
+    @property
+    def names(self) -> list[str]:
+        return [grouping.name for grouping in self.groupings]
+
+    def by_grouping(self, values: Any) -> list[Any]:
+        return np.split(values, np.cumsum([len(grouping) for grouping in self.groupings])[:-1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AbsorbedFit(LinearFit, EffectsFit):
+    """A linear or Poisson fit with absorbed fixed effects. Its likelihood is that of the model in dummies.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        As a regression's, without an intercept or the effects.
+    fixed_effects : dict of Series
+        Each level's effect. The first grouping's include the intercept, and the others' average 0.
+    within_r2 : float
+        The share that the terms explain of the deviance that the effects alone leave.
+    df_residual : float
+        The rows less the slopes and the effects that the data determine.
+    singletons : int
+        The rows that are fitted exactly because they are alone in a level.
+    """
+
+    absorbed: Effects
+    within: WithinFit
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit)["within"] = self.within.without_rows()
+        return fit
+
+    @cached_property
+    def parameters(self) -> Floats:
+        """The slopes, and last the level."""
+        return np.append(self.within.parameters, self.absorbed.level)
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        # Given the groups, the average effect is as uncertain as the mean of the rows.
+        information = self.design.unit_weights @ self.glm.information_at(self.eta)
+        return block_diag(
+            self.within.covariance_root, np.sqrt(self.pearson_chi2 / self.df_residual / information)
+        )
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.within.coefficients
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        return self.within.covariance
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        absorbed = self.absorbed
+        first, *others = absorbed.by_grouping(absorbed.deviations)
+        first = first + absorbed.level - absorbed.centre @ self.within.parameters
+        return {
+            grouping.name: pd.Series(own, grouping.index, name="effect")
+            for grouping, own in zip(absorbed.groupings, (first, *others), strict=True)
+        }
+
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        eta = predictors.compact().times(parameters[:-1]) + (
+            parameters[-1] - self.absorbed.centre @ parameters[:-1]
+        )
+        for known in (predictors.offset, predictors.values.get(_EFFECTS)):
+            eta = eta if known is None else eta + known
+        return self.link.inverse(eta)
+
+    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
+        predictors, complete = super().encode(data, unseen)
+        data, absorbed = data if isinstance(complete, slice) else data.take(complete), self.absorbed
+        codes = [grouping.codes(data) for grouping in absorbed.groupings]
+        for name, own in zip(absorbed.names, codes, strict=True) if unseen == "error" else ():
+            if (is_new := own < 0).any():
+                raise DataError(
+                    f"{name} has a level that the fit never saw, at {data.locate(is_new)}, so its fixed effect is "
+                    'not known. Pass unseen="average" to predict for the average level.'
+                )
+        effects = zip(absorbed.by_grouping(absorbed.deviations), codes, strict=True)
+        predictors = carrying(predictors, np.sum([np.append(own, 0)[at] for own, at in effects], axis=0))
+        is_new = np.min(codes, axis=0) < 0
+        if absorbed.sets is not None and not data.resampled:
+            first, second = (
+                own[at] for own, at in zip(absorbed.by_grouping(absorbed.sets), codes, strict=True)
+            )
+            if count := np.count_nonzero((first != second) & ~is_new):
+                warnings.warn(
+                    f"The training data do not determine the prediction for {counted(count, 'row')}: no rows link "
+                    f"their levels of {listing(absorbed.names)}.",
+                    TwoCulturesWarning,
+                    stacklevel=4,
+                )
+        return replace(predictors, unseen=max(predictors.unseen, int(is_new.sum()))), complete
+
+    @property
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        return self.within.inputs
+
+    @property
+    def fitted(self) -> Floats:  # type: ignore[override]
+        return self.within.fitted
+
+    @property
+    def rank(self) -> float:
+        return self.within.rank
+
+    @property
+    def singletons(self) -> int:
+        return self.within.singleton_count
+
+    @cached_property
+    def null_deviance(self) -> float:
+        rows = self.design.batch
+        blocks = LocalBlocks.dense(np.ones((1, rows.n)), rows.y, rows.weights, rows.offset)
+        return max(Solver.of(blocks, self.family, intercept=True).null.deviance, 0.0)
+
+    @property
+    def adj_r2(self) -> float:
+        return 1 - (1 - self.r2) * (self.n - 1) / self.df_residual if self.df_residual >= 1 else np.nan
+
+    @cached_property
+    def within_r2(self) -> float:
+        rows, offset = self.design.batch, self.within.design.offset
+        if not self.family.is_least_squares:
+            alone = Block(Dense(np.empty((0, rows.n))), rows.y, rows.weights, rows.offset)
+            with np.errstate(all="ignore"):
+                offset = partialled(self.family, alone, self.within.indicators).offset
+        assert offset is not None
+        left = float(rows.unit_weights @ self.family.deviance(rows.y, [offset]))
+        return max(1 - self.deviance / left, 0.0) if left > 1e-20 * self.null_deviance else np.nan
+
+    # Errors and tests are those of the regression within the groups.
+
+    def anova(self, test: str | None = None, **options: Any) -> pd.DataFrame:
+        """Tests of the terms, as a regression's. A Poisson model's are Wald's."""
+        return self.within.anova(self._kind("test", test), **options)
+
+    def test(self, *hypotheses: str) -> Hypothesis:
+        """Wald's joint test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
+        return self.within.test(*hypotheses)
+
+    def confint(
+        self, method: str | None = None, *, names: str | Sequence[str] | None = None, level: float = LEVEL
+    ) -> pd.DataFrame:
+        """Wald's intervals for the coefficients, or for those in `names`, with the coverage `level`."""
+        if method not in (None, "wald"):
+            raise OptionError(f"A fit with absorbed effects has only Wald's intervals, not {method!r}.")
+        return self.within.confint("wald", names=names, level=level)
+
+    def _kind(self, setting: str, kind: Any) -> Any:
+        if self.family.is_least_squares:
+            return kind
+        if kind not in (None, "wald"):
+            raise OptionError(
+                f"A Poisson fit with absorbed effects has only Wald's tests, not {setting}={kind!r}."
+            )
+        return "wald"
+
+    def degrees_of(self, combinations: Linear) -> float | Floats:
+        return self.within.degrees_of(combinations[:, :-1])
+
+    @property
+    def reference_df(self) -> float:
+        return self.within.reference_df
+
+    @property
+    def robust(self) -> str | None:
+        return self.within.robust
+
+    @property
+    def errors(self) -> str:
+        return self.within.errors
+
+    @property
+    def error_notes(self) -> tuple[str, ...]:
+        return self.within.error_notes
+
+    @property
+    def null(self) -> NullSpace:
+        return self.within.null
+
+    @property
+    def undetermined(self) -> Bools:
+        return np.append(self.within.undetermined, False)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.within.is_exact
+
+    @property
+    def converged(self) -> bool:
+        return self.within.converged
+
+    @cached_property
+    def formula_loglik(self) -> float:
+        return self.within.formula_loglik
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        within = self.within
+        if not (count := within.separated_by_terms):
+            return within.problems
+        text = (
+            f"Separation: some terms and effects fit {counted(count, 'row')} with no counts perfectly. Those rows are "
+            "set aside, and a term that has no finite estimate is shown as aliased. Merge or drop its levels."
+        )
+        return (*within.problems, Problem("separation", text))
+
+    @property
+    def _aliasing(self) -> tuple[str, ...]:
+        null, names = self.null, np.array(self.design.encoding.names)
+        found = {
+            "Determined by the absorbed effects, so not estimated": null.empty,
+            "Aliased with the absorbed effects and earlier columns, so not estimated": null.aliased
+            & ~null.empty,
+            "For that reason the data do not determine these either": self.within.undetermined,
+        }
+        return tuple(f"{what}: {listing(names[which])}." for what, which in found.items() if which.any())
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (*super().caveats, *self._aliasing)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        idle = {"alone in a level": self.singletons, "in a level with no counts": self.within.in_empty_levels}
+        said = [f"{counted(count, 'row')} {what}" for what, count in idle.items() if count]
+        idle_rows = (
+            [f"Fitted exactly, so of no use to the slopes or their errors: {listing(said)}."] if said else []
+        )
+        return (*super().notes, *idle_rows, *self._aliasing, *self.error_notes)
+
+    @property
+    def account(self) -> Account:
+        absorbed, account = self.absorbed, self.within.account
+        foot: dict[str, object] = {
+            f"Absorbed: {g.name}": counted(len(g), "level") for g in absorbed.groupings
+        }
+        statement = Statement(
+            f"Fixed effects of {listing(absorbed.names)} were absorbed",
+            () if self.family.is_least_squares else (CORREIA,),
+        )
+        account = replace(account, foot=super().account.foot)
+        return account.adding(statement, foot={**foot, "Within R²": self.within_r2})
+
+    def summary(self) -> Summary:
+        setting = {
+            "family": f"{self.family.name} ({self.link.name} link)",
+            "rows": self.n,
+            "absorbed": listing(f"{g.name} ({counted(len(g), 'level')})" for g in self.absorbed.groupings),
+            "weights": self.weighting,
+            "errors": self.robust and self.errors,
+        }
+        if self.family.is_least_squares:
+            quality = {"residual std. error": self.sigma, "R²": self.r2, "adjusted R²": self.adj_r2}
+        else:
+            quality = {"deviance": self.deviance, "deviance R²": self.r2}
+            quality["dispersion"] = self.dispersion if self.family.estimates_dispersion else np.nan
+        quality |= {"within R²": self.within_r2, "residual df": round(self.df_residual)}
+        return Summary(
+            self.model.label,
+            [
+                *(Text(caveat, lead=True) for caveat in self.design.rows.caveats),
+                Facts({name: value for name, value in setting.items() if value is not None}),
+                *(coefficient_blocks(self.within, self._kind("test", None)) if self.terms else ()),
+                Facts({name: value for name, value in quality.items() if np.isfinite(value)}),
+                Facts(likelihood_facts(self)),
+                *map(Note, notes_below(self)),
+            ],
+        )
