@@ -17,6 +17,7 @@ COEFFICIENTS = frozenset({"coefficients"})
 POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
 OF_STATSMODELS = COEFFICIENTS | {"covariance", "effects", "effect_curve", "plot_effects", "to_statsmodels"}
+OF_ABSORBED = REGRESSION - {"checks", "vif", "influence", "to_statsmodels"}
 NOTHING = frozenset()
 
 # The response that suits a family. A family that is not listed takes positive numbers, or counts if it is discrete.
@@ -53,6 +54,14 @@ def _regression(response, shortcut=True, most_rows=10**7, **options):
 
 def _penalised(response, make, offers=COEFFICIENTS, most_rows=20_000):
     return Entry(response, make, offers, True, most_rows)
+
+
+def _absorbed(formula, **options):
+    """The last term is absorbed, and so is any other that is called a factor."""
+    left, right = formula.split(" ~ ", 1)
+    *terms, last = right.split(" + ")
+    terms = [f"absorb({term})" if re.fullmatch(r"C\([^()]*\)", term) else term for term in terms]
+    return und.Absorbed(f"{left} ~ {' + '.join([*terms, f'absorb({last})'])}", **options)
 
 
 def _mixed(formula, **options):
@@ -109,6 +118,8 @@ OTHERS = [
     Entry("number", und.Additive, POSTERIOR | {"anova"}, most_rows=20_000, smooth=True),
     Entry("event", und.Additive, POSTERIOR | {"anova"}, most_rows=5000, smooth=True),
     Entry("count", partial(und.Additive, family="negative_binomial"), POSTERIOR | {"anova"}, smooth=True),
+    Entry("log", _absorbed, OF_ABSORBED, True, 10**7),
+    Entry("count", partial(_absorbed, family="poisson"), OF_ABSORBED, most_rows=10**7),
     Entry("log", _mixed, REGRESSION - {"to_statsmodels"}, True, 20_000),
     Entry("event", _mixed, REGRESSION - {"to_statsmodels"}, True, 5000),
     Entry("count", partial(_mixed, family="negative_binomial"), REGRESSION - {"to_statsmodels"}, True),

@@ -19,6 +19,7 @@ EXAMPLE = "example:"
 MODELS: Catalogue = {
     "regression": (und, "Regression"),
     "mixed": (und, "Mixed"),
+    "absorbed": (und, "Absorbed"),
     "stepwise": (und, "Stepwise"),
     "ridge": (und, "Ridge"),
     "lasso": (und, "Lasso"),

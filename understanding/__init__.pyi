@@ -1,3 +1,4 @@
+from .absorbed.model import Absorbed as Absorbed
 from .additive.model import Additive as Additive
 from .bayes.model import BayesianRidge as BayesianRidge
 from .dispatch import fit as fit

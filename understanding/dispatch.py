@@ -26,6 +26,10 @@ def model_class(formula: str) -> type[Model]:
         from understanding.mixed.model import Mixed
 
         return Mixed
+    if calls(formula, "absorb"):
+        from understanding.absorbed.model import Absorbed
+
+        return Absorbed
     return Regression
 
 

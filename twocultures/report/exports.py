@@ -17,6 +17,7 @@ from twocultures.report.coefficients import CoefficientTable
 from twocultures.report.paragraph import Methods
 from twocultures.suggestion.price import Price
 from twocultures.suggestion.result import Suggestion
+from understanding.absorbed.fit import AbsorbedFit
 from understanding.exploration.correspondence import Correspondence
 from understanding.exploration.factor_map import FactorMap
 from understanding.exploration.scaling import Scaling
@@ -40,6 +41,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     ShrinkageFit: ("coefficients",),
     DiscriminantFit: ("coefficients",),
     MarsFit: ("coefficients",),
+    AbsorbedFit: ("within_r2",),
     NonlinearFit: ("deviance", "r2", "sigma"),
     PathFit: (
         "coefficients",

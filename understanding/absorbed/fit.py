@@ -121,9 +121,8 @@ class AbsorbedFit(LinearFit, EffectsFit):
     def covariance_root(self) -> Floats:
         # Given the groups, the average effect is as uncertain as the mean of the rows.
         information = self.design.unit_weights @ self.glm.information_at(self.eta)
-        return block_diag(
-            self.within.covariance_root, np.sqrt(self.pearson_chi2 / self.df_residual / information)
-        )
+        dispersion = self.pearson_chi2 / self.df_residual if self.robust else self.dispersion
+        return block_diag(self.within.covariance_root, np.sqrt(dispersion / information))
 
     @property
     def coefficients(self) -> pd.DataFrame:

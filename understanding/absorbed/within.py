@@ -17,7 +17,6 @@ from understanding.design.grouping import is_constant_within
 from understanding.formula import Encoding, Formula, Predictors, Term, Variable, quote
 from understanding.formula.expressions import Name
 from understanding.inference import robust, sandwich
-from understanding.inference.degrees import Degrees
 from understanding.inference.errors import Choice
 from understanding.inference.estimates import Sandwich
 from understanding.linalg.matrix import Dense, DesignMatrix
@@ -63,17 +62,6 @@ def in_dummies(formula: Formula, data: Dataset, dummies: Dummies) -> tuple[Formu
     }
     terms = [Term((Variable(quote(name), Name(name)),)) for name in factors]
     return replace(formula, terms=(*terms, *formula.terms), intercept=True, absorbed=()), data.assign(factors)
-
-
-@dataclass(frozen=True, eq=False)
-class _Embedded(Degrees):
-    """Those of the model in dummies. `axes` take the slopes' whitened coordinates into its own."""
-
-    axes: Floats
-
-    def _alike(self, combinations: Root) -> Root:
-        is_own = combinations.dense.shape[1] == len(self.axes)
-        return Root(combinations.dense @ self.axes) if is_own else combinations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,5 +234,4 @@ class WithinFit(RegressionFit):
             return found
         axes = self._axes.dense if len(degrees.levels) else self._axes.toarray()
         units = self._cluster_codes[int(np.argmin(self.group_counts))].max() + 1 if self.clusters else self.n
-        own = _Embedded(degrees.pieces, degrees.power, int(units), degrees.most, degrees.levels, axes)
-        return found._replace(degrees=own)
+        return found._replace(degrees=replace(degrees, units=int(units), axes=axes))

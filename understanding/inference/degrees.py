@@ -6,7 +6,7 @@ Coordinates are whitened, as in `sandwich`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class Degrees:
     units: float
     most: float
     levels: Floats
+    # For a fit to only some of the pieces' coordinates, what takes its own into them.
+    axes: Floats | None = field(default=None, kw_only=True)
 
     @cached_property
     def _starts(self) -> Ints:
@@ -72,7 +74,9 @@ class Degrees:
         return free ** (-2 * self.power), free ** (1 - 2 * self.power)
 
     def _alike(self, combinations: Root) -> Root:
-        """In full, if the pieces are."""
+        """In the pieces' coordinates, and in full if they are."""
+        if self.axes is not None and combinations.dense.shape[1] == len(self.axes):
+            return Root(combinations.dense @ self.axes)
         return combinations if len(self.levels) else Root(combinations.toarray())
 
     def of_each(self, combinations: Root) -> Floats:

@@ -50,7 +50,7 @@ class PooledDegrees(Degrees):
             weight = pooled(np.repeat(largest, np.diff(degrees._starts, append=len(rows))))
             sums = nothing, weight, None, _curve(degrees, weight)
         kept = degrees.power, degrees.units, degrees.most, degrees.levels, degrees._light
-        return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *sums)
+        return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *sums, axes=degrees.axes)
 
     def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
         mean = np.vecdot(unit @ self.mean, unit)

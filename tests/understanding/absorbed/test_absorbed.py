@@ -13,7 +13,6 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from understanding.absorbed import within
-from understanding.absorbed.model import Absorbed
 
 NUMBERS = ["estimate", "std_error", "p_value", "lower", "upper"]
 
@@ -32,7 +31,9 @@ def panel(n=600, seed=0):
 
 
 def both(formula, data, **options):
-    return Absorbed(formula, **options).fit(data), und.fit(formula.replace("absorb", "C"), data, **options)
+    return und.Absorbed(formula, **options).fit(data), und.fit(
+        formula.replace("absorb", "C"), data, **options
+    )
 
 
 def agree(fit, dummies):
@@ -93,18 +94,18 @@ def test_effects_that_depend_on_each_other_are_counted_once(absorbed):
 
 def test_combinations_are_absorbed():
     data = panel().assign(cell=lambda d: d.c + d.b.astype(str))
-    agree(Absorbed("y ~ x + absorb(b):absorb(c)").fit(data), und.fit("y ~ x + cell", data))
+    agree(und.Absorbed("y ~ x + absorb(b):absorb(c)").fit(data), und.fit("y ~ x + cell", data))
 
 
 def test_what_the_effects_determine_has_no_estimate():
     data = r_data("wooldridge", "wagepan")
-    fit = Absorbed("lwage ~ educ + exper + union + absorb(nr, year)", covariance="model").fit(data)
+    fit = und.Absorbed("lwage ~ educ + exper + union + absorb(nr, year)", covariance="model").fit(data)
     plain = und.fit("lwage ~ union + C(nr) + C(year)", data, covariance="model")
     assert fit.coefficients["estimate"].isna().tolist() == [True, True, False]
     assert_allclose(fit.coefficients.loc["union"], plain.coefficients.loc["union"], rtol=1e-8)
     assert "Determined by the absorbed effects, so not estimated: educ and exper." in fit.caveats
     assert fit.effects().loc[["educ", "exper"], "estimate"].isna().all()
-    parts = Absorbed("lwage ~ union + C(exper) + absorb(nr, year)").fit(data).coefficients
+    parts = und.Absorbed("lwage ~ union + C(exper) + absorb(nr, year)").fit(data).coefficients
     assert parts["estimate"].notna().sum() == 1
 
 
@@ -112,7 +113,7 @@ def test_singletons_change_nothing():
     data = panel()
     extra = panel(6, 2).assign(a=[50, 51, 52, 53, 53, 54], b=[0, 1, 2, 9, 3, 4])
     for options in ({"covariance": "hc1", "groups": "a"}, {"covariance": "hc1"}, {"covariance": "model"}):
-        model = Absorbed("y ~ x + absorb(a, b)", **options)
+        model = und.Absorbed("y ~ x + absorb(a, b)", **options)
         fit = model.fit(pd.concat([data, extra]))
         assert fit.singletons == 6 and "6 rows alone in a level" in fit.notes[0]
         assert_allclose(fit.coefficients, model.fit(data).coefficients, rtol=1e-8)
@@ -128,7 +129,7 @@ def test_levels_without_counts_are_predicted_half_a_count():
 
 def test_a_term_that_separates_is_named():
     data = panel().assign(d=lambda d: (d["count"] == 0) & (d.b == 1))
-    fit = Absorbed("count ~ x + d + absorb(a, b)", family="poisson", covariance="model").fit(data)
+    fit = und.Absorbed("count ~ x + d + absorb(a, b)", family="poisson", covariance="model").fit(data)
     rest = und.fit("count ~ x + C(a) + C(b)", data[~data.d], family="poisson", covariance="model")
     assert fit.converged and [problem.kind for problem in fit.problems] == ["separation"]
     assert np.isnan(fit.coefficients.loc["d[T.True]", "estimate"])
@@ -137,7 +138,7 @@ def test_a_term_that_separates_is_named():
 
 def test_two_ways_agree_with_statsmodels():
     data = r_data("sandwich", "PetersenCL")
-    fit = Absorbed("y ~ x + absorb(firm, year)", groups=["firm", "year"], covariance="hc1").fit(data)
+    fit = und.Absorbed("y ~ x + absorb(firm, year)", groups=["firm", "year"], covariance="hc1").fit(data)
     demeaned = (
         data[["y", "x"]] - data.groupby("firm").transform("mean") - data.groupby("year").transform("mean")
     )
@@ -152,7 +153,7 @@ def test_two_ways_agree_with_statsmodels():
 
 
 def test_without_room_for_dummies_the_jackknife_is_the_same(monkeypatch):
-    data, model = panel(), Absorbed("y ~ x + z + absorb(a)", groups="region")
+    data, model = panel(), und.Absorbed("y ~ x + z + absorb(a)", groups="region")
     exact = model.fit(data).coefficients
     monkeypatch.setattr(within, "_CELLS_BY_ROW", 1)
     assert_allclose(model.fit(data).coefficients, exact, rtol=1e-8)
@@ -171,7 +172,7 @@ def test_effects_and_means_agree_with_dummies():
     for response, family in (("y", "gaussian"), ("count", "poisson")):
         fit, dummies = both(f"{response} ~ x + k + absorb(a)", data, family=family, covariance="model")
         ours, theirs = (each.effects(["x", "k"])[["estimate", "std_error"]] for each in (fit, dummies))
-        assert_allclose(ours, theirs, rtol=0.02 if family == "poisson" else 1e-6)
+        assert_allclose(ours, theirs, rtol=1e-6)
     fit, dummies = both("y ~ x + k + absorb(a)", data, covariance="model")
     assert_allclose(fit.means("k", over="rows"), dummies.means("k", over="rows"), rtol=1e-6)
     assert_allclose(fit.fixed_effects["a"][0], dummies.coefficients.loc["Intercept", "estimate"])
@@ -185,6 +186,12 @@ def test_it_is_an_ordinary_model(tmp_path):
     assert tc.compare([formula, "y ~ x"], data, pred.KFold(5, 1)).recommended == formula
     fit = und.fit(formula, data, groups=("a", "b"))
     assert str(pickle.loads(pickle.dumps(fit))) == str(fit)
+    clustered = und.fit(formula, data, groups="region")
+    for each in (fit, clustered):
+        tc.save(each, tmp_path / "fit.tcmodel", allow_private=True)
+        loaded = tc.load(tmp_path / "fit.tcmodel")
+        assert_allclose(loaded.predict(data), each.predict(data), rtol=1e-12)
+        assert_allclose(loaded.derived("2 * x").iloc[:, :2], each.derived("2 * x").iloc[:, :2])
     assert "Absorbed: a" in str(tc.coefficient_table([fit]))
 
 
@@ -200,7 +207,7 @@ def test_it_is_an_ordinary_model(tmp_path):
 )
 def test_bad_input_is_named(formula, options, message):
     with pytest.raises(und.TwoCulturesError, match=message):
-        Absorbed(formula, **options).fit(panel())
+        und.Absorbed(formula, **options).fit(panel())
 
 
 def test_a_factor_with_many_levels_prints_as_one_line():
