@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .comparison.blocks import compare_block as compare_block
 from .report import caption as caption
 from .report import coefficient_table as coefficient_table
 from .report import methods as methods

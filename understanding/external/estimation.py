@@ -219,10 +219,17 @@ def _has_likelihood(result: Any, estimator: Estimator) -> bool:
 
 
 def _covariance(result: Any, size: int) -> Floats:
-    try:
-        return np.asarray(result.cov_params(), dtype=float).reshape(size, size)
-    except ValueError:  # its information could not be inverted
-        return np.full((size, size), np.nan)
+    """statsmodels has none if a parameter has run off, as a needless inflation does, though the rest have one."""
+    covariance = np.full((size, size), np.nan)
+    with suppress(ValueError):
+        covariance = np.asarray(result.cov_params(), dtype=float).reshape(size, size)
+    if (np.diag(covariance) >= 0).all() or getattr(result, "cov_type", None) != "nonrobust":
+        return covariance
+    with suppress(ValueError, NotImplementedError, AttributeError):
+        information = -result.model.hessian(np.ravel(result.params, order="F"))
+        if (is_flat := np.abs(np.diag(information)) < _FLAT**-2).any():
+            return np.linalg.inv(information * np.outer(~is_flat, ~is_flat) + np.diag(is_flat * _FLAT**-4))
+    return covariance
 
 
 def _is_maximum(result: Any) -> bool:

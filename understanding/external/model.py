@@ -233,6 +233,8 @@ class Statsmodels(Model):
             raise OptionError(
                 f"The thresholds of {self.class_name} are its intercepts. Remove the 0 from the formula."
             )
+        if {"method", "maxiter", "method_kwargs"} & set(given.of_fit):
+            estimator = replace(estimator, simplex={})
         estimation = Estimation(self._class, estimator, options, design, estimator.intercept)
         if estimator.mean != "series":
             return estimation, None

@@ -88,7 +88,7 @@ def path_diagram(
 def _listed(table: pd.DataFrame, block: str, is_formed: bool, r2: float) -> str:
     values = table.loc[block, "estimate"]
     lines = [
-        block.upper()[: _LONGEST + 4],
+        block[: _LONGEST + 4],
         *([] if np.isnan(r2) else [f"R² {r2:.2f}"]),
         *(["weights:"] if is_formed else []),
     ]

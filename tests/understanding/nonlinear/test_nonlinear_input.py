@@ -1,0 +1,80 @@
+"""What a nonlinear formula refuses, or remarks on."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import prediction as pred
+import understanding as und
+
+TIME = np.linspace(1, 10, 30)
+DATA = pd.DataFrame({"time": TIME, "temperature": 20 + np.cos(TIME), "g": list("ab") * 15})
+DATA["y"] = 5 * np.exp(-0.3 * TIME) + np.random.default_rng(0).normal(0, 0.1, 30)
+
+
+@pytest.mark.parametrize(
+    ("curve", "options", "message"),
+    [
+        ("a * exp(-b * tmie)", {}, "Did you mean the column 'time'"),
+        ("a * exp(-b * Time)", {"start": {"a": 1, "b": 1}}, "Did you mean the column 'time'"),
+        ("a * exp(-time / temprature)", {}, "Did you mean the column 'temperature'"),
+        ("a * exp(-b * t)", {}, "uses no column"),
+        ("a[grp] * time", {}, "no column 'grp'"),
+        ("a * `no such`", {}, "no column 'no such'"),
+        ("a * exp(-b * time)", {"start": {"bb": 1}}, "no parameter 'bb'. Did you mean 'b'"),
+        ("a * time", {"start": {"a": np.nan}}, "finite number"),
+        ("a * time", {"start": [1]}, "takes a dict"),
+        ("a[g] * time", {"start": {"a": [1, 2, 3]}}, "takes 2"),
+        ("a * time", {"start": {"a": 3}, "bounds": {"a": (0, 1)}}, "outside its bounds"),
+        ("a * time", {"bounds": {"a": (1, 1)}}, "below the upper"),
+        ("a * time", {"family": "poisson"}, "least squares"),
+        ("time + 1", {}, "has 0"),
+        ("a * y + time", {}, "response y is also on the right"),
+        ("a * g", {}, r"write a\[g\]"),
+        ("a[g] + a * time", {}, "the same"),
+        ("time[g] * a", {}, "Square brackets"),
+        ("a[time] + b * time", {}, "31 values"),
+        ("a * ns(time, 3)", {}, "several columns"),
+        ("scale(a * time)", {}, "a is not a column"),
+        ("SSlogis(time, a, b, c)", {}, "Write out the curve"),
+        ("a * log(time - 2)", {}, "undefined in some rows.*time is 1.0"),
+        ("a * time + __import__('os').getpid()", {}, "may hold only"),
+        ("eval(a * time)", {}, "cannot call eval"),
+        ("a" + " + time" * 400, {}, "limit"),
+    ],
+)
+def test_refusals(curve, options, message):
+    with pytest.raises(und.TwoCulturesError, match=message):
+        und.Nonlinear(f"y ~ {curve}", **options).fit(DATA)
+
+
+def test_a_name_that_only_resembles_a_column_is_remarked_until_it_is_declared():
+    formula = "y ~ a * exp(-time / temp)"
+    assert "resembles the column 'temperature'" in und.Nonlinear(formula).fit(DATA).caveats[-1]
+    assert "resembles" in pred.cross_validate(und.Nonlinear(formula), DATA, pred.KFold(2, 1)).notes[0]
+    assert not und.Nonlinear(formula, {"temp": None}).fit(DATA).notes
+    assert not und.Nonlinear("y ~ y0 * exp(-time / time50)").fit(DATA).notes
+    assert (
+        "Neither a column nor in start="
+        in und.Nonlinear("y ~ a * exp(-time / u)", {"a": 1}).fit(DATA).notes[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "names"),
+    [
+        ("y ~ a * exp(b - k * time)", ["a", "b"]),
+        ("y ~ a * exp(-k * time) + b * (time > 99)", ["b"]),
+        ("I(time^2) ~ top * t / (half + t) + c", ["top", "half"]),
+    ],
+)
+def test_parameters_that_the_data_do_not_determine_are_named(formula, names):
+    model = und.Nonlinear(formula, bounds={"half": (0, None)} if "half" in names else None)
+    with pytest.warns(und.TwoCulturesWarning, match=f"do not determine {' and '.join(names)}:"):
+        fit = model.fit(DATA.assign(t=TIME))
+    table = fit.coefficients
+    assert list(table.index[table["estimate"].isna()]) == names
+    assert table.drop(names)["std_error"].notna().all() and fit.intervals().notna().all(axis=None)
+    assert fit.derived(names[0])["estimate"].isna().all()
+    with pytest.raises(und.FormulaError):
+        fit.test(f"{names[0]} = 0")
