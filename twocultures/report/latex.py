@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import batched
+from itertools import pairwise
 
 from twocultures.report.content import Reportable, as_summary, or_left_out
 from twocultures.report.figure_files import FigureFiles
@@ -34,7 +34,7 @@ _OPENING = r"""% Compile this file alone, or \input it into a document that load
 \fi
 """
 _PAGE_INCHES = 6.5
-_MOST_ROWS = 40
+_FULL_ROWS, _MOST_ROWS = 34, 44
 # A table within so many digits fits the narrow text of LaTeX's own classes.
 _NARROW = 62
 _HEADINGS = ("section*", "subsection*", "subsubsection*", "paragraph*")
@@ -179,11 +179,7 @@ def _table(panel: Panel) -> str:
         for at, (texts, is_indented) in enumerate(zip(grid.rows, grid.indented, strict=True))
     ]
     head = ["\\toprule", *_spans(panel), row([column.label for column in columns], "b"), "\\midrule"]
-    height = sum(
-        max(len(wrap(*cell)) for cell in zip(texts, panel.widths, strict=True)) for texts in grid.rows
-    )
-    pages = -(-height // _MOST_ROWS) or 1
-    parts = list(batched(body, -(-len(body) // pages) or 1)) or [()]
+    parts = [body[start:stop] for start, stop in pairwise(_breaks(panel))]
     size = "" if panel.width <= _NARROW else "\\small" if panel.width <= ROOM else "\\footnotesize"
     tables = []
     for at, part in enumerate(parts):
@@ -198,6 +194,20 @@ def _table(panel: Panel) -> str:
             lines.append(f"\\par\\smallskip{{\\footnotesize {_escape(grid.footnote)}\\par}}")
         tables.append(_unbroken(lines) if len(lines) > 1 else lines[0])
     return "\n\n".join(tables)
+
+
+def _breaks(panel: Panel) -> list[int]:
+    """The first row of each page, and the end. A row without a name stays with the last, as levels do if they can."""
+    grid, starts, height = panel.grid, [0], 0
+    for at, texts in enumerate(grid.rows):
+        may_start = texts[0] or not grid.stubs or height > _MOST_ROWS
+        if (
+            height >= (_MOST_ROWS if grid.indented[at] or at >= grid.footer_start else _FULL_ROWS)
+            and may_start
+        ):
+            starts, height = [*starts, at], 0
+        height += max(len(wrap(*cell)) for cell in zip(texts, panel.widths, strict=True))
+    return [*starts, len(grid.indented)]
 
 
 def _spans(panel: Panel) -> list[str]:

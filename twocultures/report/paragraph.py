@@ -92,11 +92,13 @@ def methods(results: Reportable, *, labels: Labels | None = None) -> Methods:
     found = list(results_in(results))
     fits = _fits_in(found)
     tables = [result.wording for result in found if isinstance(result, CoefficientTable | TableOne)]
-    shared = Wording.of((fit.design.encoding.labels for fit in fits.values()), labels)
+    shared = Wording.of((fit.design.encoding.labels for fit in fits), labels)
     given = {name: label for own in tables for name, label in own.labels.items()}
     levels = {name: words for own in tables for name, words in own.levels.items()}
     wording = Wording({**shared.labels, **given, **(labels or {})}, levels)
-    sample = [said for result in found if isinstance(result, TableOne) for said in result.statements]
+    sample = dict.fromkeys(
+        said for result in found if isinstance(result, TableOne) for said in result.statements
+    )
     analyses = [said for result in found for said in _of_result(result, wording)]
     if not (statements := [*sample, *_of_fits(fits, wording), *dict.fromkeys(analyses)]):
         raise OptionError(
@@ -106,61 +108,63 @@ def methods(results: Reportable, *, labels: Labels | None = None) -> Methods:
         f"The analysis used twocultures {version('twocultures')} with Python {platform.python_version()}"
     )
     notes = [
-        f"{name}: {note}" if len(fits) > 1 else note for name, fit in fits.items() for note in fit.problems
+        f"{name or fit.model.label}: {note}" if len(fits) > 1 else note
+        for fit, name in fits.items()
+        for note in fit.problems
     ]
     return Methods((*statements, Statement(software)), tuple(notes))
 
 
-def _fits_in(results: Sequence[object]) -> dict[str, Fit]:
-    """Each once, under the name that a table gives it if that is its own."""
+def _fits_in(results: Sequence[object]) -> dict[Fit, str]:
+    """Each once, with the name that a table or a comparison gives it, if any."""
     names: dict[Fit, str] = {}
     for result in results:
         if isinstance(result, CoefficientTable | Evidence):
             names |= {fit: name for name, fit in result.fits.items() if not names.get(fit)}
         elif isinstance(result, Fit):
             names.setdefault(result, "")
-    if "" in names.values() or len(set(names.values())) < len(names):
-        return {f"({number})": fit for number, fit in enumerate(names, start=1)}
-    return {name: fit for fit, name in names.items()}
+    return names
 
 
-def _of_fits(fits: Mapping[str, Fit], wording: Wording) -> Iterator[Statement]:
-    """What holds for every model is said once, after them."""
-    details = {name: list(_details(fit, wording)) for name, fit in fits.items()}
-    shared = [
-        said for said in next(iter(details.values()), []) if all(said in own for own in details.values())
-    ]
-    for name, fit in fits.items():
-        text, references = _model(fit, wording)
-        lead = (
-            f"In {'model ' if name.startswith('(') else 'the model called '}{name}, we"
-            if len(fits) > 1
-            else "We"
-        )
-        yield Statement(f"{lead} {text}", references)
-        yield from (said for said in details[name] if said not in shared)
-    for at, said in enumerate(shared):
-        is_first_of_several = at == 0 and len(fits) > 1
-        yield (
-            said._replace(text=f"The following holds for every model. {said.text}")
-            if is_first_of_several
-            else said
-        )
+def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
+    """Models of one response by one method share a sentence, and whatever holds for all of them is said once."""
+    groups: dict[Statement, list[Fit]] = {}
+    for fit in fits:
+        groups.setdefault(_method(fit, wording), []).append(fit)
+    for method, own in groups.items():
+        names = [fits[fit] for fit in own]
+        if "" in names or len(set(names)) < len(names):
+            names = [f"({number})" for number in range(1, len(own) + 1)]
+        terms = [_terms(fit, wording) for fit in own]
+        if len(set(terms)) == 1:
+            yield from [method, *([Statement(f"The predictors were {terms[0]}")] if terms[0] else [])]
+        else:
+            yield method
+            yield from (
+                Statement(f"Model {name} had {text or 'no terms'}")
+                for name, text in zip(names, terms, strict=True)
+            )
+        details: dict[Statement, list[str]] = {}
+        for name, fit in zip(names, own, strict=True):
+            for said in dict.fromkeys(_details(fit, wording)):
+                details.setdefault(said, []).append(name)
+        for said, about in sorted(details.items(), key=lambda item: len(item[1]) < len(own)):
+            subject = f"Model{'s' if about[1:] else ''} {listed(about)}: " if len(about) < len(own) else ""
+            yield said._replace(text=subject + said.text)
 
 
-def _model(fit: Fit, wording: Wording) -> Statement:
-    account, formula, target = fit.account, fit.design.formula, fit.target
-    response = wording.variable(formula.response)
+def _method(fit: Fit, wording: Wording) -> Statement:
+    account, target = fit.account, fit.target
+    response = wording.variable(fit.design.formula.response)
     if target.event is not None:
         response += f" (event: {wording.level(target.name, target.event)})"
-    terms = [term_label(term, wording) for term in formula.terms]
-    if len(terms) > _MOST_TERMS:
-        terms = [counted(len(terms), "term")]
     estimation = f", fitted by {account.estimation}" if account.estimation else ""
-    predictors = f" as a function of {listed(dict.fromkeys(terms))}" if terms else ""
-    return Statement(
-        f"modelled {response}{predictors}, using {account.method}{estimation}", account.references
-    )
+    return Statement(f"We modelled {response} by {account.method}{estimation}", account.references)
+
+
+def _terms(fit: Fit, wording: Wording) -> str:
+    terms = dict.fromkeys(term_label(term, wording) for term in fit.design.formula.terms)
+    return counted(len(terms), "term") if len(terms) > _MOST_TERMS else listed(terms) if terms else ""
 
 
 def _details(fit: Fit, wording: Wording) -> Iterator[Statement]:

@@ -39,7 +39,8 @@ _STYLES = {
     "Figure Caption": (10, False, 2, 12),
     "Table Text": (10, False, 1, 1),
     "Small Table Text": (8, False, 1, 1),
-    "Note": (9, False, 4, 6),
+    "Note": (9, False, 3, 3),
+    "After Table": (4, False, 0, 0),
     "Fact": (10, False, 0, 2),
     "Code": (9, False, 4, 8),
 }
@@ -156,6 +157,7 @@ def _add_table(document: Any, panel: Panel) -> None:
                 cell = cells[start].merge(cells[start + count - 1])
                 cell.paragraphs[0].alignment = WD_ALIGN_PARAGRAPH.CENTER
                 cell.paragraphs[0].add_run(_text(span)).bold = True
+                cell._tc.tcPr.find(qn("w:tcBorders")).append(_rule("bottom"))
             start += count
     if has_head:
         add_row(
@@ -173,7 +175,7 @@ def _add_table(document: Any, panel: Panel) -> None:
         if grid.indented[at]:
             cells[0].paragraphs[0].paragraph_format.left_indent = Pt(10)
     # Without a paragraph between them, Word would join two tables into one.
-    document.add_paragraph(_text(grid.footnote), "Note")
+    document.add_paragraph(_text(grid.footnote), "Note" if grid.footnote else "After Table")
 
 
 def _fill(
@@ -190,9 +192,13 @@ def _fill(
         paragraph.add_run(text).bold = is_head or None
     if rules:
         cell._tc.get_or_add_tcPr().append(borders := _element("tcBorders"))
-        borders.extend(_element(side, val="single", sz="6", space="0", color="000000") for side in rules)
+        borders.extend(map(_rule, rules))
     if is_head:
         cell.vertical_alignment = WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
+
+
+def _rule(side: str) -> Any:
+    return _element(side, val="single", sz="6", space="0", color="000000")
 
 
 def _element(tag: str, **attributes: str) -> Any:
