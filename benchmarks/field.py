@@ -30,6 +30,7 @@ import twocultures as tc
 import understanding as und
 from benchmarks import field_comparisons, oracles, real_tables
 from benchmarks.catalogue import ENTRIES
+from twocultures.report.estimates import has_coefficients
 
 CASES_IN_A_TABLE = 6
 _LARGEST = 12
@@ -122,6 +123,23 @@ def _require_shown(fit):
     json.loads(tc.to_json(fit))
     if fit.n * fit.design.encoding.width < _REPORTED_CELLS:
         tc.to_markdown(fit)
+        require_tabled(fit)
+
+
+def require_tabled(fit):
+    """A paper's table holds every coefficient, under no name of patsy's, and the fit's caveats."""
+    tc.methods(fit)
+    if not has_coefficients(fit):
+        return
+    table = tc.coefficient_table(fit, basis=True, p_values=True, digits=4)
+    shown, *notes = table.summary().blocks
+    body = shown.frame.iloc[: -shown.footer, 0]
+    if (~body.isin(["", "Reference"])).sum() != len(fit.coefficients) or any(
+        "[T." in name for name in body.index
+    ):
+        raise Fault("its table loses or misnames a coefficient")
+    if not set(fit.caveats) <= {note.text for note in notes}:
+        raise Fault("its table loses a caveat")
 
 
 def _require_shortcut(model, data):

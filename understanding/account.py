@@ -99,9 +99,12 @@ _PROPER_NAMES = {"poisson": "Poisson", "quasipoisson": "quasi-Poisson", "student
 def regression_account(family: Likelihood, target: Target) -> Account:
     """What follows from the family and the link alone."""
     name = _PROPER_NAMES.get(family.name, family.name.replace("_", " "))
-    method = _METHODS.get(
-        (family.name, family.link.name), f"{name} regression with the {family.link.name} link"
+    link = (
+        ""
+        if family.link.name == family.links[0] and family.discrete
+        else f" with the {family.link.name} link"
     )
+    method = _METHODS.get((family.name, family.link.name), f"{name} regression{link}")
     ratio = _ratio(family, target)
     parts = {str(k): Part(f"{k} against {target.classes[0]}", ratio) for k in target.classes[1:]}
     return Account(method, ratio=ratio, parts=parts if family.outcome == "classes" else {})

@@ -14,6 +14,7 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from benchmarks.catalogue import ENTRIES, REGRESSION
+from benchmarks.field import require_tabled
 from understanding.display.html import render_html
 
 LEFT = {"number": "y", "positive": "y", "log": "log(y)", "event": "b", "trials": "k + f", "count": "k"}
@@ -50,6 +51,12 @@ GENTLE = DATA.assign(x=np.cos(np.arange(len(DATA)) ** 2.0))
 @cache
 def fitted(index):
     return MODELS[index].fit(DATA, seed=1)
+
+
+@every_model
+def test_a_fit_goes_into_a_paper_s_table_and_methods(index):
+    require_tabled(fitted(index))
+    assert fitted(index).account.method in tc.methods(fitted(index)).text
 
 
 @every_model

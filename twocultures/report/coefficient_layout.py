@@ -11,7 +11,8 @@ import pandas as pd
 
 from twocultures.report.entries import Entry
 from twocultures.report.estimates import Column, Source
-from twocultures.report.wording import p_value
+from twocultures.report.wording import p_value, plural
+from understanding.account import Part
 from understanding.display import Interval, Rounded, Table, WithError
 from understanding.display.rounding import decimals_for, show, with_places
 
@@ -45,6 +46,7 @@ class _Row:
 
     label: str
     is_indented: bool = False
+    is_part: bool = False
     cells: dict[int, _Cell] = field(default_factory=dict)
 
 
@@ -52,7 +54,7 @@ def is_shown(entry: Entry, source: Source, style: Style) -> bool:
     """The exponential of an intercept or a threshold is not a ratio."""
     if entry.kind == "reference":
         return style.references
-    return entry.kind != "other" or not source.ratio_of(entry)
+    return entry.kind != "intercept" or not source.ratio_of(entry)
 
 
 def lay_out(
@@ -89,6 +91,7 @@ def lay_out(
         style.title,
         labels=labels,
         spans={} if list(spans) == ["(1)"] else spans,
+        highlight=[row.label for row in rows if row.is_part],
         footer=len(foot),
         indented=[at for at, (_, is_indented, _) in enumerate(lines) if is_indented],
         legend=legend,
@@ -99,18 +102,17 @@ def _rows(columns: Sequence[Column], order: Sequence[Entry], style: Style) -> li
     def member(entry: Entry) -> Hashable:
         return None if entry.kind == "spline" and not style.basis else entry.member
 
-    # A model of one part shares its rows with the mean of a model of several.
-    main = next((c.whole.entries[0].part.title for c in columns if c.whole.has_further_parts), "")
+    titles = _part_titles(columns)
     parts: dict[str, dict[Hashable, dict[Hashable, _Row]]] = {}
     for entry in order:
-        group = parts.setdefault(entry.part.title or main, {}).setdefault(
-            entry.group, {None: _Row(entry.heading)}
-        )
+        is_exception = entry.kind == "other" and entry.part.ratio and columns[0].whole.ratios
+        heading = _Row(f"{entry.heading} (not a ratio)" if is_exception else entry.heading)
+        group = parts.setdefault(titles[entry.part], {}).setdefault(entry.group, {None: heading})
         group.setdefault(member(entry), _Row(entry.label, True))
     for at, column in enumerate(columns):
         for source in column.sources:
             for entry, numbers in source.numbers():
-                group = parts.get(entry.part.title or main, {}).get(entry.group, {})
+                group = parts.get(titles[entry.part], {}).get(entry.group, {})
                 if (row := group.get(member(entry))) is None or not is_shown(entry, source, style):
                     continue
                 is_spline = entry.kind == "spline" and not style.basis
@@ -131,9 +133,23 @@ def _rows(columns: Sequence[Column], order: Sequence[Entry], style: Style) -> li
                     row.cells[at] = _Cell(_value(numbers, style), own, bool(source.ratio_of(entry)))
     rows = []
     for title, groups in parts.items():
-        rows += [_Row(title)] if title else []
+        rows += [_Row(title, is_part=True)] if title else []
         rows += (row for group in groups.values() for row in group.values())
     return rows
+
+
+def _part_titles(columns: Sequence[Column]) -> dict[Part, str]:
+    """A model of one part shares its rows with the means of models of several, whose titles say what they show."""
+    titles, means = {}, {}
+    for source in (column.whole for column in columns):
+        for at, part in enumerate(dict.fromkeys(entry.part for entry in source.entries)):
+            titles[part] = part.title
+            if source.ratios and source.has_further_parts:
+                titles[part] += f" ({f'as {plural(part.ratio)}' if part.ratio else 'not ratios'})"
+            if at == 0 and (source.has_further_parts or not part.title):
+                means[part] = titles[part]
+    shared = set(means.values())
+    return titles | dict.fromkeys(means, shared.pop() if len(shared) == 1 else "Mean")
 
 
 def _value(numbers: dict[str, float], style: Style) -> Interval | WithError:

@@ -14,7 +14,7 @@ from twocultures.report.coefficient_layout import STARS, Style, is_shown, lay_ou
 from twocultures.report.entries import Entry, term_label
 from twocultures.report.estimates import Column, Source, crude_sources, has_coefficients
 from twocultures.report.foot import foot_rows, notes_of
-from twocultures.report.wording import Labels, LevelLabels, Wording, as_names, listed, plural, require_digits
+from twocultures.report.wording import Labels, LevelLabels, Wording, as_names, listed, require_digits
 from understanding.display import Described, Note, Summary
 from understanding.errors import OptionError, listing, naming, nearest, require_choice
 from understanding.fits import Fit
@@ -49,7 +49,7 @@ class CoefficientTable(Described):
         foot = {
             name: cells
             for name, cells in foot_rows(self.columns, self.wording).items()
-            if name not in self.drop
+            if {name, name.partition(":")[0]}.isdisjoint(self.drop)
         }
         order = [
             entry
@@ -58,8 +58,8 @@ class CoefficientTable(Described):
             for entry in source.entries
             if is_shown(entry, source, self.style)
         ]
-        parts = list(dict.fromkeys(entry.part.title for entry in order))
-        order.sort(key=lambda entry: (parts.index(entry.part.title), _rank(entry, self.keep)))
+        parts = list(dict.fromkeys(entry.part for entry in order))
+        order.sort(key=lambda entry: (parts.index(entry.part), _rank(entry, self.keep)))
         labelled = [(self._foot_label(name), cells) for name, cells in foot.items()]
         table = lay_out(self.columns, order, self.style, labelled, " ".join(self._legend(order)))
         # One model without a likelihood has no gap to explain.
@@ -76,13 +76,9 @@ class CoefficientTable(Described):
         sentences = (
             [_LEGENDS[style.uncertainty]] if any("std_error" in s.coefficients for s in wholes) else []
         )
-        ratios = {(entry.part.title, s.ratio_of(entry)) for s in wholes for entry in s.entries if entry.term}
-        if len({ratio for _, ratio in ratios}) > 1:
-            sentences += (
-                f"{title}: {plural(ratio) or 'coefficients, not ratios'}."
-                for title, ratio in sorted(ratios)
-                if title
-            )
+        means = {c.name: c.whole.entries[0].part.title for c in self.columns if c.whole.has_further_parts}
+        if len(means) < len(self.columns) or len(set(means.values())) > 1:
+            sentences += (f"{name}: {title}." for name, title in means.items() if title != "Mean")
         if wholes[0].ratios and style.uncertainty == "std_error":
             sentences.append("Those of ratios are by the delta method.")
         if style.stars:
@@ -93,6 +89,8 @@ class CoefficientTable(Described):
             sentences.append(
                 "A crude estimate is from a model of that variable without the others, on the same rows."
             )
+            if any(s.fit.design.formula.special_terms for s in wholes):
+                sentences.append("It keeps any strata, and absorbed or random effects.")
         if style.p_values == "terms":
             sentences.append("Each p-value tests a whole term.")
         if any(entry.kind == "spline" for entry in shown) and not style.basis:
@@ -241,7 +239,8 @@ def _require_known(
     keep: Sequence[str], drop: Sequence[str], columns: Sequence[Column], wording: Wording
 ) -> None:
     known = {name for column in columns for entry in column.whole.entries for name in entry.names}
-    foot = {"AIC", "BIC", "Intercept", *foot_rows(columns, wording)} if set(drop) - known else set()
+    rows = foot_rows(columns, wording) if set(drop) - known else {}
+    foot = {"AIC", "BIC", "Intercept", *rows, *(name.partition(":")[0] for name in rows)}
     for setting, names, choices in (("keep", keep, known), ("drop", drop, known | foot)):
         if unknown := [name for name in names if name not in choices]:
             raise OptionError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,9 @@ from understanding.account import Account, Part
 from understanding.formula import Encoding, Term, Variable
 from understanding.formula.coding import Piece, combinations
 from understanding.formula.expressions import Call
+from understanding.formula.parsing import in_part
+
+type Kind = Literal["effect", "reference", "spline", "intercept", "other"]
 
 SPLINES = {
     "ns": "natural cubic spline",
@@ -29,10 +32,10 @@ class Entry:
 
     Entries of several fits share a row if they agree in `part`, `group` and `member`. Without a `member`, the
     `heading` names the row; otherwise the row stands under it, with the `label`. `names` are what selects it.
-    "other" coefficients belong to no term: intercepts, thresholds and a nonlinear model's parameters.
+    An ordinal's thresholds are its intercepts. "other" coefficients, such as a nonlinear model's, have no term.
     """
 
-    kind: Literal["effect", "reference", "spline", "other"]
+    kind: Kind
     group: Hashable
     heading: str
     names: frozenset[str]
@@ -50,22 +53,28 @@ class _Member(NamedTuple):
     label: str = ""
 
 
-def entries_of(table: pd.DataFrame, encoding: Encoding, account: Account, wording: Wording) -> list[Entry]:
+def entries_of(
+    table: pd.DataFrame, encoding: Encoding, account: Account, wording: Wording, has_cuts: bool
+) -> list[Entry]:
     """In the order of a fit's `table` of coefficients, with each reference level at its place among the levels."""
+    known = dict(_design_entries(encoding, wording))
     positions: dict[str, dict[str, int]] = {}
     for position, key in enumerate(table.index):
-        outer, name = (
-            (str(key[0]), ": ".join(map(str, key[1:]))) if isinstance(key, tuple) else ("", str(key))
-        )
+        outer, name = _split(key, known)
         positions.setdefault(outer, {})[name] = position
     entries: list[Entry] = []
     for key, names in positions.items():
         part = account.parts.get(key, Part(key, account.ratio))
-        known = dict(_design_entries(part.encoding or encoding, wording))
-        own = [replace(known.get(name) or _other(name, wording), position=at) for name, at in names.items()]
-        own = _with_references(own, part.encoding or encoding, wording)
+        prefix = key if key in encoding.formula.parts else ""
+        own = [
+            replace(known.get(in_part(prefix, name)) or _other(name, has_cuts, wording), position=at)
+            for name, at in names.items()
+        ]
         shown = Part(wording.labels.get(key, wording.name(part.title)), part.ratio)
-        entries += (replace(entry, part=shown, names=entry.names | {key} - {""}) for entry in own)
+        entries += (
+            replace(entry, part=shown, names=entry.names | {key} - {""})
+            for entry in _with_references(own, encoding, wording)
+        )
     return entries
 
 
@@ -77,6 +86,10 @@ def term_label(term: Term, wording: Wording) -> str:
     return wording.labels.get(term.name) or TIMES.join(_variable_label(v, wording) for v in term.variables)
 
 
+def offset_label(offset: Variable, wording: Wording) -> str:
+    return wording.expression(offset.name.removeprefix("offset(")[:-1])
+
+
 def _variable_label(variable: Variable, wording: Wording) -> str:
     if spline_kind(variable) and variable.name not in wording.labels:
         assert isinstance(variable.node, Call)
@@ -85,8 +98,17 @@ def _variable_label(variable: Variable, wording: Wording) -> str:
     return wording.variable(variable)
 
 
-def _other(name: str, wording: Wording) -> Entry:
-    return Entry("other", name, wording.name(name), frozenset([name]))
+def _split(key: Hashable, known: Container[str]) -> tuple[str, str]:
+    """A coefficient's part and its name. An index of one level writes them as ``part:name``."""
+    if isinstance(key, tuple):
+        return str(key[0]), ": ".join(map(str, key[1:]))
+    part, _, name = str(key).partition(":")
+    return (part, name) if key not in known and (name in known or name == "Intercept") else ("", str(key))
+
+
+def _other(name: str, has_cuts: bool, wording: Wording) -> Entry:
+    kind: Kind = "intercept" if name == "Intercept" or has_cuts else "other"
+    return Entry(kind, name, wording.name(name), frozenset([name]))
 
 
 def _design_entries(encoding: Encoding, wording: Wording) -> Iterator[tuple[str, Entry]]:
@@ -156,7 +178,14 @@ def _entry(
         "spline" if any(map(spline_kind, term.variables)) else "effect",
         (group, bool(within)),
         heading if keys else wording.labels.get(name, heading),
-        frozenset([name, term.name, *(column for v in term.variables for column in v.columns)]),
+        frozenset(
+            [
+                name,
+                name.removeprefix(f"{term.part}: "),
+                term.name,
+                *(column for v in term.variables for column in v.columns),
+            ]
+        ),
         keys or None,
         label if keys else "",
         term,
@@ -169,7 +198,7 @@ def _with_references(entries: list[Entry], encoding: Encoding, wording: Wording)
         groups.setdefault(entry.group, []).append(entry)
     for own in groups.values():
         term = own[0].term
-        factor = term and encoding.factors.get(term.name)
+        factor = encoding.factors.get(term.variables[0].name) if term and len(term.variables) == 1 else None
         if (
             term
             and factor

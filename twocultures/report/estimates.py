@@ -42,10 +42,16 @@ class Source:
         if profile:
             bounds = fit.confint("profile")
             table = table.assign(lower=bounds["lower"].to_numpy(), upper=bounds["upper"].to_numpy())
-        return cls(fit, account, table, entries_of(table, fit.design.encoding, account, wording), ratios)
+        return cls(
+            fit,
+            account,
+            table,
+            entries_of(table, fit.design.encoding, account, wording, fit.target.outcome == "classes"),
+            ratios,
+        )
 
     def ratio_of(self, entry: Entry) -> str:
-        return entry.part.ratio if self.ratios else ""
+        return entry.part.ratio if self.ratios and entry.kind != "other" else ""
 
     @property
     def has_further_parts(self) -> bool:
@@ -118,7 +124,9 @@ def crude_sources(whole: Source, shown: Sequence[Entry], wording: Wording, profi
         )
     sources, fitted = [], {}
     for term in terms:
-        text = formula.text(other for other in formula.terms if _columns(other) <= _columns(term))
+        text = formula.text(
+            other for other in formula.terms if not other.part and _columns(other) <= _columns(term)
+        )
         if text not in fitted:
             with naming(text):
                 fitted[text] = Source.of(model_of(fit).refit(fit, text), wording, whole.ratios, profile)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from twocultures.report.entries import offset_label, term_label
 from twocultures.report.estimates import Column
 from twocultures.report.wording import Wording, listed
 from understanding.display import Criterion, Rounded
-from understanding.display.rounding import is_missing, with_places
+from understanding.display.rounding import decimals_for, is_missing, with_places
 from understanding.fits import Fit
 from understanding.selection.ranking import unrankable
 
@@ -22,7 +25,8 @@ def foot_rows(columns: Sequence[Column], wording: Wording) -> dict[str, list[obj
     sections: list[list[Mapping[str, object]]] = [
         [{name: scale[name] for name in differing} for scale in scales],
         [_size(column.whole.fit) for column in columns],
-        [{} if column.is_crude else column.whole.account.foot for column in columns],
+        [_own(column) for column in columns],
+        [_setting(column.whole.fit, wording) for column in columns],
         [{} if c.is_crude or c.name in left_out else _criteria(c.whole.fit) for c in columns],
         [{"Standard errors": _errors(column)} for column in columns],
     ]
@@ -31,8 +35,11 @@ def foot_rows(columns: Sequence[Column], wording: Wording) -> dict[str, list[obj
         for at, facts in enumerate(section):
             for name, value in facts.items():
                 if not is_missing(value) and value != "":
-                    rows.setdefault(name, [""] * len(columns))[at] = _shown(name, value)
-    return rows
+                    rows.setdefault(name, [""] * len(columns))[at] = value
+    kinds = [name.partition(":")[0] for name in rows]
+    return {
+        name: _rounded(rows[name]) for name in sorted(rows, key=lambda n: kinds.index(n.partition(":")[0]))
+    }
 
 
 def notes_of(columns: Sequence[Column], has_criteria: bool) -> list[str]:
@@ -99,5 +106,30 @@ def _errors(column: Column) -> str:
     return ", or ".join(dict.fromkeys(source.account.errors for source in column.sources))
 
 
-def _shown(name: str, value: object) -> object:
-    return Rounded(with_places(value, 3)) if name.endswith("R²") and isinstance(value, float) else value
+def _own(column: Column) -> Mapping[str, object]:
+    """Crude fits share the whole one's counts and words, and none of its estimates."""
+    foot = column.whole.account.foot
+    return {name: value for name, value in foot.items() if not (column.is_crude and isinstance(value, float))}
+
+
+def _setting(fit: Fit, wording: Wording) -> dict[str, object]:
+    formula, weights = fit.design.formula, fit.model.weights
+    return {
+        "Strata": ", ".join(term_label(term, wording) for term in formula.strata),
+        "Offset": ", ".join(offset_label(offset, wording) for offset in formula.offsets),
+        "Weights": f"{wording.name(weights)} ({fit.target.weights_are})" if weights else "",
+    }
+
+
+def _rounded(values: list[object]) -> list[object]:
+    """Three digits of a row's largest number, but no more than three decimals unless it would then vanish."""
+    numbers = {
+        at: float(v) for at, v in enumerate(values) if type(v) in (float, np.float64) and isinstance(v, float)
+    }
+    sizes = [abs(number) for number in numbers.values() if 0 < abs(number) < np.inf]
+    if not sizes or not 1e-4 <= max(sizes) < 1e9:
+        return values
+    decimals = max(min(3, decimals_for(max(sizes), 3)), decimals_for(max(sizes), 1), 0)
+    return [
+        Rounded(with_places(numbers[at], decimals)) if at in numbers else v for at, v in enumerate(values)
+    ]

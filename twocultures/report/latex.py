@@ -169,13 +169,14 @@ def _table(panel: Panel) -> str:
         return ""
     sides = ["c" if column.is_centred else "r" if column.numeric else "l" for column in columns]
 
-    def row(texts: Sequence[str], edge: str = "t", is_indented: bool = False) -> str:
+    def row(texts: Sequence[str], edge: str = "t", is_indented: bool = False, is_bold: bool = False) -> str:
         widths = [panel.widths[0] - INDENT * is_indented, *panel.widths[1:]]
         cells = (_wrapped(*cell, edge) for cell in zip(texts, widths, sides, strict=True))
-        return "\\quad " * is_indented + " & ".join(cells) + r" \\"
+        return "\\quad " * is_indented + "\\bfseries " * is_bold + " & ".join(cells) + r" \\"
 
     body = [
-        ("\\midrule\n" if at == grid.footer_start else "") + row(texts, is_indented=is_indented)
+        ("\\midrule\n" if at == grid.footer_start else "")
+        + row(texts, "t", is_indented, grid.highlighted[at])
         for at, (texts, is_indented) in enumerate(zip(grid.rows, grid.indented, strict=True))
     ]
     head = ["\\toprule", *_spans(panel), row([column.label for column in columns], "b"), "\\midrule"]

@@ -80,6 +80,10 @@ def _table(grid: Grid) -> str:
         label = _escape(": ".join(filter(None, [column.span, column.label])))
         cells = [_escape(cell) for cell in column.cells]
         if not columns:
+            cells = [
+                f"**{cell}**" if lit and cell else cell
+                for lit, cell in zip(grid.highlighted, cells, strict=True)
+            ]
             cells = ["&emsp;" * inner + cell for inner, cell in zip(grid.indented, cells, strict=True)]
         if column.numeric:
             cells = [cell.replace("\\-", "-") for cell in cells]

@@ -15,7 +15,7 @@ from twocultures.evidence.base import Evidence
 from twocultures.report.baseline import TableOne
 from twocultures.report.coefficients import CoefficientTable
 from twocultures.report.content import Reportable, results_in
-from twocultures.report.entries import spline_kind, term_label
+from twocultures.report.entries import offset_label, spline_kind, term_label
 from twocultures.report.wording import Labels, Wording, listed, plural
 from understanding.account import Reference, Stated, Statement
 from understanding.display import Described, Note, Summary, Text
@@ -137,7 +137,18 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
             names = [f"({number})" for number in range(1, len(own) + 1)]
         terms = [_terms(fit, wording) for fit in own]
         if len(set(terms)) == 1:
-            yield from [method, *([Statement(f"The predictors were {terms[0]}")] if terms[0] else [])]
+            yield from [
+                method,
+                *(
+                    [
+                        Statement(
+                            f"The {'predictor was' if len(own[0].terms) == 1 else 'predictors were'} {terms[0]}"
+                        )
+                    ]
+                    if terms[0]
+                    else []
+                ),
+            ]
         else:
             yield method
             yield from (
@@ -156,14 +167,14 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
 def _method(fit: Fit, wording: Wording) -> Statement:
     account, target = fit.account, fit.target
     response = wording.variable(fit.design.formula.response)
-    if target.event is not None:
+    if target.event is not None and target.event is not True:
         response += f" (event: {wording.level(target.name, target.event)})"
     estimation = f", fitted by {account.estimation}" if account.estimation else ""
     return Statement(f"We modelled {response} by {account.method}{estimation}", account.references)
 
 
 def _terms(fit: Fit, wording: Wording) -> str:
-    terms = dict.fromkeys(term_label(term, wording) for term in fit.design.formula.terms)
+    terms = dict.fromkeys(term_label(term, wording) for term in fit.design.formula.terms if not term.part)
     return counted(len(terms), "term") if len(terms) > _MOST_TERMS else listed(terms) if terms else ""
 
 
@@ -174,9 +185,9 @@ def _details(fit: Fit, wording: Wording) -> Iterator[Statement]:
             width = counted(fit.design.encoding.widths[variable.name], "basis function")
             yield Statement(f"For {term_label(Term((variable,)), wording)} we used a {kind} with {width}")
     for offset in formula.offsets:
-        yield Statement(f"The offset was {wording.expression(offset.name.removeprefix('offset(')[:-1])}")
-    if fit.model.weights and fit.target.weights_are:
-        yield Statement(f"We took {wording.name(fit.model.weights)} as {_WEIGHTS[fit.target.weights_are]}")
+        yield Statement(f"The offset was {offset_label(offset, wording)}")
+    if fit.model.weights and (kind := fit.target.weights_are or ""):
+        yield Statement(f"We took {wording.name(fit.model.weights)} as {_WEIGHTS.get(kind, kind)}")
     if rows.usable < rows.total:
         reasons = listed(f"{count:,} {_reason(reason, wording)}" for reason, count in rows.dropped.items())
         yield Statement(

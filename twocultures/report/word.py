@@ -172,6 +172,8 @@ def _add_table(document: Any, panel: Panel) -> None:
             else len(rows) <= _LONGEST_UNBROKEN or grid.indented[at + 1] > grid.indented[at]
         )
         cells = add_row(texts, [side for side, is_drawn in rules.items() if is_drawn], stays=stays)
+        for run in cells[0].paragraphs[0].runs if grid.highlighted[at] else ():
+            run.bold = True
         if grid.indented[at]:
             cells[0].paragraphs[0].paragraph_format.left_indent = Pt(10)
     # Without a paragraph between them, Word would join two tables into one.

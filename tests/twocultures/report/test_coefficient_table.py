@@ -124,6 +124,14 @@ def test_a_spline_is_one_row_with_its_joint_test(births):
     assert "basis 3" in str(tc.coefficient_table(fit, basis=True))
 
 
+def test_each_part_has_its_own_terms_references_and_tests(births):
+    fit = und.fit("ftv ~ age + C(race)", births, family="poisson", hurdle="~ C(race) + C(smoke)")
+    shown = rows(tc.coefficient_table(fit, ratios=True, p_values="terms"))
+    zero = shown[[row[0] for row in shown].index("Log odds of a zero (as odds ratios)") + 1 :]
+    alone = und.fit("I(ftv == 0) ~ C(race) + C(smoke)", births)
+    assert zero[:7] == rows(tc.coefficient_table(alone, ratios=True, p_values="terms"))[:7]
+
+
 def test_a_caveat_reaches_every_format(births, tmp_path):
     table = tc.coefficient_table(und.fit("low ~ C(ftv) + age", births), ratios=True, crude=True)
     for suffix in ("md", "tex", "html", "json"):

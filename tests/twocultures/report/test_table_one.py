@@ -15,7 +15,7 @@ def births():
 
 def cells(table):
     frame = table.summary().blocks[0].frame
-    return {label: row for label, row in zip(frame.index, frame.to_numpy().tolist(), strict=True)}
+    return dict(zip(frame.index, frame.to_numpy().tolist(), strict=True))
 
 
 def test_summaries_and_tests_are_r_s(births):
