@@ -18,6 +18,7 @@ from understanding.design.response import Response, empty_trials, learn_response
 from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.design.subjects import with_subjects
 from understanding.design.weights import KINDS, as_cases, kind_of_weights
+from understanding.distributions.distribution import HeldOutPart
 from understanding.distributions.families import find_family
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FormulaError, OptionError, require_choice
@@ -226,6 +227,12 @@ class Model(ABC):
 
         `folds` is repeats by rows: the fold that holds each row out, or -1. Each fold trains on all other rows.
         """
+        return None
+
+    def distribution_shortcut(
+        self, data: Dataset, folds: Ints, for_intervals: bool
+    ) -> Sequence[HeldOutPart] | None:
+        """`shortcut` for each fold's `distribution`, or that behind its intervals. A fold left out is refitted."""
         return None
 
     def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:

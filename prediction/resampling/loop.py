@@ -67,6 +67,8 @@ def resample(
     parts: Sequence[HeldOutPart] | None = None
     if method == "auto" and splits.training is None:
         with naming(name):
+            if request and not request.if_stated:
+                parts = model.distribution_shortcut(data, splits.folds, request.for_intervals)
             if parts is not None or request is None or request.if_stated:
                 shortcut = model.shortcut(data, splits.folds)
     if shortcut is None or (request and request.if_stated):

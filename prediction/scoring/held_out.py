@@ -25,7 +25,7 @@ from understanding.forecasting.forecaster import has_only_probabilities, of_prob
 
 def precisions_in(response: Response, weights: Floats | None) -> Floats | None:
     """The part of the weights that says how precise a row is, and not how many rows it stands for."""
-    return weights if response.target.weights_are in ("precision", "trials") else response.trials
+    return weights if response.target.weights_are in ("precision", "trials", "exposure") else response.trials
 
 
 def case_weights(weights: Floats | None, precisions: Floats | None) -> Floats | None:

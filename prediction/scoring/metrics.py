@@ -16,6 +16,7 @@ from prediction.scoring.ranking import Area, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.distributions.likelihood import Outcome
 from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import OptionError, listing, require_choice
@@ -292,7 +293,7 @@ def _error(rows: Scored) -> Floats:
 def _deviance(rows: Scored) -> Floats:
     if rows.family.outcome != "number":
         return 2 * _log_loss(rows)
-    family = rows.family
+    family = rows.family.base if isinstance(rows.family, Joint) else rows.family
     assert isinstance(family, GlmFamily)
     with np.errstate(all="ignore"):
         return family.unit_deviance(rows.observed, rows.predicted)

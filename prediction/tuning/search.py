@@ -17,7 +17,7 @@ from prediction.scoring.scored import Scored
 from prediction.tuning.grid import Grid, Settings, combinations, configured, own_grid
 from understanding.arrays import Floats
 from understanding.cores import runs
-from understanding.errors import FitError, OptionError, listing
+from understanding.errors import FitError, OptionError
 from understanding.fits import Fit
 from understanding.model import Model, Path
 from understanding.parallel import run_tasks
@@ -27,12 +27,11 @@ _MOST_CELLS = 10_000_000
 
 
 class Score(NamedTuple):
-    """`failure` says why there is no `risk`. `measure` says what a log score is the logarithm of."""
+    """`failure` says why there is no `risk`."""
 
     risk: float
     std_error: float
     failure: str = ""
-    measure: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +75,6 @@ class Search:
                 return Found({**others, name: grid[name]}, scores, "path"), None if others else path
         candidates = [configured(model, settings) for settings in combinations(grid)]
         scores = run_tasks(self._resampled, candidates, jobs, f"Tuning {model.label}")
-        if len(measures := {score.measure for score in scores if score.measure}) > 1:
-            raise OptionError(
-                f"Log scores of {listing(sorted(measures))} cannot be ranked. Use metric='crps'."
-            )
         return Found(grid, scores, "each candidate"), None
 
     def fit(self, settings: Settings, path: Path | None) -> Fit:
@@ -159,10 +154,7 @@ class Search:
             )
         except FitError as error:
             return Score(np.nan, np.nan, str(error))
-        score = self._score(held_out.predicted, held_out.forecasts)
-        if held_out.forecasts is not None and self.metric.is_logarithm:
-            return score._replace(measure=held_out.forecasts.measure)
-        return score
+        return self._score(held_out.predicted, held_out.forecasts)
 
     def _score(self, predicted: Floats, forecasts: Forecasts | None = None) -> Score:
         table = table_of(self.experiment, self.experiment.response, predicted, forecasts)

@@ -10,11 +10,13 @@ import numpy as np
 from twocultures.suggestion.forward import search
 from twocultures.suggestion.steps import Step
 from understanding.account import Account, Statement
+from understanding.arrays import Floats
 from understanding.cores import serial_algebra
 from understanding.data.columns import as_factor, as_numbers
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Facts, Summary
+from understanding.distributions.distribution import Distribution
 from understanding.errors import FormulaError, OptionError, require_whole
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen
@@ -117,12 +119,24 @@ class SearchFit(WrappedFit):
         return cls(model, chosen.design, chosen, tuple(steps), seed, floors)
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
+        return self.chosen.predict_rows(self._floored(data), unseen)
+
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        return self.chosen.own_distribution(self._floored(data), unseen)
+
+    def held_out_predictions(self) -> Floats:
+        return self.chosen.held_out_predictions()
+
+    def test_spread(self) -> str:
+        return self.chosen.rejected_spread
+
+    def _floored(self, data: Dataset) -> Dataset:
         """Where a log or a root that the search chose is undefined, the least training value stands in."""
         floored = {}
         for name, floor in self.floors.items():
             values = as_numbers(data[name], name)
             floored[name] = np.where(values <= 0, floor, values)
-        return self.chosen.predict_rows(data.assign(floored), unseen)
+        return data.assign(floored)
 
     @property
     def chosen(self) -> Fit:

@@ -70,7 +70,8 @@ class Distribution(ABC):
         low, high = self.quantile(_TAIL), self.quantile(1 - _TAIL)
         inside = np.clip(y, low, high)
         if self.measure != MASS:
-            return np.abs(y - inside) + self._integral(low, inside, high)
+            scores = np.abs(y - inside) + self._integral(low, inside, high)
+            return np.where(np.isinf(high - low), np.inf, scores)
         scores = np.abs(y - inside)
         is_long = high - low > _MOST_TERMS * self.step
         for rows, part in ((np.flatnonzero(is_long), True), (np.flatnonzero(~is_long), False)):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -22,25 +20,22 @@ _NODES, _NODES_OF_BOTH = (15, 1), (9, 3)
 
 
 def with_estimation_error(
-    family: GlmFamily, mean: Floats, spread: Floats, dispersion: Floats, df: Any
+    family: GlmFamily, mean: Floats, spread: Floats, dispersion: Floats, df: float
 ) -> Distribution:
     """The family averaged over a normal error in the linear predictor, whose standard deviation is `spread`.
 
     A dispersion with `df` degrees of freedom is averaged over too. For least squares the result is Student's t,
-    exactly. `df` and the family's shapes may have a value for each row.
+    exactly.
     """
     with np.errstate(all="ignore"):
         eta = family.link.forward(mean)
         if family.canonical == "identity" and not family.shapes:
             scale = np.sqrt((spread * family.link.slope(eta)) ** 2 + dispersion)
             return Student(mean, np.maximum(scale, TINY), df)
-    shapes = {name: vars(family)[name] for name in family.shapes if np.ndim(vars(family)[name])}
-    columns = eta, spread, dispersion, np.broadcast_to(df, len(eta)), *shapes.values()
-    return Deferred(partial(_mixture, family, tuple(shapes)), columns)
+    return Deferred(partial(_mixture, family, df), (eta, spread, dispersion))
 
 
-def _mixture(family: GlmFamily, names: tuple[str, ...], *columns: Floats) -> Predictive:
-    eta, spread, dispersion, df, *shapes = columns
+def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersion: Floats) -> Predictive:
     counts = _NODES_OF_BOTH if family.estimates_dispersion else _NODES
     (errors, of_errors), (scores, of_scores) = map(special.roots_hermitenorm, counts)
     # The true dispersion is the estimate times df over a chi-square, here after Wilson and Hilferty.
@@ -49,9 +44,8 @@ def _mixture(family: GlmFamily, names: tuple[str, ...], *columns: Floats) -> Pre
     inflation = np.repeat(inflation, len(errors), axis=0)
     etas = eta + spread * np.sqrt(inflation) * np.tile(errors, len(scores))[:, None]
     shares = np.outer(of_scores, of_errors).ravel()
-    own: dict[str, Any] = {name: values[None] for name, values in zip(names, shapes, strict=True)}
     means = np.maximum(family.mean([etas]), TINY)
-    return Predictive(replace(family, **own), means, dispersion * inflation, shares / shares.sum())
+    return Predictive(family, means, dispersion * inflation, shares / shares.sum())
 
 
 def jointly_estimated(family: Joint, inputs: Inputs, spread: Floats, weights: Floats) -> Distribution:

@@ -61,7 +61,11 @@ class Scale:
     @classmethod
     def of(cls, design: Design, y: Floats, predicted: Floats, as_counts: bool) -> Scale:
         target, family, least = design.target, design.target.family, _LEAST_MEAN * (y.mean() or 1)
-        is_count = family.discrete and target.outcome == "number" and target.weights_are != "precision"
+        is_count = (
+            family.discrete
+            and target.outcome == "number"
+            and target.weights_are not in ("precision", "exposure")
+        )
         if (as_counts or (is_count and target.transform is None)) and not (y % 1).any():
             logliks = [
                 cls(least_mean=least, theta=theta).counts(predicted).log_density(y).sum() for theta in _THETAS

@@ -139,9 +139,8 @@ class Forecaster(Described):
             return None
         try:
             return self._learn_conformal(as_counts=False)
-        except (
-            TwoCulturesError
-        ):  # It is raised again when intervals are asked for, and must not stop a saving.
+        except TwoCulturesError:
+            # It is raised again when intervals are asked for, and must not stop a saving.
             return None
 
     def _learn_conformal(self, as_counts: bool) -> Conformal:
@@ -181,15 +180,6 @@ class Forecaster(Described):
         return Joined.of(
             len(data), rows, conformal.around(predicted[rows], data.take(rows), precisions[rows])
         )
-
-    def distribution_rows(
-        self, data: Dataset, unseen: Unseen, *, for_intervals: bool = False, as_counts: bool = False
-    ) -> Distribution:
-        """What `distribution` holds, or what `intervals` are the quantiles of."""
-        own = self.stated_distribution(data, unseen)
-        if own is None or (for_intervals and self.rejected_spread):
-            return self.conformal_distribution(data, unseen, as_counts and own is None)
-        return own
 
     def distribution(
         self, new: Data | None = None, *, method: Method | None = None, unseen: Unseen = "error"

@@ -86,6 +86,13 @@ class WaldIntervals(RowIntervals, LinearFit):
             return None
         spread = np.nan_to_num(self.model_spread(predictors))
         dispersion = (1.0 if self.family.discrete else self.new_dispersion) / weights
+        if self.target.weights_are == "sampling":
+            # Their scale is arbitrary, and a new row stands for itself.
+            unit = self.design.extent.weight / self.n
+            if self.family.estimates_dispersion:
+                dispersion = dispersion / unit
+            else:
+                spread = spread * np.sqrt(unit)
         return with_estimation_error(self.glm, self.mean(predictors), spread, dispersion, self.dispersion_df)
 
     def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:

@@ -26,8 +26,10 @@ def has_fold_distributions(design: Design) -> bool:
     """Whether a fold's distribution follows from its coefficients, their information and Pearson's dispersion."""
     family, kind = design.target.family, design.target.weights_are
     is_plain = isinstance(family, GlmFamily) and not family.quasi and set(family.shapes) <= {"theta"}
-    is_weighted_so = kind is None or (kind == "precision" and not family.discrete)
-    return is_plain and family.outcome == "number" and (is_weighted_so or (design.unit_weights == 1).all())
+    has_precisions = kind == "exposure" or (kind == "precision" and not family.discrete)
+    return (
+        is_plain and family.outcome == "number" and (has_precisions or bool((design.unit_weights == 1).all()))
+    )
 
 
 def fold_distributions(design: Design, basis: Basis, full: Solution, folds: Ints) -> Iterator[HeldOutPart]:

@@ -13,6 +13,7 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Batch, Design
 from understanding.design.response import Response
 from understanding.design.screen import PartitionedData
+from understanding.distributions.distribution import HeldOutPart
 from understanding.distributions.families import find_family
 from understanding.distributions.joint import Joint, Zeros
 from understanding.distributions.likelihood import Inputs, Likelihood
@@ -28,6 +29,7 @@ from understanding.model import BatchShortcut, Model, Shortcut
 from understanding.regression.berkson import Berkson
 from understanding.regression.firth import Firth
 from understanding.regression.fit import RegressionFit
+from understanding.regression.fold_distributions import fold_distributions, has_fold_distributions
 from understanding.regression.joint_fit import JointFit
 from understanding.regression.shortcut import FoldModels, held_out, method_of
 from understanding.solvers.folds import Folds, fit_folds
@@ -238,6 +240,18 @@ class Regression(Model):
             return None
         problems = self._fit_at(design, *found).problems if found[1].separation else ()
         return Shortcut(method_of(design.target.family), predicted, problems)
+
+    def distribution_shortcut(
+        self, data: Dataset, folds: Ints, for_intervals: bool
+    ) -> list[HeldOutPart] | None:
+        """Left open, a fold's intervals depend on a test of its own residuals, which only refitting gives."""
+        design = self.design(data)
+        if (for_intervals and self.covariance != "model") or not has_fold_distributions(design):
+            return None
+        with design.threads():
+            if (found := self._deletable(design, folds)) is None or found[1].separation:
+                return None
+            return list(fold_distributions(design, *found, folds))
 
     def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
         if (found := self._deletable(design, folds)) is None or found[1].separation:

@@ -1,0 +1,116 @@
+"""Coverage and width of 95% intervals for new rows, pooled over real tables that are drawn at random.
+
+Each table gives a formula, up to 1,000 training rows and up to 300 test rows. The forest is set against plain split
+conformal prediction: the same forest on three quarters of the rows, and the absolute residuals of the others.
+
+Run: python -m benchmarks.prediction_intervals [TABLES] [SEED] [MODEL ...]
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import prediction as pred
+import twocultures as tc
+import understanding as und
+from benchmarks.real_tables import Table, draw
+
+FOREST = partial(pred.Forest, trees=100)
+MODELS = {
+    "least squares": ("number", und.Regression),
+    "log response": ("log", und.Regression),
+    "gamma": ("positive", partial(und.Regression, family="gamma")),
+    "ridge": ("number", und.Ridge),
+    "lasso": ("number", und.Lasso),
+    "PLS": ("number", und.PLS),
+    "Bayesian ridge": ("number", und.BayesianRidge),
+    "stepwise": ("number", und.Stepwise),
+    "term search": ("number", partial(tc.TermSearch, max_terms=3)),
+    "MARS": ("number", pred.MARS),
+    "tree": ("number", pred.Tree),
+    "forest": ("number", FOREST),
+    "forest, log response": ("log", FOREST),
+    "boosting": ("number", pred.Boosting),
+    "SVM": ("number", pred.SVM),
+    "network": ("number", partial(pred.NeuralNet, networks=1)),
+    "counts: Poisson": ("count", partial(und.Regression, family="poisson")),
+    "counts: quasi-Poisson": ("count", partial(und.Regression, family="quasipoisson")),
+    "counts: negative binomial": ("count", partial(und.Regression, family="negative_binomial")),
+    "counts: forest": ("count", partial(FOREST, family="poisson")),
+}
+
+
+def problems(kind, count, seed):
+    """Formulas with their training and test rows. A response of few values would be covered too easily."""
+    rng, found = np.random.default_rng(seed), 0
+    for package, item in draw(1500, rng):
+        table = Table.load(package, item)
+        if len(table.data) < 100 or not (formula := table.formula(kind, rng)):
+            continue
+        try:
+            fit = und.fit(formula, table.data.sample(min(len(table.data), 1300), random_state=seed))
+        except und.TwoCulturesError:
+            continue
+        data, y = table.data.loc[fit.design.data.index], pd.Series(fit.design.response.observed)
+        if len(data) < 100 or fit.r2 > 0.9999 or (kind != "count" and y.value_counts().iloc[0] > len(y) / 10):
+            continue
+        tested = min(len(data) // 3, 300)
+        yield table.name, formula, data[tested:], data[:tested], y[:tested].to_numpy()
+        if (found := found + 1) == count:
+            return
+
+
+def split_conformal_width(formula, train):
+    cut = len(train) // 4
+    fit = FOREST(formula).fit(train[cut:])
+    errors = np.sort(np.abs(train[fit.target.name][:cut] - fit.predict(train[:cut], unseen="average")))
+    return 2 * errors[min(int(np.ceil(0.95 * (cut + 1))), cut) - 1]
+
+
+def trial(name, formula, train, test, y):
+    fit = MODELS[name][1](formula).fit(train)
+    bounds = fit.intervals(test, "observation", unseen="average").assign(y=y).dropna()
+    width, inside = bounds.upper - bounds.lower, bounds.y.between(bounds.lower, bounds.upper)
+    fifth = np.minimum(width.rank(method="first", pct=True) * 5 - 1e-9, 4).astype(int)
+    return {
+        "rows": len(inside),
+        "covered": inside.sum(),
+        "widest": inside[fifth == 4].sum() * len(inside) / (fifth == 4).sum(),
+        "narrowest": inside[fifth == 0].sum() * len(inside) / (fifth == 0).sum(),
+        "lowest": inside.mean(),
+        "width": width.mean() / split_conformal_width(formula, train) if name == "forest" else np.nan,
+    }
+
+
+def main(count=20, seed=1, *names):
+    names = names or tuple(MODELS)
+    drawn = {
+        kind: list(problems(kind, int(count), int(seed))) for kind in {MODELS[name][0] for name in names}
+    }
+    print(f"{'':26} tables  covered  widest fifth  narrowest fifth  lowest table")
+    for name in names:
+        found = {}
+        for table, *problem in drawn[MODELS[name][0]]:
+            try:
+                found[table] = trial(name, *problem)
+            except und.TwoCulturesError as error:
+                print(f"  {name} on {table}: {error}")
+        each = pd.DataFrame(found).T
+        covered, widest, narrowest = each[["covered", "widest", "narrowest"]].sum() / each.rows.sum()
+        lowest = f"{each.lowest.min():.1%} ({each.lowest.idxmin()})"
+        print(
+            f"{name:26} {len(each):6} {covered:8.1%} {widest:13.1%} {narrowest:16.1%}  {lowest}", flush=True
+        )
+        if name == "forest":
+            ratios = (
+                f"mean {each.width.mean():.3f}, median {each.width.median():.3f}, most {each.width.max():.2f}"
+            )
+            print(f"  width over that of split conformal: {ratios}")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", und.TwoCulturesWarning)
+    main(*sys.argv[1:])
