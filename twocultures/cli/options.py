@@ -95,7 +95,7 @@ Scheduler = Annotated[str | None, _option("ADDRESS", "Run on a Dask cluster, suc
 
 Report = Annotated[
     list[str] | None,
-    _option("PATH", "Write a report: .html with figures, or .md, .tex or .json. May be repeated."),
+    _option("PATH", "Write a report: .html, .docx, .md, .tex or .json. May be repeated."),
 ]
 Json = Annotated[bool, _option(None, "Print unrounded JSON instead of text.", "--json")]
 RowLabels = Annotated[

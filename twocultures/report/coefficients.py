@@ -115,7 +115,7 @@ class CoefficientTable(Described):
                 models.setdefault(listed(labels), []).append(column.name)
         return [
             f"Also adjusted for {terms}."
-            if len(names) == len(self.columns)
+            if len(names) == len(self.fits)
             else f"{listed(names)}: also adjusted for {terms}."
             for terms, names in models.items()
         ]

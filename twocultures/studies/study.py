@@ -185,7 +185,7 @@ def _plan(path: Path, file: StudyFile) -> Any:
 
 def _require_output(study: Study, name: str, *, is_results: bool) -> None:
     """A stranger's study may write reports beside itself, and nothing else."""
-    path, suffixes = study.path.parent / name, (".json",) if is_results else (".html", ".md", ".tex")
+    path, suffixes = study.path.parent / name, (".json",) if is_results else (".html", ".docx", ".md", ".tex")
     if name.startswith("~") or "\0" in name or not real(path).is_relative_to(real(study.path.parent)):
         raise OptionError(f"{name!r} is outside the study file's folder. For another place, use --report.")
     if any(part.startswith(".") for part in real(path).relative_to(real(study.path.parent)).parts):

@@ -41,7 +41,7 @@ def test_crude_and_adjusted_odds_ratios(fit):
         ["Events", 59, 59],
     ]
     assert table.table.loc[("Adjusted", "smoke"), "estimate"] == pytest.approx(2.886388003301)
-    assert "Adjusted: also adjusted for lwt" in tc.to_markdown(table)
+    assert "Also adjusted for lwt" in tc.to_markdown(table)
     assert "Crude: Odds ratio" in tc.to_markdown(table)
 
 
