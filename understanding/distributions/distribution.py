@@ -19,7 +19,7 @@ DENSITY, MASS = "a density", "a probability mass"
 # Beyond this share of either tail, the integrand of the CRPS is below 1e-10.
 _TAIL = 1e-5
 _NODES = 24
-_MOST_TERMS = 500
+_MOST_TERMS = 200
 _ROWS_AT_ONCE = 10_000
 
 
@@ -72,12 +72,11 @@ class Distribution(ABC):
         if self.measure != MASS:
             scores = np.abs(y - inside) + self._integral(low, inside, high)
             return np.where(np.isinf(high - low), np.inf, scores)
-        scores = np.abs(y - inside)
-        is_long = high - low > _MOST_TERMS * self.step
-        for rows, part in ((np.flatnonzero(is_long), True), (np.flatnonzero(~is_long), False)):
-            if len(rows):
-                some = self.take(rows)
-                scores[rows] += (some._integral if part else some._sum)(low[rows], inside[rows], high[rows])
+        # Steps are added up where they are large, and a long range of small ones is integrated.
+        cut = np.minimum(high, low + _MOST_TERMS * self.step)
+        scores, rows = np.abs(y - inside) + self._sum(low, inside, cut), np.flatnonzero(high > cut)
+        if len(rows):
+            scores[rows] += self.take(rows)._integral(cut[rows], np.maximum(inside, cut)[rows], high[rows])
         return scores
 
     def _integral(self, low: Floats, y: Floats, high: Floats) -> Floats:

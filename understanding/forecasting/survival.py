@@ -34,7 +34,8 @@ def survival_table(fit: Forecaster, data: Dataset, times: Any, unseen: Unseen) -
         raise NotOffered(f"Survival curves need a response Surv(time, event), not {target.name}.")
     times = read_times(times, family.horizon)
     require_memory(8.0 * len(data) * len(times), "The curves", "Ask for fewer rows or times.", copies=2)
-    curves, values = fit.distribution_rows(data, unseen), np.full((len(times), len(data)), np.nan)
+    curves, values = fit.own_distribution(data, unseen), np.full((len(times), len(data)), np.nan)
+    curves = fit.conformal_distribution(data, unseen) if curves is None else curves
     is_known = (times <= family.last) | (not family.is_partial)
     for k in np.flatnonzero(is_known):
         values[k] = 1 - curves.cdf(np.full(len(data), float(times[k])))

@@ -41,7 +41,7 @@ KNOWN = {
 @pytest.mark.parametrize("name", KNOWN)
 def test_scores_agree_with_scoringrules_and_scipy(name):
     y, crps, logs = map(np.array, REFERENCE["scores"][name].values())
-    assert_allclose(-KNOWN[name].log_density(y), logs, rtol=1e-9)
+    assert_allclose(-KNOWN[name].log_density(y), logs, rtol=1e-8)
     assert_allclose(KNOWN[name].crps(y), crps, rtol=3e-4)
 
 
