@@ -306,7 +306,7 @@ class Fit(Forecaster):
         family, design = self.target.family, self.design
         if self.target.weights_are == "sampling":
             return "sampling weights give no likelihood of the rows"
-        if self.target.weights_are == "counts":
+        if self.target.weights_are in ("counts", "exposure"):
             return ""
         if family.discrete and design.reduce(lambda rows: np.count_nonzero(rows.unit_weights % 1)):
             return "its likelihood counts weights as rows, and they are not whole numbers"

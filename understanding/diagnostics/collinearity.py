@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.data.columns import Factor
+from understanding.diagnostics.normal_scores import kind_for
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable, measured
 from understanding.display.noted import with_notes
@@ -22,9 +23,12 @@ def vif(fit: EstimatedFit) -> pd.DataFrame:
     """Fox and Monette's `gvif` for each term (the VIF when `df` is 1), and `gvif_adj` = gvif^(1 / (2 df)).
 
     They describe the design under the fit's working weights, with an intercept, and without aliased columns.
+    Of a fit with several parts, they describe the mean.
     """
     try:
-        table = _inflation(Residuals.of_cases(fit), {term: [term] for term in fit.terms})
+        residuals = kind_for(fit).of_cases(fit)
+        terms = [term.name for term in residuals.predictors.encoding.formula.terms]
+        table = _inflation(residuals, {term: [term] for term in fit.terms if term in terms})
     except NotApplicable as reason:
         raise OptionError(f"Variance inflation cannot be measured: {reason}. Use fewer terms.") from None
     return with_notes(table, f"Variance inflation in {fit.model.label}", fit.problems)
@@ -32,7 +36,7 @@ def vif(fit: EstimatedFit) -> pd.DataFrame:
 
 def collinearity(residuals: Residuals) -> Check:
     """The largest gvif^(1 / df). Terms that share a column count as one: x and its square are meant to overlap."""
-    sets = _overlapping(residuals.fit.design.formula)
+    sets = _overlapping(residuals.predictors.encoding.formula)
     if len(sets) < 2:
         raise NotApplicable("needs two terms that share no variable")
     table = _inflation(residuals, sets)
@@ -45,7 +49,8 @@ def collinearity(residuals: Residuals) -> Check:
         return check
     high = factors.index[factors >= _VIF_MATTERS]
     fault = f"Other terms nearly determine {listing(high, 4)} (VIF up to {check.size:,.0f})"
-    coefficients, encoding = residuals.fit.coefficients, residuals.fit.design.encoding
+    coefficients, encoding = residuals.fit.coefficients, residuals.predictors.encoding
+    coefficients = coefficients.iloc[: encoding.width] if residuals.fit.family.parts else coefficients
     if "p_value" not in coefficients:
         return check._replace(
             grade="allowed for", finding=f"{fault}, so the data say little about their separate effects."

@@ -87,11 +87,14 @@ def excess_zeros(residuals: Residuals) -> Check:
         raise NotApplicable("the fitted means leave the number of zeros no room to differ")
     z = float((observed - expected) / np.sqrt(np.maximum(variance, 1e-12)))
     p_value = special.ndtr(-z) if expected >= 5 else special.pdtrc(observed - 1, expected)
-    advice = "Try family='negative_binomial', or model" if family.canonical == "log" else "Model"
+    advice = "Model zero against non-zero separately."
+    if trials is None:
+        wider = "family='negative_binomial', or " if family.canonical == "log" else ""
+        advice = f"Try {wider}zero_inflation='~ 1' or hurdle='~ 1'{residuals.in_regression}."
     return Check(z, np.nan, float(p_value), (observed - expected) / residuals.n, "of the rows").graded(
         0.02,
         f"there are {observed:,} zeros where the fit expects {expected:,.1f}",
-        f"{advice} zero against non-zero separately.",
+        advice,
     )
 
 

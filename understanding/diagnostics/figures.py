@@ -12,11 +12,13 @@ from scipy.special import betaincinv, ndtri
 
 from understanding.arrays import Floats
 from understanding.diagnostics.classes import by_class, quantile_groups
+from understanding.diagnostics.normal_scores import kind_for
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import NotApplicable
 from understanding.diagnostics.single_rows import cooks_distances, require_residuals
 from understanding.display.captions import with_problems
 from understanding.display.theme import GREY, INK, PALETTE, literal, new_figure, scatter
+from understanding.distributions.joint import Joint
 from understanding.errors import require_whole
 from understanding.inference.estimates import EstimatedFit
 
@@ -25,7 +27,7 @@ _QQ_POINTS = 400
 
 def panels(fit: EstimatedFit, seed: int) -> Figure:
     require_whole("seed", seed, 0)
-    residuals = Residuals.of_cases(fit, seed=seed)
+    residuals = kind_for(fit).of_cases(fit, seed=seed)
     drawers: list[Callable[[Axes, Residuals], None]] = [_calibration, _quantiles]
     if fit.target.outcome != "classes":
         third = _calibration if fit.target.outcome == "event" else _spread
@@ -43,7 +45,7 @@ def panels(fit: EstimatedFit, seed: int) -> Figure:
 def _shown(residuals: Residuals) -> tuple[Floats, str]:
     """The residuals that would be normal under the model, as far as the family has any."""
     family = residuals.fit.family
-    if family.outcome == "classes":
+    if family.outcome == "classes" or isinstance(family, Joint):
         return residuals.quantile, "Quantile residual"
     if not residuals.has_variance:
         return residuals.y - residuals.mean, "Residual"

@@ -52,7 +52,7 @@ def reset(residuals: Residuals) -> Check:
     eta = eta - eta.mean() * residuals.fit.design.formula.intercept
     eta = eta / np.abs(eta).max()
     check = added(residuals, new_part(residuals, np.stack([eta * eta, eta * eta * eta])))
-    other = "another link" if residuals.family.discrete else "a transform of the response"
+    other = "another link" if residuals.fit.family.discrete else "a transform of the response"
     return check.graded(
         PATTERN_MATTERS,
         f"the residuals bend with the fitted values, by {check.size:.2g} {_units(check)}",
@@ -62,7 +62,7 @@ def reset(residuals: Residuals) -> Check:
 
 def straight_lines(residuals: Residuals) -> dict[str, Floats]:
     """The variables that enter as straight lines and have enough values to bend, each scaled to a range of 1."""
-    formula, values = residuals.fit.design.formula, residuals.predictors.values
+    formula, values = residuals.predictors.encoding.formula, residuals.predictors.values
     alone = [term.variables[0] for term in formula.terms if len(term.variables) == 1]
     uses = [name for variable in formula.variables for name in variable.columns]
     lines = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -147,11 +147,11 @@ class Residuals:
 
     @cached_property
     def pearson_dispersion(self) -> float:
-        whole = self if self.rows is None else Residuals(self.fit)
+        whole = self if self.rows is None else replace(self, rows=None)
         return self.fit.design.batch.total(whole.pearson**2) / self.df_residual
 
     def _require_tall(self) -> None:
-        if self.fit.design.encoding.width >= self.fit.n:
+        if self.predictors.encoding.width >= self.fit.n:
             raise NotApplicable("the design has at least as many columns as rows")
 
     def conditioned(self, weights: Floats | None, *, constant: bool = False) -> Basis:
@@ -209,7 +209,7 @@ class Residuals:
             self.weights if self.trials is None else self.trials,
         )
         family = self.fit.family if is_classes else self.family
-        is_count = is_classes or (family.discrete and self.trials is None)
+        is_count = is_classes or (family.discrete and self.trials is None and not self.is_of_rates)
         predictive = Predictive.at(family, self.mean, 1.0 if is_count else self.dispersion / size)
         below = predictive.cdf(self.y)
         if family.discrete:
@@ -226,10 +226,14 @@ class Residuals:
         return np.ones(self.n) if self.is_by_class else self.weights
 
     @property
+    def is_of_rates(self) -> bool:
+        return self.fit.target.weights_are == "exposure"
+
+    @property
     def has_weighted_counts(self) -> bool:
-        """Whether weights, other than trials, leave the counts without a known distribution."""
+        """Whether weights, other than trials or exposures, leave the counts without a known distribution."""
         is_weighted = np.any(self.weights != (1 if self.trials is None else self.trials))
-        return bool(self.family.discrete and is_weighted and not self.is_by_class)
+        return bool(self.family.discrete and is_weighted and not self.is_by_class and not self.is_of_rates)
 
     @cached_property
     def patterns(self) -> Ints:
@@ -250,6 +254,11 @@ class Residuals:
         if (groups := self.fit.model.grouping) is not None:
             return codes_of(self.column(groups))
         return np.arange(self.n) if self.fit.robust and not self.fit.rejected_variance else None
+
+    @property
+    def in_regression(self) -> str:
+        """What follows the advice of a setting that only `Regression` has."""
+        return "" if self.fit.takes_covariance else ", in a Regression"
 
     def require_independent(self) -> None:
         if (groups := self.fit.model.grouping) is not None:

@@ -10,9 +10,20 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor
 from understanding.design import require_column_name
-from understanding.diagnostics import classes, coding, collinearity, counts, mean, scatter, single_rows
+from understanding.diagnostics import (
+    classes,
+    coding,
+    collinearity,
+    counts,
+    mean,
+    normal_scores,
+    scatter,
+    single_rows,
+)
+from understanding.diagnostics.normal_scores import kind_for
 from understanding.diagnostics.residuals import SAMPLE, Residuals
 from understanding.diagnostics.results import Check, Checks, NotApplicable
+from understanding.distributions.joint import Joint
 from understanding.errors import DataError, require_whole
 from understanding.inference.estimates import EstimatedFit
 
@@ -38,7 +49,7 @@ def checks(
 ) -> Checks:
     """Every check that suits the fit. `order` names the column of time, and `own` checks replace the usual ones."""
     require_whole("seed", seed, 0)
-    residuals, times = Residuals.of_cases(fit, seed=seed), _read_order(fit, order)
+    residuals, times = kind_for(fit).of_cases(fit, seed=seed), _read_order(fit, order)
     rows, left_out = {}, {}
     for name, checker in (_suite(residuals, times) | dict(own or {})).items():
         try:
@@ -62,18 +73,18 @@ def findings(fit: EstimatedFit, own: Mapping[str, Checker] | None = None) -> lis
     """The few findings that matter most, as sentences. With many rows they come from a fixed sample."""
     if fit.design.encoding.width > _WIDEST:
         return []
-    sample = Residuals.of_cases(fit, SAMPLE)
+    sample = kind_for(fit).of_cases(fit, SAMPLE)
     try:
         single_rows.require_residuals(sample)
     except NotApplicable:
         return []
     extremes = (
-        sample if not sample.is_sampled or not sample.has_variance else Residuals(fit, _extreme_rows(fit))
+        sample if not sample.is_sampled or not sample.has_variance else kind_for(fit)(fit, _extreme_rows(fit))
     )
     if miscoded := coding.classes_as_numbers(sample):
         return [miscoded]
     suite, found = _suite(sample, None) | dict(own or {}), list(filter(None, [coding.units_ignored(sample)]))
-    if sample.has_variance and sample.family.discrete:
+    if sample.has_variance and (fit.family.discrete or fit.family.has_zero_mass):
         del suite["normality"]  # its residuals are random, and a printed fit takes no seed
     if found:  # related rows also look like unequal variances and outliers
         suite = {name: suite[name] for name in (*_PRINTED[0], *_PRINTED[1], *_PRINTED[2], "vif")}
@@ -115,9 +126,19 @@ def _suite(residuals: Residuals, times: Floats | None) -> dict[str, Checker]:
         "cooks_distance": (single_rows.cooks_distance, has_mean),
         "distinct_points": (collinearity.distinct_points, True),
     }
+    if isinstance(family, Joint):
+        has_zeros = family.discrete or family.has_zero_mass
+        suits |= {
+            "lack_of_fit": (mean.lack_of_fit, False),
+            "breusch_pagan": (scatter.breusch_pagan, family.base.has_dispersion),
+            "overdispersion": (normal_scores.overdispersion, not family.base.has_dispersion),
+            "excess_zeros": (normal_scores.excess_zeros, has_zeros and not family.zeros),
+            # Student's t gives little weight to the very rows that this would name.
+            "cooks_distance": (single_rows.cooks_distance, family.name != "student_t"),
+        }
 
     def unsuited(_: Residuals) -> Check:
-        raise NotApplicable(f"not for the {family.name} family")
+        raise NotApplicable(f"not for the {family.title} family")
 
     return {name: checker if suited else unsuited for name, (checker, suited) in suits.items()}
 
@@ -125,7 +146,7 @@ def _suite(residuals: Residuals, times: Floats | None) -> dict[str, Checker]:
 def _extreme_rows(fit: EstimatedFit) -> Ints:
     """The rows with the largest residuals, or at the ends of a variable: one of them has the most influence."""
     values = [value for value in fit.design.predictors.values.values() if not isinstance(value, Factor)]
-    columns = [Residuals(fit).pearson, *(value if value.ndim == 1 else value[:, -1] for value in values)]
+    columns = [kind_for(fit)(fit).pearson, *(value if value.ndim == 1 else value[:, -1] for value in values)]
     return np.unique([end(column) for column in columns for end in (np.argmin, np.argmax)])
 
 

@@ -15,6 +15,8 @@ from understanding.distributions.tails import Test
 
 SHAPIRO_ROWS = 5000
 _FEWEST_ROWS = 6
+# In excess kurtosis.
+_HEAVY_TAILS = 0.5
 
 
 def breusch_pagan(residuals: Residuals) -> Check:
@@ -43,10 +45,27 @@ def breusch_pagan(residuals: Residuals) -> Check:
     fault = f"the residual variance changes with the predictors, by {size:.0%} of its mean"
     can_log = fit.target.transform is None and fit.link.name == "identity" and residuals.y.min() > 0
     grows = can_log and (residuals.mean - residuals.mean.mean()) @ squares > 0
-    advice = "Try weights"
+    setting = f"dispersion={_dispersion_formula(residuals, squares)!r}{residuals.in_regression}"
+    advice = "Try weights" if fit.family.quasi else f"Try {setting}"
     advice += f", or model log({fit.design.formula.response.name})." if grows else "."
     check = Check(test.statistic, test.df, test.p_value, size, "CV of variance").graded(0.2, fault, advice)
     return check if residuals.clusters is None else check.allowed_for(advice)
+
+
+def _dispersion_formula(residuals: Residuals, squares: Floats) -> str:
+    """Any terms that the dispersion has already, and the one with the strongest evidence in the squared residuals."""
+    encoding, matrix = residuals.predictors.encoding, residuals.predictors.matrix()
+    own = residuals.fit.design.formula.parts.get("dispersion")
+    present = [term.name for term in own.terms] if own else []
+
+    def evidence(term: str) -> float:
+        columns = matrix[:, encoding.slices[term]] - matrix[:, encoding.slices[term]].mean(axis=0)
+        products, df = squares @ columns, max(columns.shape[1], 1)
+        explained = products @ np.linalg.lstsq(columns.T @ columns, products)[0]
+        return float(explained / squares.var() - df) / np.sqrt(df)
+
+    others = [term for term in encoding.slices if term not in (*present, "Intercept")]
+    return "~ " + (" + ".join([*present, *sorted(others, key=evidence)[-1:]]) or "1")
 
 
 def normality(residuals: Residuals) -> Check:
@@ -57,7 +76,8 @@ def normality(residuals: Residuals) -> Check:
     residuals.require_independent()
     if residuals.df_residual < _FEWEST_ROWS:
         raise NotApplicable("too few rows")
-    is_gaussian = residuals.family.canonical == "identity"
+    family = residuals.fit.family
+    is_gaussian = residuals.family.canonical == "identity" and family.name == "gaussian"
     if residuals.has_weighted_counts:
         raise NotApplicable("weighted counts have no known distribution")
     values = residuals.pearson if is_gaussian else residuals.quantile
@@ -73,15 +93,23 @@ def normality(residuals: Residuals) -> Check:
         check = check._replace(statistic=test.statistic, df=2, p_value=test.p_value)
     shape = f"(skewness {skew:z.2f}, excess kurtosis {kurtosis:z.2f})"
     if not is_gaussian:
-        fault = f"the quantile residuals are not those of a {residuals.family.name} response {shape}"
+        fault = f"the quantile residuals are not those of a {family.title} response {shape}"
         return check.graded(0.02, fault, "Try another family.")
     target = residuals.fit.target
     can_log = skew > 0.5 and target.transform is None and residuals.y.min() > 0
-    remedy = (
-        f"Try log({target.formula.response.name}) or family='gamma'"
-        if can_log
-        else "See the Q-Q panel of plot()"
+    remedy, heavy = (
+        "See the Q-Q panel of plot()",
+        f"For heavy tails, try family='student_t'{residuals.in_regression}",
     )
+    if can_log:
+        remedy = f"Try log({target.formula.response.name}) or family='gamma'"
+        # Skewness alone brings an excess kurtosis of about 1.5 times its square.
+        remedy += f". {heavy}" if kurtosis > 2 * skew**2 + _HEAVY_TAILS else ""
+    elif skew > 0.5 and target.transform is None and residuals.y.min() == 0:
+        other = "tweedie" if (residuals.y % 1).any() else "negative_binomial"
+        remedy = f"For a response that stops at zero, try family={other!r}{residuals.in_regression}"
+    elif kurtosis > _HEAVY_TAILS:
+        remedy = heavy
     return check.graded(
         0.02,
         f"the residuals are not normal {shape}",

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.diagnostics.counts import is_overdispersed
+from understanding.diagnostics.normal_scores import kind_for
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import ALPHA, Check, NotApplicable, measured
 from understanding.distributions.tails import two_sided_p
@@ -20,7 +23,7 @@ def influence(fit: EstimatedFit) -> pd.DataFrame:
 
     A row of leverage 1 has no residual to standardise, and so has NaN for the other three.
     """
-    residuals = Residuals(fit)
+    residuals = kind_for(fit)(fit)
     try:
         require_residuals(residuals)
         columns = {
@@ -58,7 +61,7 @@ def studentised(residuals: Residuals) -> Floats:
     """Residuals against the fit without their row: exact for least squares, otherwise Williams's approximation."""
     squares = residuals.unit_deviance + residuals.leverage * residuals.standardised**2 * residuals.dispersion
     if residuals.family.estimates_dispersion:
-        whole = residuals if residuals.rows is None else Residuals(residuals.fit)
+        whole = residuals if residuals.rows is None else replace(residuals, rows=None)
         rest = whole.fit.design.batch.total(whole.unit_deviance) - residuals.unit_deviance / np.maximum(
             1 - residuals.leverage, 1e-16
         )

@@ -32,6 +32,9 @@ BINOMIAL = Binomial(
     concave=(*_LOG_CONCAVE, "log", "identity"),
 )
 POISSON = Poisson("poisson", _COUNT_LINKS, "log", discrete=True, support="counts", concave=_COUNT_LINKS)
+NEGATIVE_BINOMIAL = NegativeBinomial(
+    "negative_binomial", _COUNT_LINKS, discrete=True, support="counts", concave=("log",)
+)
 STUDENT_T = StudentT("student_t", ("identity",), "identity", estimates_dispersion=True)
 
 FAMILIES: dict[str, Likelihood] = {
@@ -40,9 +43,7 @@ FAMILIES: dict[str, Likelihood] = {
         GAUSSIAN,
         BINOMIAL,
         POISSON,
-        NegativeBinomial(
-            "negative_binomial", _COUNT_LINKS, discrete=True, support="counts", concave=("log",)
-        ),
+        NEGATIVE_BINOMIAL,
         Gamma(
             "gamma",
             ("log", "inverse", "identity"),

@@ -6,6 +6,7 @@ that determine it with what the model expects. Together they reject a true model
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from scipy import special
 
 from understanding.arrays import Floats, larger
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.inference.maximum_fit import MaximumFit
 from understanding.linalg.blocks import Block, LocalBlocks
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
+from understanding.solvers.objective import information_of, inputs_of, parts_of
 from understanding.tolerances import TINY
 
 _ALPHA = 0.03
@@ -25,6 +28,7 @@ _ALPHA = 0.03
 _ALPHA_OVERALL, _ALPHA_BESIDE = 0.014, 0.006
 # A few huge residuals would widen the permutation distribution, and so hide themselves.
 _MOST_EXCESS = 5
+_ALPHA_JOINT = 0.03
 # A sandwich variance so many times the model's turns a 5% test into one of 7.4%.
 _MATTERS = 1.2
 _FEWEST_DF, _MOST_TESTED = 8, 8
@@ -61,6 +65,8 @@ class _Squares(NamedTuple):
 def misstated_variance(fit: MaximumFit) -> str:
     """What is wrong with the variance, as a clause; empty if the model's own errors can stand."""
     family, solution = fit.family, fit.solution
+    if isinstance(family, Joint):
+        return _misstated_scores(fit, family)
     # Given its mean, a single class has no other variance.
     if not isinstance(family, GlmFamily) or family.classes or fit.df_residual < _FEWEST_DF:
         return ""
@@ -123,6 +129,48 @@ def misstated_variance(fit: MaximumFit) -> str:
     if family.canonical == "identity":
         return "the residual variance is not constant"
     return f"the variance does not follow the {family.name} family"
+
+
+def _misstated_scores(fit: MaximumFit, family: Joint) -> str:
+    """White's (1982) comparison of the squared scores with the information, along each coefficient, one-sided."""
+    root, design = fit.unscaled_root, fit.design
+    if not fit.converged or not root.is_finite or fit.df_residual < _FEWEST_DF or root.sparse is not None:
+        return ""
+    errors = root.std_errors()
+    is_tested = (errors > 0) & ~fit.solution.without_error(fit.maximum.to_parameters)
+    is_tested[design.encoding.width :] = False
+    directions = family.unreported(root.dense @ root.dense[is_tested].T / errors[is_tested]).T
+    block, beta = design.batch.block(), family.unreported(fit.parameters)
+    cases = np.ones(design.n) if design.counts is None else design.counts
+    weights, inputs = block.unit_weights / cases, inputs_of(family, beta, block)
+    with np.errstate(all="ignore"):
+        scores = family.score(block.y, inputs)
+        products = [(a, b, weights * scores[a] * scores[b]) for b in range(len(scores)) for a in range(b + 1)]
+        ratios = np.vecdot(information_of(family, block, products).times(directions), directions)
+        if not (ratios > _MATTERS).any():
+            return ""
+        if family.base.has_dispersion:
+            # The test below has little power against this, as the excess then has very long tails.
+            own, [(columns, _), *_] = (
+                weights * scores[family.roles.index("dispersion")],
+                parts_of(block, beta[family.free_shapes :]),
+            )
+            gradient = columns.transposed_times(cases * own)
+            solved, _, df, _ = np.linalg.lstsq(columns.gram(cases * own**2).toarray(), gradient)
+            if special.chdtrc(df, gradient @ solved) < _ALPHA_BESIDE:
+                return "the dispersion changes with the predictors"
+        suspects = directions[np.argsort(-ratios)[: min(_MOST_TESTED, int((ratios > _MATTERS).sum()))]]
+        moves = inputs_of(family, suspects, replace(block, offset=None, shifts=()))
+        excess = (weights * sum(score * move for score, move in zip(scores, moves, strict=True))) ** 2
+        for a, b, values in family.derivatives(block.y, inputs).information:
+            excess -= (2 - (a == b)) * weights * values * moves[a] * moves[b]
+        # The excess is skewed to the right, which Hall's (1992) transformation allows for.
+        total, n = excess @ cases, cases.sum()
+        second, third = _central(n, total, excess**2 @ cases, excess**3 @ cases)
+        z, skew = total / np.sqrt(second), third / second**1.5
+        z = z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27
+    is_rejected = (special.ndtr(-z) < _ALPHA_JOINT / len(ratios)).any()
+    return f"the response does not scatter as the {family.title} family says" if is_rejected else ""
 
 
 def _squares(fitted: _Fitted, counts: Floats | None, is_counted: bool, block: Block) -> _Squares:
