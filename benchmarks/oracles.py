@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 import statsmodels.api as sm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.miscmodels.tmodel import TLinearModel
+from statsmodels.othermod.betareg import BetaModel
 
 import understanding as und
+from understanding.distributions.joint import Joint
 from understanding.regression.export import LATENT, statsmodels_family
 
 _MOST_WORK = 3e8
@@ -23,6 +26,8 @@ def disagreement(fit):
     axes, triangle = axes * np.sqrt(fit.n), triangle / np.sqrt(fit.n)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
+            if isinstance(fit.family, Joint):
+                return _of_joint(fit)
             if fit.target.outcome == "classes":
                 return _of_classes(fit, axes)
             return _of_glm(fit, axes, np.linalg.inv(triangle)) or _of_theta(fit, axes)
@@ -37,7 +42,9 @@ def wrong_test(fit):
     plain = fit.with_model_errors()
     if (fit.coefficients.p_value.isna() & plain.coefficients.p_value.notna()).any():
         return "a robust error is missing"
-    formula = fit.design.formula
+    formula = fit.design.formula.parts["mean"]
+    if not formula.terms:
+        return ""
     try:
         smaller = replace(fit.model, formula=formula.text(formula.terms[:-1])).fit(fit.design.data)
     except und.TwoCulturesError:
@@ -47,7 +54,7 @@ def wrong_test(fit):
     table, name = plain.anova("lr", refit_theta=True), formula.terms[-1].name
     if plain.overall_test is None or name not in table.index:
         return f"a test is missing: {table.notes}"
-    gain = (smaller.deviance - fit.deviance) / fit.dispersion
+    gain = (smaller.deviance - fit.deviance) / fit.deviance_unit
     gain = 2 * (fit.loglik - smaller.loglik) if fit.family.shapes else gain
     found = table.statistic[name]
     return (
@@ -96,6 +103,31 @@ def _of_theta(fit, axes):
     result = sm.NegativeBinomial(fit.design.y, axes, offset=fit.design.offset).fit(disp=False, maxiter=200)
     # Near Poisson's, its likelihood is mostly rounding.
     return _lower(fit, result) if result.params[-1] > 1e-5 else ""
+
+
+def _of_joint(fit):
+    """Its own distribution must give its likelihood, and statsmodels, where it has the model, no higher one."""
+    design, family = fit.design, fit.family
+    if design.weights is not None or fit.n > 5000:
+        return None
+    own, mean, dispersion = family.given(fit.inputs)
+    total = own.log_density(design.y, mean, dispersion).sum()
+    if not np.isclose(total, fit.formula_loglik, rtol=1e-7, atol=1e-4):
+        return f"log-likelihood {fit.formula_loglik:.9g} is {total:.9g} by its distribution"
+    ends = np.cumsum(design.encoding.part_widths)[:-1]
+    parts = zip(np.split(design.matrix(), ends, axis=1), np.split(~fit.null.aliased, ends), strict=True)
+    x, *others = (np.linalg.qr(matrix[:, kept])[0] * np.sqrt(fit.n) for matrix, kept in parts)
+    if family.zeros == "zero_inflation" and len(others) == 1:
+        make = sm.ZeroInflatedPoisson if family.name == "poisson" else sm.ZeroInflatedNegativeBinomialP
+        result = make(design.y, x, others[0], offset=design.offset).fit(disp=False, maxiter=300)
+        # Near Poisson's, its likelihood is mostly rounding.
+        return _lower(fit, result) if family.name == "poisson" or result.params[-1] > 1e-5 else ""
+    if family.name == "beta" and fit.link.name == "logit" and not family.zeros:
+        return _lower(fit, BetaModel(design.y, x, *others).fit(disp=False, maxiter=300))
+    if family.name == "student_t" and not others and fit.n * fit.rank < 10_000:
+        result = TLinearModel(design.y, x).fit(method="bfgs", disp=False)
+        return _lower(fit, result) if 0.5 < result.params[-2] < 1e5 and result.mle_retvals["converged"] else ""
+    return None
 
 
 def _of_classes(fit, axes):

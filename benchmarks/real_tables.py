@@ -60,11 +60,16 @@ class Table:
             pairs = [(part, whole) for part in counts for whole in counts if part != whole]
             pairs = [(a, b) for a, b in pairs[:200] if not (data[a] > data[b]).any()]
             return [(f"cbind({quote(a)}, I({quote(b)} - {quote(a)}))", [a, b]) for a, b in pairs]
+        if kind == "share":
+            wholes = {name: 10 ** int(np.log10(data[name].max()) // 1 + 1) for name in positive}
+            return [(f"I({quote(name)} / {whole})", [name]) for name, whole in wholes.items()]
         patterns = {
             "number": ("{}", measured),
             "positive": ("{}", positive),
             "log": ("log({})", positive),
             "count": ("{}", counts),
+            "zeros": ("{}", [name for name in counts if data[name].min() == 0]),
+            "amount": ("{}", [name for name in measured if data[name].min() == 0]),
             "event": ("C({})", [name for name in labels if self.distinct(name) == 2]),
             "classes": ("{}", [name for name in self.factors if 3 <= self.distinct(name) <= 8]),
             "ordered": ("C({})", [name for name in self.numbers if 3 <= self.distinct(name) <= 8]),
@@ -94,7 +99,7 @@ class Table:
         exposures = [
             name for name in self.numbers if name not in (*used, *names) and self.data[name].min() > 0
         ]
-        if kind == "count" and exposures and rng.random() < 0.2:
+        if kind in ("count", "zeros") and exposures and rng.random() < 0.2:
             terms.append(f"offset(log({quote(exposures[0])}))")
         return f"{left} ~ {' + '.join(terms)}"
 

@@ -165,7 +165,7 @@ def _misstated_scores(fit: MaximumFit, family: Joint) -> str:
         for a, b, values in family.derivatives(block.y, inputs).information:
             excess -= (2 - (a == b)) * weights * values * moves[a] * moves[b]
         # The excess is skewed to the right, which Hall's (1992) transformation allows for.
-        total, n = excess @ cases, cases.sum()
+        total, n = excess @ cases, cases.sum(keepdims=True)
         second, third = _central(n, total, excess**2 @ cases, excess**3 @ cases)
         z, skew = total / np.sqrt(second), third / second**1.5
         z = z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27
