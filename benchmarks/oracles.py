@@ -126,7 +126,9 @@ def _of_joint(fit):
         return _lower(fit, BetaModel(design.y, x, *others).fit(disp=False, maxiter=300))
     if family.name == "student_t" and not others and fit.n * fit.rank < 10_000:
         result = TLinearModel(design.y, x).fit(method="bfgs", disp=False)
-        return _lower(fit, result) if 0.5 < result.params[-2] < 1e5 and result.mle_retvals["converged"] else ""
+        return (
+            _lower(fit, result) if 0.5 < result.params[-2] < 1e5 and result.mle_retvals["converged"] else ""
+        )
     return None
 
 
