@@ -1,0 +1,1 @@
+"""Multiple imputation by chained equations, and the pattern of missing values."""

@@ -1,0 +1,235 @@
+"""Chained equations (van Buuren, 2018): each incomplete column is imputed from all the others, in turn, many times."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from understanding.arrays import Bools, Floats, Ints, require_memory
+from understanding.cores import runs
+from understanding.data.columns import as_factor
+from understanding.data.dataset import Dataset
+from understanding.formula import Encoding, Formula
+from understanding.imputation import draws
+from understanding.imputation.columns import MOST_LEVELS, Number, Outcome, features_of
+from understanding.imputation.outcome import OTHERS, OutcomeModel
+from understanding.imputation.setting import Setting, imputable
+
+_CELLS_AT_ONCE = 500_000
+# The proposals among which a number is chosen, and the rounds of matching from which such draws start.
+_PROPOSALS, _STARTING_ROUNDS = 20, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The features of all columns side by side: the complete ones, the incomplete ones, then those of the groups.
+
+    Few groups enter as indicators. Many enter as each feature's mean over the other rows of the group.
+    """
+
+    setting: Setting
+
+    @cached_property
+    def fixed(self) -> Floats:
+        return np.hstack([self.setting.of_terms, self.setting.of_others, self.setting.of_response])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        widths = [column.features(column.values[:1]).shape[-1] for column in self.setting.incomplete]
+        ends = np.cumsum([self.fixed.shape[1], *widths]).tolist()
+        return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+
+    @property
+    def own_width(self) -> int:
+        return self.spans[-1].stop
+
+    @cached_property
+    def _is_many(self) -> list[bool]:
+        # With few groups, the means of other features would tell the group, and so a mean would tell the row's value.
+        return [group.max() >= max(MOST_LEVELS, 3 * self.own_width) for group in self.setting.groups]
+
+    @cached_property
+    def indicators(self) -> Floats:
+        few = [group for group, many in zip(self.setting.groups, self._is_many, strict=True) if not many]
+        return np.hstack([self.fixed[:, :0], *(features_of(as_factor(group)) for group in few)])
+
+    @cached_property
+    def averaged(self) -> list[tuple[slice, Ints]]:
+        """Where the means of each grouping stand."""
+        many = [group for group, many in zip(self.setting.groups, self._is_many, strict=True) if many]
+        first, size = self.own_width + self.indicators.shape[1], self.own_width - 1
+        return [(slice(first + k * size, first + (k + 1) * size), group) for k, group in enumerate(many)]
+
+    @property
+    def width(self) -> int:
+        return self.averaged[-1][0].stop if self.averaged else self.own_width + self.indicators.shape[1]
+
+    @cached_property
+    def is_response(self) -> Bools:
+        marked = np.zeros(self.width, dtype=bool)
+        marked[self.fixed.shape[1] - self.setting.of_response.shape[1] : self.fixed.shape[1]] = True
+        for column, span in zip(self.setting.incomplete, self.spans, strict=True):
+            marked[span] = isinstance(column, Outcome)
+        return marked
+
+    @cached_property
+    def is_other(self) -> Bools:
+        """The features that the formula lacks."""
+        marked, own = ~self.is_response, imputable(self.setting.formula)
+        marked[: self.setting.of_terms.shape[1]] = False
+        for column, span in zip(self.setting.incomplete, self.spans, strict=True):
+            marked[span] &= column.name not in own
+        return marked
+
+
+class Chains:
+    """A batch of chains. `features` is chains by rows by columns, and `imputed` holds chains by gaps for each column."""
+
+    def __init__(self, layout: Layout, count: int, rng: Generator) -> None:
+        self.layout, self.columns, self.rng = layout, layout.setting.incomplete, rng
+        rows, self.starts = len(layout.fixed), dict[tuple[int, int], Floats]()
+        require_memory(8.0 * count * rows * layout.width, "The imputation", "Use fewer columns.", copies=4)
+        self.features = np.zeros((count, rows, layout.width))
+        self.features[..., : layout.fixed.shape[1]] = layout.fixed
+        self.features[..., layout.own_width :][..., : layout.indicators.shape[1]] = layout.indicators
+        self._average(slice(1, layout.fixed.shape[1]))
+        self.imputed = [np.empty((count, len(column.gaps))) for column in self.columns]
+        for column, span in zip(self.columns, layout.spans, strict=True):
+            self.features[:, column.seen, span] = column.features(column.values)
+            self._average(span, column.seen)
+        # A column is left out of the others' regressions until it has values.
+        self.is_known = np.ones(layout.width, dtype=bool)
+        self.is_known[layout.fixed.shape[1] : layout.own_width] = False
+
+    def _average(self, span: slice, rows: Ints | slice = slice(None)) -> None:
+        for place, group in self.layout.averaged:
+            counted = np.zeros(len(group))
+            counted[rows] = 1
+            others = np.maximum(np.bincount(group, counted)[group] - counted, 1)
+            for chain in self.features:
+                for k in range(span.start, span.stop):
+                    chain[:, place.start + k - 1] = (np.bincount(group, chain[:, k])[group] - chain[:, k]) / others
+
+    def _put(self, position: int, values: Floats, chains: slice = slice(None)) -> None:
+        column, span = self.columns[position], self.layout.spans[position]
+        self.imputed[position][chains] = values
+        self.features[chains, column.gaps, span] = column.features(values)
+        self.is_known[span] = True
+        self._average(span)
+
+    def _predictors(self, position: int) -> Bools:
+        kept = self.is_known.copy()
+        kept[self.layout.spans[position]] = False
+        return kept
+
+    def match(self, position: int) -> None:
+        column, kept = self.columns[position], self._predictors(position)
+        if column.units is None:
+            features = self.features.compress(kept, axis=2)
+            self._put(position, self._matched(position, features, column.seen, column.gaps, column.values))
+            return
+        kept[self.layout.own_width :] = False
+        units, sizes = column.units, np.bincount(column.units)
+        features = np.zeros((len(self.features), len(sizes), kept.sum()))
+        np.add.at(features, (slice(None), units), self.features[..., kept] / sizes[units, None])
+        seen, first = np.unique(units[column.seen], return_index=True)
+        gaps, inverse = np.unique(units[column.gaps], return_inverse=True)
+        self._put(position, self._matched(position, features, seen, gaps, column.values[first])[:, inverse])
+
+    def _matched(self, position: int, features: Floats, seen: Ints, gaps: Ints, values: Floats) -> Floats:
+        column = self.columns[position]
+        if not column.is_nominal:
+            return values[draws.matched(features, seen, gaps, column.score(values), self.rng)]
+        each = [self._log_chances(position, k, own[seen], values, own[gaps]) for k, own in enumerate(features)]
+        return np.array([draws.choose(chances, self.rng) for chances in each], dtype=float)
+
+    def _log_chances(self, position: int, chain: int, features: Floats, codes: Floats, wanted: Floats) -> Floats:
+        """Levels by the wanted rows."""
+        key, classes = (position, chain), self.columns[position].classes
+        start = self.starts.get(key)
+        start = start if start is not None and len(start) == (classes - 1) * features.shape[1] else None
+        chances, self.starts[key] = draws.log_chances(features, codes, classes, wanted, start, self.rng)
+        return chances.T
+
+    def of(self, chain: int) -> list[Floats]:
+        return [values[chain] for values in self.imputed]
+
+    def _data(self, chain: int) -> Dataset:
+        others = self.features[chain].compress(self.layout.is_other, axis=1)
+        return self.layout.setting.completed(self.of(chain)).assign({OTHERS: others})
+
+    def draw_compatibly(self, chain: int, bases: Mapping[Any, Any], iterations: int) -> None:
+        """Bartlett's method: a value's chance given the other predictors, times that of the row's response given it."""
+        setting, own, model = self.layout.setting, slice(chain, chain + 1), None
+        for _ in range(iterations):
+            data, response = self._data(chain), setting.response_with(self.of(chain))
+            model = OutcomeModel.drawn(setting, data, response, bases, model, self.rng)
+            for position in sorted(range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)):
+                column = self.columns[position]
+                if isinstance(column, Outcome):
+                    self._put(position, self._responses(column, model.having(self._data(chain))), own)
+                elif column.units is None:
+                    self._put(position, self._compatible(position, chain, model.having(self._data(chain))), own)
+
+    def _responses(self, column: Outcome, model: OutcomeModel) -> Floats:
+        """Matched on the model's own prediction."""
+        features = np.hstack([np.ones((model.rows.n, 1)), features_of(model.means())])[None]
+        return column.values[draws.matched(features, column.seen, column.gaps, column.score(column.values), self.rng)]
+
+    def _compatible(self, position: int, chain: int, model: OutcomeModel) -> Floats:
+        """A level's chances are exact. A number is chosen among proposals and its present value, by their likelihood."""
+        column, span, current = self.columns[position], self.layout.spans[position], self.imputed[position][chain]
+        features = self.features[chain].compress(self._predictors(position) & ~self.layout.is_response, axis=1)
+        every, gaps = column.every(current), column.gaps
+        if isinstance(column, Number):
+            proposals = draws.proposed(features, column.score(every), gaps, _PROPOSALS, self.rng)
+            candidates = np.vstack([current, column.from_score(proposals)])
+            weights = np.zeros(candidates.shape)
+        else:
+            candidates = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
+            weights = self._log_chances(position, chain, features, every, features[gaps])
+        is_other, width = self.layout.is_other, model.rows.predictors.encoding.width
+        for some in runs(len(candidates), 4 * _CELLS_AT_ONCE // (len(gaps) * min(width, 100)) + 1):
+            values = candidates[some].ravel()
+            at, changed = np.resize(gaps, len(values)), {column.name: column.as_column(values)}
+            if is_other[span].any():
+                rows = self.features[chain, at]
+                rows[:, span] = column.features(values)
+                changed[OTHERS] = rows[:, is_other]
+            weights[some] += model.log_likelihood(at, changed).reshape(-1, len(gaps))
+        return candidates[draws.choose(weights, self.rng), np.arange(len(gaps))]
+
+
+class Imputer:
+    """Makes completed tables, any number at a time. `bases` are the knots and scales that all of them share."""
+
+    def __init__(self, setting: Setting, iterations: int, seed: int) -> None:
+        self.setting, self.iterations, self.rng = setting, iterations, np.random.default_rng(seed)
+        self.layout, self.bases = Layout(setting), dict[Any, Any]()
+
+    def __call__(self, count: int) -> Iterator[Dataset]:
+        setting, columns = self.setting, self.setting.incomplete
+        # One column alone is imputed from complete ones, so that one round is all there is.
+        rounds = 1 if len(columns) == 1 and not self.layout.averaged else self.iterations
+        for some in runs(count, _CELLS_AT_ONCE // (len(setting.data) * self.layout.width) + 1):
+            chains = Chains(self.layout, len(range(count)[some]), self.rng)
+            is_mixed = setting.is_compatible and all(column.units is None for column in columns)
+            for _ in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
+                for position in range(len(columns)):
+                    chains.match(position)
+            self.bases = self.bases or self._bases(setting.completed(chains.of(0)))
+            for chain in range(len(chains.features)):
+                if setting.is_compatible:
+                    chains.draw_compatibly(chain, self.bases, self.iterations)
+                yield setting.completed(chains.of(chain)).having(bases=self.bases)
+
+    def _bases(self, data: Dataset) -> dict[Any, Any]:
+        given = self.setting.formula
+        formula = Formula(given.response, given.terms, True, given.offsets)
+        evaluate = Encoding.learn(formula, data, self.setting.model.functions).encoding.evaluate
+        return evaluate.memory

@@ -1,0 +1,187 @@
+"""A column with gaps: the values that it shows, and how it enters the regressions that impute the others."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.data.columns import Column, Factor, as_factor, missing
+from understanding.errors import DataError
+
+# A factor with more levels enters other regressions through its groups' means, and cannot be imputed itself.
+MOST_LEVELS = 50
+_FEWEST_SEEN = 3
+# A number is taken as discrete if one value has this share of its rows.
+_TIED = 0.05
+
+
+def features_of(column: Column) -> Floats:
+    """Rows by columns: a factor's indicators, or standardised numbers."""
+    if isinstance(column, Factor):
+        return 1.0 * (column.codes[:, None] == np.flatnonzero(column.counts())[1:])
+    values = np.asarray(column, dtype=float).reshape(len(column), -1)
+    spread = values.std(axis=0)
+    return ((values - values.mean(axis=0)) / np.where(spread > 0, spread, 1))[:, spread > 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Incomplete(ABC):
+    """Imputed values are floats, whose meaning is the subclass's. Any axes before the last are a batch of chains.
+
+    `units` number the groups of a column that has one value in each.
+    """
+
+    name: str
+    column: Column
+    units: Ints | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.seen) < _FEWEST_SEEN:
+            raise DataError(
+                f"{self.name} has a value in only {len(self.seen)} of {len(self.column):,} rows, which is too few to "
+                "impute the rest. Leave it out."
+            )
+
+    @cached_property
+    def gaps(self) -> Ints:
+        return np.flatnonzero(missing(self.column))
+
+    @cached_property
+    def seen(self) -> Ints:
+        return np.flatnonzero(~missing(self.column))
+
+    @property
+    @abstractmethod
+    def values(self) -> Floats:
+        """Those of the rows that are `seen`."""
+
+    @abstractmethod
+    def features(self, values: Floats) -> Floats:
+        """With a further axis, of its columns in a regression."""
+
+    @abstractmethod
+    def as_column(self, values: Floats) -> Column: ...
+
+    def score(self, values: Floats) -> Floats:
+        """What predictive mean matching predicts."""
+        return self.features(values)[..., 0]
+
+    @property
+    def classes(self) -> int:
+        """How many values it can take, if they are levels."""
+        return 0
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether no one score can order its values."""
+        return False
+
+    def every(self, imputed: Floats) -> Floats:
+        """A value for each row."""
+        values = np.empty(len(self.column))
+        values[self.seen], values[self.gaps] = self.values, imputed
+        return values
+
+    def filled(self, imputed: Floats) -> Column:
+        return self.as_column(self.every(imputed))
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Incomplete):
+    """It is modelled on the scale of its logarithm if it `may_log` and is much less skewed there.
+
+    Values that are drawn, and not matched, stay within `bounds`.
+    """
+
+    may_log: bool = False
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.asarray(self.column, dtype=float)[self.seen]
+
+    @cached_property
+    def _is_log(self) -> bool:
+        if not (self.may_log and self.values.min() > 0):
+            return False
+        skew, logged = (abs(float(np.mean(features_of(x) ** 3))) for x in (self.values, np.log(self.values)))
+        return skew > max(0.5, 2 * logged)
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        values = np.log(self.values) if self._is_log else self.values
+        return float(values.mean()), float(values.std())
+
+    def features(self, values: Floats) -> Floats:
+        centre, spread = self._scale
+        return (((np.log(values) if self._is_log else values) - centre) / spread)[..., None]
+
+    def from_score(self, scores: Floats) -> Floats:
+        """The nearest values that the column can take."""
+        values = scores * self._scale[1] + self._scale[0]
+        values = np.clip(np.exp(values) if self._is_log else values, *self.bounds)
+        if (support := self._support) is not None:
+            return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
+        return values if (self.values % 1).any() else np.rint(values)
+
+    @cached_property
+    def _support(self) -> Floats | None:
+        distinct, counts = np.unique(self.values, return_counts=True)
+        return distinct if counts.max() > max(_TIED * len(self.values), 3) else None
+
+    def as_column(self, values: Floats) -> Column:
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Levels(Incomplete):
+    """A factor, or a number that serves as one. A value is a position among the levels that occur."""
+
+    @cached_property
+    def _factor(self) -> Factor:
+        return as_factor(self.column[self.seen]).trimmed()
+
+    @cached_property
+    def values(self) -> Floats:
+        return self._factor.codes.astype(float)
+
+    @property
+    def classes(self) -> int:
+        return len(self._factor.levels)
+
+    @property
+    def is_nominal(self) -> bool:
+        return self.classes > 2 and not self._factor.ordered
+
+    def features(self, values: Floats) -> Floats:
+        return 1.0 * (values[..., None] == np.arange(1, self.classes))
+
+    def score(self, values: Floats) -> Floats:
+        return values
+
+    def as_column(self, values: Floats) -> Column:
+        codes = values.astype(np.intp)
+        if isinstance(self.column, Factor):
+            return replace(self._factor, codes=codes)
+        return np.array(self._factor.levels, dtype=float)[codes]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome(Incomplete):
+    """The response. A value is a donor's position among the rows that are seen, whose features are in `table`."""
+
+    table: Floats
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.arange(len(self.seen), dtype=float)
+
+    def features(self, values: Floats) -> Floats:
+        return self.table[values.astype(np.intp)]
+
+    def as_column(self, values: Floats) -> Column:
+        return self.column[self.seen[values.astype(np.intp)]]

@@ -1,0 +1,89 @@
+"""One step of a chain: new values for a column's gaps, from its regression on the other columns.
+
+Features are rows by columns, standardised, with a first column of ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from understanding.arrays import Floats, Ints
+from understanding.distributions.families import find_family
+from understanding.linalg.blocks import LocalBlocks
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.gram import Gram
+from understanding.solvers.solver import Solver
+
+_DONORS = 5
+# A weak normal prior on standardised slopes keeps them finite under aliasing and separation.
+_RIDGE = 0.1
+# The share of a residual that is replaced by normal noise, so that draws are not confined to those that were seen.
+_SMOOTHING = 0.3
+
+
+def _slopes(features: Floats, scores: Floats) -> Floats:
+    """Of a least-squares fit, or of a batch of them."""
+    gram = features.mT @ features + _RIDGE * np.diag(np.arange(features.shape[-1]) > 0)
+    return np.linalg.solve(gram, features.mT @ scores[..., None])
+
+
+def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> Ints:
+    """Predictive mean matching for a batch of chains: each gap's donor, as a position among the rows that are seen.
+
+    The regression and the donors come from a bootstrap sample, which makes the imputation proper even where the
+    predictors are few or discrete. The donor is one of the five nearest, or any that ties with it.
+    """
+    chains, rows, width = features.shape
+    drawn = rng.integers(len(seen), size=(chains, len(seen)))
+    sample = features.reshape(-1, width).take(seen[drawn] + rows * np.arange(chains)[:, None], axis=0)
+    # Rounding makes equal rows tie exactly.
+    predicted = (features @ _slopes(sample, scores[drawn]))[..., 0].round(10)
+    count, donors = min(_DONORS, len(seen)), np.empty((chains, len(gaps)), dtype=np.intp)
+    steps, shares = rng.integers(count, size=donors.shape), rng.random(donors.shape)
+    for chain, (own, pool) in enumerate(zip(predicted, drawn, strict=True)):
+        offered, wanted = own.take(seen.take(pool)), own.take(gaps)
+        order, turn = offered.argsort(), wanted.argsort()
+        offered = offered.take(order)
+        first = (offered[:-count] + offered[count:]).searchsorted(2 * wanted.take(turn))
+        near = offered.take(first + steps[chain])
+        low, high = offered.searchsorted(near), offered.searchsorted(near, "right")
+        donors[chain, turn] = pool.take(order.take(low + (shares[chain] * (high - low)).astype(np.intp)))
+    return donors
+
+
+def log_chances(
+    features: Floats, codes: Floats, classes: int, wanted: Floats, start: Floats | None, rng: Generator
+) -> tuple[Floats, Floats]:
+    """A logistic or multinomial regression at a draw of its coefficients.
+
+    It gives the log chances, up to a constant, of the `wanted` rows by classes; and a start for the next fit.
+    """
+    family = replace(find_family("binomial" if classes == 2 else "multinomial"), classes=tuple(range(classes)))
+    blocks, width = LocalBlocks.dense(np.ascontiguousarray(features.T), codes), features.shape[1]
+    prior = _RIDGE * np.eye(width)
+    basis = Basis.plain(blocks, Gram.of(features.T @ features + prior), len(codes), True)
+    found = Solver(basis, family).solve(start, Gram.of(np.kron(np.eye(classes - 1), prior)))
+    root = found.root.toarray()
+    drawn = found.beta + root @ rng.standard_normal(root.shape[1])
+    return np.pad(wanted @ drawn.reshape(classes - 1, width).T, [(0, 0), (1, 0)]), found.beta
+
+
+def proposed(features: Floats, scores: Floats, gaps: Ints, count: int, rng: Generator) -> Floats:
+    """`count` draws by gaps from a linear regression on all rows, with errors shaped like its own residuals."""
+    rows, width = features.shape
+    residuals = scores - features @ (slopes := _slopes(features, scores)[:, 0])
+    squares = residuals @ residuals
+    spread = np.sqrt(squares / rng.chisquare(max(rows - width, 1)))
+    # Fitting noise draws the coefficients' error with its own covariance.
+    slopes = slopes + spread * _slopes(features, rng.standard_normal(rows))[:, 0]
+    errors = rng.choice(residuals, (count, len(gaps))) / (np.sqrt(squares / rows) or 1)
+    errors = np.sqrt(1 - _SMOOTHING**2) * errors + _SMOOTHING * rng.standard_normal(errors.shape)
+    return features[gaps] @ slopes + spread * errors
+
+
+def choose(log_weights: Floats, rng: Generator) -> Ints:
+    """For each column, a row with a chance in proportion to its weight."""
+    return (np.nan_to_num(log_weights, nan=-np.inf) + rng.gumbel(size=log_weights.shape)).argmax(axis=0)

@@ -1,0 +1,263 @@
+"""What is to be imputed, and from what: the model's other columns, its response, its groups and any auxiliaries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from understanding.arrays import Floats, Ints
+from understanding.data.columns import Column, Factor, as_factor, missing
+from understanding.data.dataset import Dataset
+from understanding.design import read_weights
+from understanding.design.response import Response
+from understanding.distributions.lifetimes import Spells
+from understanding.errors import DataError, FormulaError
+from understanding.formula import Formula, Variable
+from understanding.formula.evaluation import Evaluator
+from understanding.formula.expressions import Call, Name
+from understanding.imputation.columns import MOST_LEVELS, Incomplete, Levels, Number, Outcome, features_of
+from understanding.model import Model
+
+_STRAIGHT = ("I", "C", "factor", "ordered", "center", "scale", "standardize")
+_WIDEST_TERM = 200
+# So many rows must agree with another of their group before a column is taken to have one value in each.
+_FEWEST_AGREEING = 15
+
+
+def imputable(formula: Formula) -> list[str]:
+    """The columns of the terms and offsets. One that defines groups is never imputed."""
+    groups = {name for names in _groupings(formula) for name in names}
+    return [name for name in formula.predictors if name not in groups]
+
+
+def is_factor(formula: Formula, data: Dataset, name: str) -> bool:
+    """Whether a column holds levels, or the formula makes it do so."""
+    return isinstance(data[name], Factor) or any(
+        isinstance(node := variable.node, Call)
+        and node.function in ("C", "factor", "ordered")
+        and node.arguments[:1] == (Name(name),)
+        for variable in formula.variables
+    )
+
+
+def _groupings(formula: Formula) -> list[tuple[str, ...]]:
+    terms = (*formula.absorbed, *formula.strata, *(random.grouping for random in formula.random))
+    return [tuple(name for variable in term.variables for name in variable.columns) for term in terms]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """`given` are the usable rows, with their gaps."""
+
+    model: Model
+    given: Dataset
+    auxiliary: Sequence[str]
+    method: str | None
+
+    @cached_property
+    def formula(self) -> Formula:
+        return self.model.parse(self.given)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The predictors and the auxiliaries."""
+        return list(dict.fromkeys([*imputable(self.formula), *self.auxiliary]))
+
+    @cached_property
+    def groups(self) -> list[Ints]:
+        """Each way in which the rows are grouped, as codes, with the fewest groups first."""
+        data, formula = self.given, self.formula
+        large = [(name,) for name in self.names if self._is_large(name) and not data.missing([name])]
+        own = [] if self.model.grouping is None else [(self.model.grouping,)]
+        found = []
+        for names in dict.fromkeys([*own, *_groupings(formula), *large]):
+            codes = np.column_stack([as_factor(data[name]).codes for name in names])
+            found.append(np.unique(codes, axis=0, return_inverse=True)[1].ravel())
+        return sorted(found, key=np.max)
+
+    def _is_large(self, name: str) -> bool:
+        if not is_factor(self.formula, self.given, name):
+            return False
+        return np.count_nonzero(as_factor(self.given[name]).counts()) > MOST_LEVELS
+
+    @cached_property
+    def _units(self) -> dict[str, Ints]:
+        """The groups of each incomplete column that never varies within them."""
+        found = {}
+        for name, gaps in self.given.missing(self.names if self.groups else ()).items():
+            codes = as_factor(self.given[name]).codes[~gaps]
+            for group in reversed(self.groups):
+                first, inverse = np.unique(group[~gaps], return_index=True, return_inverse=True)[1:]
+                if len(codes) - len(first) >= _FEWEST_AGREEING and (codes[first][inverse] == codes).all():
+                    found[name] = group
+        return found
+
+    @cached_property
+    def data(self) -> Dataset:
+        """With the gaps filled that leave no doubt: from the row's own group, or a column's only value."""
+        filled = {}
+        for name, gaps in self.given.missing(self.names).items():
+            column = self.given[name]
+            if gaps.all():
+                raise DataError(f"Column {name!r} is missing in every row. Leave it out.")
+            is_constant = np.count_nonzero(as_factor(column).counts()) == 1
+            if (group := np.zeros(len(gaps), np.intp) if is_constant else self._units.get(name)) is not None:
+                source = np.full(group.max() + 1, -1)
+                source[group[~gaps]] = np.flatnonzero(~gaps)
+                filled[name] = column[np.where(source[group] < 0, np.arange(len(gaps)), source[group])]
+        return self.given.assign(filled)
+
+    @cached_property
+    def answered(self) -> Ints:
+        """The rows that have a response."""
+        gaps = self.data.missing(self.formula.response.columns).values()
+        return np.flatnonzero(~reduce(np.logical_or, gaps, np.zeros(len(self.data), dtype=bool)))
+
+    @cached_property
+    def response(self) -> Response:
+        """Of the `answered` rows."""
+        data = self.data
+        return self.model.response(data if len(self.answered) == len(data) else data.take(self.answered))
+
+    @cached_property
+    def is_compatible(self) -> bool:
+        """Whether values are drawn to suit the model, and not matched."""
+        if self.method is not None:
+            return self.method == "compatible"
+        gaps, formula = set(self.data.missing(self.names)), self.formula
+        terms = [*(term.variables for term in formula.terms), *((offset,) for offset in formula.offsets)]
+        return any(
+            gaps & {name for variable in term for name in variable.columns}
+            and (len(term) > 1 or not _is_straight(term[0]))
+            for term in terms
+        )
+
+    @cached_property
+    def incomplete(self) -> list[Incomplete]:
+        """In the order of their gaps, so that each is first imputed from the more complete ones."""
+        found = [self._incomplete(name) for name in self.data.missing(self.names)]
+        if len(self.answered) < len(self.data):
+            name = self.formula.response.columns[0]
+            found.append(Outcome(name, self.data[name], table=self._response_features))
+        return sorted(found, key=lambda column: len(column.gaps))
+
+    def _incomplete(self, name: str) -> Incomplete:
+        column, units = self.data[name], self._units.get(name)
+        if self._is_large(name):
+            raise DataError(
+                f"{name} has gaps and more than {MOST_LEVELS} levels, which is too many to impute. Merge its rare "
+                "levels, give the gaps a level of their own, or drop those rows."
+            )
+        if is_factor(self.formula, self.data, name) or len(np.unique(column[~missing(column)])) == 2:  # type: ignore[call-overload]
+            return Levels(name, column, units)
+        if not self.is_compatible:
+            return Number(name, column, units)
+        return Number(name, column, units, True, self._bounds(name, np.asarray(column)[~missing(column)]))
+
+    def _bounds(self, name: str, seen: Floats) -> tuple[float, float]:
+        """A column keeps its sign. On a side where a term is undefined, as a log is at 0, it keeps to what was seen."""
+        low, high, reach = seen.min(), seen.max(), np.ptp(seen)
+        ends = [max(low - reach, 0) if low >= 0 else low - reach, min(high + reach, 0) if high <= 0 else high + reach]
+        users = [v for v in (*self.formula.variables, *self.formula.offsets) if name in v.columns]
+        for side, inside in enumerate((low, high)):
+            for variable in users:
+                rows = self.data.take(np.flatnonzero(~np.any([missing(self.data[c]) for c in variable.columns], 0)))
+                evaluate = Evaluator(dict(self.model.functions or {}))
+                own = evaluate(variable, rows)
+                try:
+                    beyond = evaluate(variable, rows.assign({name: np.full(len(rows), ends[side])}))
+                    is_possible = not isinstance(own, Factor) or set(as_factor(beyond).levels) <= set(own.levels)
+                except (DataError, FormulaError):
+                    is_possible = False
+                if not is_possible:
+                    ends[side] = inside
+        return float(ends[0]), float(ends[1])
+
+    @cached_property
+    def _response_features(self) -> Floats:
+        """For a time to an event, those of White and Royston (2009): the event and the cumulative hazard."""
+        response, outcome = self.response, self.response.target.outcome
+        if outcome == "survival":
+            spells = Spells.of(response.y)
+            return features_of(np.column_stack([spells.event, exposures(spells, np.ones(len(response.y)))]))
+        if outcome == "classes":
+            classes = features_of(as_factor(response.y))
+            is_ordered = response.target.family.name == "ordinal"
+            return np.hstack([features_of(response.y), classes[:, 1:]]) if is_ordered else classes
+        if outcome == "number" and response.target.family.link.name != "identity" and response.y.min() >= 0:
+            return features_of(np.column_stack([np.sqrt(response.y), response.y]))
+        return features_of(response.y)
+
+    @cached_property
+    def of_response(self) -> Floats:
+        """The features of a complete response. An incomplete one is among the columns to impute."""
+        is_complete = len(self.answered) == len(self.data)
+        return self._response_features if is_complete else np.empty((len(self.data), 0))
+
+    @cached_property
+    def of_terms(self) -> Floats:
+        """The features of the complete predictors: as the formula has them, and with its interactions."""
+        data, formula, evaluate = self.data, self.formula, Evaluator(dict(self.model.functions or {}))
+        skipped = {*data.missing(self.names), *filter(self._is_large, self.names)}
+        values = {v: evaluate(v, data) for v in (*formula.variables, *formula.offsets) if not skipped & set(v.columns)}
+        own = {variable: features_of(value) for variable, value in values.items() if not _has_many_levels(value)}
+        parts = [np.ones((len(data), 1)), *own.values()]
+        for term in formula.terms:
+            factors = [own[variable] for variable in term.variables if variable in own]
+            if 1 < len(factors) == len(term.variables) and np.prod([f.shape[1] for f in factors]) <= _WIDEST_TERM:
+                parts.append(reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), factors))
+        used = {name for variable in own for name in variable.columns}
+        parts += [features_of(data[name]) for name in imputable(formula) if name not in skipped | used]
+        return np.hstack(parts)
+
+    @cached_property
+    def of_others(self) -> Floats:
+        """The features of what the formula's terms lack: complete auxiliaries, weights and trials."""
+        data, own = self.data, imputable(self.formula)
+        names = [name for name in self.auxiliary if name not in own and not self._is_large(name)]
+        parts = [features_of(data[name]) for name in names if not data.missing([name])]
+        sizes = (read_weights(data, self.model.weights), self.response.trials)
+        parts += [features_of(np.log(size)) for size in sizes if size is not None]
+        return np.hstack([np.empty((len(data), 0)), *parts])
+
+    def completed(self, imputed: Sequence[Floats]) -> Dataset:
+        """With a value in each gap of each of the `incomplete` columns."""
+        pairs = zip(self.incomplete, imputed, strict=True)
+        return self.data.assign({column.name: column.filled(values) for column, values in pairs})
+
+    def response_with(self, imputed: Sequence[Floats]) -> Response:
+        """Of all the rows."""
+        response = self.response
+        for column, values in zip(self.incomplete, imputed, strict=True):
+            if isinstance(column, Outcome):
+                donors = column.every(values).astype(np.intp)
+                return replace(response, y=response.y[donors], observed=response.observed[donors])
+        return response
+
+
+def _has_many_levels(value: Column) -> bool:
+    return isinstance(value, Factor) and np.count_nonzero(value.counts()) > MOST_LEVELS
+
+
+def _is_straight(variable: Variable) -> bool:
+    node = variable.node
+    if isinstance(node, Call) and node.function in (*_STRAIGHT, "offset") and node.arguments:
+        node = node.arguments[0]
+    return isinstance(node, Name)
+
+
+def exposures(spells: Spells, risks: Floats) -> Floats:
+    """What Breslow's baseline hazard adds up to over each row's time at risk."""
+    total = np.zeros(len(risks))
+    for stratum in np.unique(spells.stratum):
+        rows = np.flatnonzero(spells.stratum == stratum)
+        times, events = np.unique(spells.stop[rows][spells.event[rows] > 0], return_counts=True)
+        first, last = (np.searchsorted(times, end[rows], "right") for end in (spells.start, spells.stop))
+        entering, leaving = (np.bincount(end, risks[rows], len(times) + 1) for end in (first, last))
+        at_risk = np.cumsum((leaving - entering)[::-1])[::-1][1:]
+        hazard = np.append(0, np.cumsum(events / at_risk))
+        total[rows] = hazard[last] - hazard[first]
+    return total
