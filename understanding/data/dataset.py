@@ -27,8 +27,11 @@ class Dataset:
     not the user. `dates` names the columns of dates; one that holds them as objects joins when it is read.
 
     Once counted rows have been taken apart, `cells` gives the row of which each is a piece, or -1 for a single case.
-    `known` holds what was found out about the whole table, which its parts share.
+    `known` holds what was found out about the whole table, which its parts share. `bases` are knots and
+    scales that a formula is to use in place of learning its own, as all imputations of one table do.
     """
+
+    bases: Mapping[Any, Any] = {}
 
     def __init__(self, frame: pd.DataFrame) -> None:
         # A fit is shielded from later edits of the frame. With pandas 3's copy-on-write, that costs nothing.

@@ -11,7 +11,10 @@ from understanding.display.frame import DescribedFrame
 class NotedFrame(DescribedFrame):
     def summary(self) -> Summary:
         labels = {"p_value": "p", "sum_sq": "sum of squares", "df_residual": "residual df"}
-        table = Table(pd.DataFrame(self), formats={"p_value": "p"}, labels=labels)
+        labels |= {"std_error": "std. error", "missing_information": "missing info."}
+        table = Table(
+            pd.DataFrame(self), formats={"p_value": "p", "missing_information": "percent"}, labels=labels
+        )
         return Summary(self.title, [*([table] if len(self) else []), *map(Note, self.notes)])
 
 

@@ -14,7 +14,13 @@ import pandas as pd
 from understanding.arrays import Ints
 from understanding.data.columns import Column, Factor
 from understanding.design import Design
-from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of
+from understanding.effects.variables import (
+    Input,
+    averaging_weights,
+    completed_design,
+    inputs_of,
+    quantiles_of,
+)
 from understanding.errors import DataError, OptionError, listing
 from understanding.inference.estimates import EstimatedFit
 
@@ -72,12 +78,12 @@ class Cells:
         """The axes are `by`, then whatever else has several values in `at`, then `variables`."""
         if at is not None and not isinstance(at, Mapping):
             raise OptionError(f"at= gives values by column, as in at={{'age': [40, 60]}}, not {at!r}.")
-        design = fit.design
+        design = completed_design(fit)
         given = {
-            name: Axis.given(inputs_of(design, [name], offsets=True)[0], at[name]) for name in at or () if at
+            name: Axis.given(inputs_of(fit, [name], offsets=True)[0], at[name]) for name in at or () if at
         }
         is_empty = by is None or (isinstance(by, list | tuple) and not by)
-        outer = [] if is_empty else [column.name for column in inputs_of(design, by)]
+        outer = [] if is_empty else [column.name for column in inputs_of(fit, by)]
         if both := [repr(name) for name in outer if name in variables]:
             raise OptionError(f"by= must name another variable than {listing(both)}.")
         several = [name for name, axis in given.items() if len(axis.values) > 1 and name not in variables]

@@ -39,7 +39,7 @@ def effect_curve(
     """
     if not isinstance(variable, str):
         raise OptionError(f"A curve is for one variable, not {variable!r}. plot_effects() takes several.")
-    column = inputs_of(fit.design, variable)[0]
+    column = inputs_of(fit, variable)[0]
     inferences, notes = for_curves(fit, [column], level), fit.caveats
     if not inferences[0].smears:
         name = fit.target.name

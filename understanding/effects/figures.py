@@ -30,7 +30,7 @@ _RUG = 200
 def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -> Figure:
     """Without `by`, each interaction of two variables has a panel too."""
     given = Cells.read(fit, (), by, None)
-    columns = [column for column in inputs_of(fit.design, variables) if column.name not in given.names]
+    columns = [column for column in inputs_of(fit, variables) if column.name not in given.names]
     if not columns:
         raise OptionError(f"by= must name another variable than {listing(map(repr, given.names))}.")
     pairs = [] if given.names else _interactions(fit, columns)
@@ -72,7 +72,7 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
 
 def _interactions(fit: EstimatedFit, wanted: Sequence[Input]) -> list[tuple[Input, Cells]]:
     """For each two columns that share a term: the one with more values, and a few values of the other."""
-    inputs = {column.name: column for column in inputs_of(fit.design, None)}
+    inputs = {column.name: column for column in inputs_of(fit, None)}
     names, pairs = {column.name for column in wanted}, {}
     for term in fit.design.formula.terms:
         for first, second in combinations(term.variables, 2):

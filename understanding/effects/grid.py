@@ -39,7 +39,7 @@ class Grid:
         """As in emmeans, a number with only two values counts as a factor."""
         fit, taken = self.fit, {axis.column.name for axis in (*self.cells.axes, *self.cells.held)}
         axes = []
-        for column in inputs_of(fit.design, None, offsets=True):
+        for column in inputs_of(fit, None, offsets=True):
             if column.name not in taken:
                 designs = (one.design for one in fit.imputation_fits or (fit,))
                 values = column.levels or [float(np.mean([_mean(design, column.name) for design in designs]))]

@@ -49,7 +49,7 @@ def effects(
 ) -> Effects:
     """A row for each numeric column and for each level of a factor, averaged over the training rows."""
     cells = Cells.read(fit, (), by, at)
-    names = [column.name for column in inputs_of(fit.design, variables)]
+    names = [column.name for column in inputs_of(fit, variables)]
     if not (names := [name for name in names if name not in cells.subgroups]):
         raise OptionError(f"by= must name another variable than {listing(map(repr, cells.subgroups))}.")
     each = []

@@ -46,7 +46,7 @@ class Marginal:
         require_choice("over", over, ("grid", "rows"))
         if variable is None:
             raise OptionError("Name the variable whose levels are to be compared.")
-        names = tuple(column.name for column in inputs_of(fit.design, variable))
+        names = tuple(column.name for column in inputs_of(fit, variable))
         return cls(fit, names, Cells.read(fit, names, by, at), over)
 
     @cached_property

@@ -17,6 +17,7 @@ from understanding.design import Design
 from understanding.errors import OptionError, listing, nearest
 from understanding.formula import Variable
 from understanding.formula.expressions import Call, Name
+from understanding.inference.estimates import EstimatedFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,14 @@ class Input:
             raise OptionError(f"{self.name} holds {kind}, so it cannot be set to {value!r}.") from None
 
 
-def inputs_of(design: Design, names: str | Sequence[str] | None, offsets: bool = False) -> list[Input]:
+def completed_design(fit: EstimatedFit) -> Design:
+    """A pooled fit's own rows have gaps, so its first imputation stands in for their levels and ranges."""
+    return (fit.imputation_fits or (fit,))[0].design
+
+
+def inputs_of(fit: EstimatedFit, names: str | Sequence[str] | None, offsets: bool = False) -> list[Input]:
     """The named columns, or all those of the formula's terms; and of its `offsets`, if they are asked for."""
+    design = completed_design(fit)
     variables = (*design.formula.variables, *(design.formula.offsets if offsets else ()))
     known = list(dict.fromkeys(name for variable in variables for name in variable.columns))
     if not known:

@@ -12,11 +12,11 @@ from understanding.fits import Fit
 
 def coefficient_table(table: pd.DataFrame, df: float = np.inf, title: str = "") -> Table:
     labels = {"std_error": "std. error", "statistic": "z" if np.isinf(df) else "t", "p_value": "p"}
-    labels |= {"lower": "2.5%", "upper": "97.5%"}
+    labels |= {"lower": "2.5%", "upper": "97.5%", "missing_information": "missing info."}
     if "df" in table:
         shown = [name for name in table if name not in ("df", "statistic")]
         table = table[[*shown[:2], "df", *shown[2:]]].round({"df": 1 if table["df"].min() < 100 else 0})
-    return Table(table, title, formats={"p_value": "p"}, labels=labels)
+    return Table(table, title, formats={"p_value": "p", "missing_information": "percent"}, labels=labels)
 
 
 def notes_below(fit: Fit) -> list[str]:

@@ -23,15 +23,20 @@ def pool(each: list[Margins]) -> Margins:
     estimates, errors, dfs = (np.array([margins[k] for margins in each]) for k in range(3))
     count = len(each)
     with np.errstate(all="ignore"):
-        between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
+        between = (1 + 1 / count) * (estimates - estimates[0]).var(axis=0, ddof=min(count - 1, 1))
         total = (errors**2).mean(axis=0) + between
         share = np.where(total == 0, 0, between / total)
         df = barnard_rubin(share, count, dfs.mean(axis=0))
-    return Margins(estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3))
+    return Margins(estimates.mean(axis=0), np.sqrt(total), df, information_lost(share, df))
 
 
 def barnard_rubin(share: Floats, count: int, complete_df: Floats | float) -> Floats:
     """For estimates that owe this `share` of their variance to the missing values, from `count` imputations."""
     with np.errstate(divide="ignore", invalid="ignore"):
         observed = (1 - 2 / (complete_df + 3)) * complete_df * (1 - share)
-        return 1 / (share**2 / (count - 1) + 1 / observed)
+        return np.where(share == 0, complete_df, 1 / (share**2 / np.float64(count - 1) + 1 / observed))
+
+
+def information_lost(share: Floats, df: Floats | float) -> Floats:
+    """Rubin's fraction of missing information."""
+    return np.where(share == 0, 0, share + (1 - share) * 2 / (df + 3))

@@ -182,7 +182,7 @@ class Pooled(Quantities):
 def total_root(within: list[Root], estimates: Floats) -> Floats:
     """Of Rubin's total covariance, from each imputation's root and its row of `estimates`."""
     count = len(within)
-    between = (estimates - estimates.mean(axis=0)).T * np.sqrt((1 + 1 / count) / (count - 1))
+    between = (estimates - estimates.mean(axis=0)).T * np.sqrt((1 + 1 / count) / max(count - 1, 1))
     return np.hstack([*(root.toarray() / np.sqrt(count) for root in within), between])
 
 
