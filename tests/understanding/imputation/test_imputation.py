@@ -1,0 +1,184 @@
+"""Multiple imputation: Rubin's rules against mice, and the imputations against a known truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import PredefinedSplit
+from support import r_data
+
+import prediction as pred
+import understanding as und
+from benchmarks.imputation_coverage import Study, sample
+from understanding.imputation.fit import pooled_coefficients
+from understanding.imputation.significance import joint_test
+
+AIR = r_data("datasets", "airquality")
+
+
+@pytest.fixture(scope="module")
+def curved():
+    return und.MultiplyImputed("Temp ~ ns(Ozone, df=3) + Solar.R * C(Month > 6) + Wind", 4).fit(AIR)
+
+
+def test_pooling_agrees_with_mice_and_mitml():
+    gaps, fits = AIR["Ozone"].isna(), []
+    for k in range(1, 6):
+        data = AIR.copy()
+        data.loc[gaps, "Ozone"] = AIR["Ozone"].dropna().to_numpy()[np.arange(1, 38) * k * 7 % 116]
+        fits.append(und.fit("Temp ~ Ozone + Wind + C(Month)", data, covariance="model"))
+    table = pooled_coefficients(fits).loc[["Ozone", "Wind"]]
+    assert_allclose(table["estimate"], [0.06969104869, -0.49367378366])
+    assert_allclose(table["std_error"] ** 2, [0.00034359845165, 0.02413207463118])
+    assert_allclose(table["df"], [60.505776912, 138.115936804])
+    assert_allclose(table["missing_information"], [0.205446387084, 0.036957110561])
+    assert joint_test(fits, np.eye(7)[1:3])[0].statistic == pytest.approx(20.131147866)
+
+
+def test_every_table_is_pooled_by_the_same_rules(curved):
+    columns = ["estimate", "std_error", "df", "p_value", "missing_information"]
+    expected = curved.coefficients.loc[["Wind"], columns]
+    for table in (
+        curved.effects("Wind"),
+        curved.derived("Wind"),
+        curved.test("Wind = 0").estimates,
+        curved.contrasts("Wind", at={"Wind": [5, 6]}, control=5),
+        curved.contrasts("Wind", at={"Wind": [5, 6]}, control=5, over="rows"),
+    ):
+        assert_allclose(table[columns], expected, rtol=1e-6)
+    for kind in (2, 3):
+        assert_allclose(curved.anova(type=kind).loc[["Wind"], columns[3:]], expected[columns[3:]], rtol=1e-6)
+    each = pd.concat([fit.effects("Ozone") for fit in curved.fits])
+    variance = (each["std_error"] ** 2).mean() + 1.25 * each["estimate"].var()
+    assert_allclose(curved.effects("Ozone")[columns[:2]], [[each["estimate"].mean(), np.sqrt(variance)]])
+
+
+def test_imputations_keep_what_was_seen_and_share_their_knots(curved):
+    first, second = curved.completed(0), curved.completed(1)
+    seen = AIR["Ozone"].notna()
+    assert (first["Ozone"][seen] == AIR["Ozone"][seen]).all() and (first["Ozone"] != second["Ozone"]).any()
+    assert (first["Ozone"] >= 0).all() and not (first["Ozone"] % 1).any()
+    matrices = [fit.design.matrix()[seen & AIR["Solar.R"].notna()] for fit in curved.fits]
+    assert_allclose(matrices[0], matrices[-1])
+    crude = curved.model.refit(curved, "Temp ~ Ozone")
+    slopes = [np.polyfit(curved.completed(k)["Ozone"], AIR["Temp"], 1)[0] for k in range(4)]
+    assert crude.coefficients.loc["Ozone", "estimate"] == pytest.approx(np.mean(slopes))
+
+
+def test_a_complete_table_gives_the_plain_fit():
+    formula = "Temp ~ Wind * C(Month)"
+    fit, plain = und.MultiplyImputed(formula).fit(AIR), und.fit(formula, AIR, covariance="model")
+    assert fit.imputations == 1
+    assert_allclose(fit.coefficients[list(plain.coefficients)], plain.coefficients)
+    for kind in (2, 3):
+        assert_allclose(
+            fit.anova(type=kind)["p_value"], plain.anova(type=kind)["p_value"].dropna(), rtol=1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        Study("linear", gaps="xzg", rows=4000),
+        Study("logistic", gaps="xg", rows=4000),
+        Study("linear", "x:z", rows=4000),
+        Study("logistic", "I(x ** 2)", rows=4000),
+        Study("linear", "x:g", "xg", rows=4000),
+    ],
+    ids=lambda study: f"{study.family} {study.extra} {study.gaps}",
+)
+def test_the_truth_is_recovered_when_the_response_decides_what_is_missing(study):
+    formula, data, truth = sample(study, np.random.default_rng(1))
+    table = und.MultiplyImputed(formula, 4).fit(data).coefficients.loc[truth.index]
+    assert ((table["estimate"] - truth).abs() < 3.5 * table["std_error"]).all()
+
+
+def test_matching_is_biased_by_an_interaction():
+    formula, data, _ = sample(Study("linear", "x:z", rows=4000), np.random.default_rng(1))
+    assert (
+        und.MultiplyImputed(formula, 3, method="matching").fit(data).coefficients.loc["x:z", "upper"] < 0.47
+    )
+
+
+def test_the_number_of_imputations_follows_the_missing_information():
+    few = und.MultiplyImputed("Temp ~ Solar.R").fit(AIR)
+    many = und.MultiplyImputed("Temp ~ Solar.R").fit(AIR.assign(**{"Solar.R": AIR["Solar.R"][::4]}))
+    assert few.imputations == 20 and 55 < many.imputations <= 100
+
+
+def test_a_held_out_response_never_reaches_its_rows_imputation():
+    folds, model = (
+        np.arange(len(AIR)) % 3,
+        und.MultiplyImputed("Temp ~ Ozone * Wind + Solar.R", 2, iterations=2),
+    )
+    changed = AIR.assign(Temp=AIR["Temp"].where(folds != 0, AIR["Temp"].to_numpy()[::-1]))
+    before, after = (
+        pred.cross_validate(model, rows, PredefinedSplit(folds)).table for rows in (AIR, changed)
+    )
+    assert before.predicted.shape[1] == len(AIR) and np.isfinite(before.predicted).all()
+    assert_allclose(after.predicted[0, folds == 0], before.predicted[0, folds == 0])
+
+
+def test_a_row_with_gaps_is_predicted_from_its_other_predictors():
+    formula, data, _ = sample(Study("linear", rows=3000), np.random.default_rng(2))
+    data["g"] = data["g"].map({0: "no", 1: "yes"})
+    fit = und.MultiplyImputed(formula, 3).fit(data)
+    new = pd.DataFrame({"x": [np.nan, np.nan, 0.0], "z": [-1.0, 1.0, 0.0], "g": None})
+    # x is 0.5 z on average, and g is 1 with a chance of about 0.5 + 0.12 x.
+    assert_allclose(fit.predict(new), [0.15 + 0.22, -0.15 + 0.28, 0.25], atol=0.08)
+    assert_allclose(fit.predict(new.iloc[[1]]), fit.predict(new).iloc[[1]])
+
+
+@pytest.mark.parametrize("method", ["matching", "compatible"])
+def test_an_auxiliary_column_corrects_a_missing_response(method):
+    rng = np.random.default_rng(3)
+    x, early = rng.normal(size=(2, 3000))
+    y = x + early + 0.5 * rng.normal(size=3000)
+    data = pd.DataFrame(
+        {"x": x, "early": early, "y": np.where(rng.logistic(size=3000) < early - 1, np.nan, y)}
+    )
+    plain = und.MultiplyImputed("y ~ x", 3).fit(data)
+    helped = und.MultiplyImputed("y ~ x", 3, auxiliary=["early"], method=method).fit(data)
+    assert plain.n < helped.n == 3000 and plain.coefficients.loc["Intercept", "upper"] < -0.1
+    assert helped.coefficients.loc["Intercept", "estimate"] == pytest.approx(y.mean() - x.mean(), abs=0.04)
+
+
+def test_a_column_of_groups_keeps_one_value_in_each():
+    rng = np.random.default_rng(4)
+    unit, size = np.arange(300) // 5, rng.normal(size=60)
+    data = pd.DataFrame({"unit": unit, "size": size[unit], "y": size[unit] + rng.normal(size=300)})
+    data.loc[(unit < 10) | (np.arange(300) % 5 == 0), "size"] = np.nan
+    completed = und.MultiplyImputed(und.Regression("y ~ size", groups="unit"), 2).fit(data).completed()
+    assert (completed.groupby("unit")["size"].nunique() == 1).all()
+    assert_allclose(completed["size"][unit >= 10], size[unit][unit >= 10])
+
+
+def test_an_unordered_factor_is_imputed_with_its_own_levels():
+    data = r_data("datasets", "iris")
+    hidden = data.assign(Species=data["Species"].mask(np.arange(150) % 3 == 0))
+    for formula in ("Petal.Length ~ Species + Petal.Width", "Petal.Length ~ Species * Sepal.Length"):
+        completed = und.MultiplyImputed(formula, 2).fit(hidden).completed()
+        assert (completed["Species"].astype(str) == data["Species"]).mean() > 0.93
+
+
+def test_the_pattern_of_gaps():
+    found = und.missing_values(AIR)
+    assert found.table["missing"].to_dict() == {"Ozone": 37, "Solar.R": 7}
+    assert found.patterns.index.tolist() == [111, 35, 5, 2] and len(found.plot().axes) == 2
+    assert "100.0%" in str(und.missing_values(AIR.dropna()))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        ("Temp ~ Ozone", {"imputations": 1}, "at least 2"),
+        ("Temp ~ Ozone", {"auxiliary": ["Temp"]}, "is the response"),
+        ("Temp ~ Ozone", {"auxiliary": ["wind"]}, "Did you mean 'Wind'"),
+        ("Temp ~ Ozone + empty", {}, "every row"),
+        ("Temp ~ Ozone + rare", {}, "too few"),
+        (und.Stepwise("Temp ~ Ozone"), {}, "no standard errors"),
+    ],
+)
+def test_bad_requests(model, options, message):
+    with pytest.raises(und.TwoCulturesError, match=message):
+        und.MultiplyImputed(model, **options).fit(AIR.assign(empty=np.nan, rare=AIR["Wind"][:2]))
