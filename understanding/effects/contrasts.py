@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from understanding.account import Statement
 from understanding.arrays import Floats, Ints
 from understanding.effects.cells import Axis, spoken
 from understanding.effects.means import Marginal, MarginalTable
 from understanding.effects.table import ratio_name
 from understanding.errors import DataError, OptionError, listing, require_choice
-from understanding.inference.multiplicity import ADJUSTMENTS, STEPWISE, adjusted
+from understanding.inference.multiplicity import ADJUSTMENTS, SOURCES, STEPWISE, adjusted
 from understanding.inference.quantities import (
     EXP,
     LOG,
@@ -32,6 +33,12 @@ from understanding.linalg.root import Linear
 type Method = str | Mapping[str, Any]
 
 _USUAL_ADJUSTMENT = {"pairs": "tukey", "control": "dunnett", "consecutive": "mvt", "custom": "none"}
+_COMPARED = {
+    "pairs": "all pairs of",
+    "control": "each level against a control level of",
+    "consecutive": "consecutive levels of",
+    "custom": "chosen contrasts of",
+}
 _SCALES = ("difference", "ratio", "odds_ratio", "link")
 _MOST_CONTRASTS = 20_000
 
@@ -57,11 +64,15 @@ def contrasts(
     if adjust == "tukey" and kind != "pairs":
         raise OptionError("Tukey's adjustment is for all pairs. For these contrasts, use adjust='mvt'.")
     adjust, scale = adjust or _USUAL_ADJUSTMENT[kind], scale or _usual_scale(marginal)
+    if fit.target.outcome == "survival" and scale not in ("ratio", "link"):
+        raise OptionError("A time to an event has contrasts as ratios, or as their logs with scale='link'.")
     is_ratio, axes = scale.endswith("ratio"), cells.axes[-len(marginal.variables) :]
     labels, weights = _weights(axes, method, control, " / " if is_ratio else " - ")
     is_latent = _is_ordinal(marginal) and scale in ("link", "odds_ratio")
-    if is_latent and np.abs(weights.sum(axis=1)).max() > 1e-9:
-        raise OptionError("On an ordinal fit's latent scale, the weights of a contrast must sum to zero.")
+    if (is_latent or marginal.has_no_level) and np.abs(weights.sum(axis=1)).max() > 1e-9:
+        raise OptionError(
+            "This fit's linear predictor has no level, so a contrast's weights must sum to zero."
+        )
     outer, classes = replace(cells, axes=cells.axes[: -len(axes)]), () if is_latent else marginal.classes
     families = len(outer) * (len(classes) or 1)
     _require_few(families * len(labels))
@@ -75,7 +86,11 @@ def contrasts(
     ]
     heading = _heading(marginal, scale, is_latent) + cells.holding
     title = f"Contrasts of {listing(marginal.variables)} in {fit.model.label}"
-    return MarginalTable.of(table, title, tuple(notes), heading=heading)
+    said = f"{heading} were estimated for {_COMPARED[kind]} {listing(marginal.variables)}"
+    if adjust != "none" and len(labels) > 1:
+        said += f", with adjustment for multiplicity by {ADJUSTMENTS[adjust]}"
+    statements = marginal.statement, Statement(said, SOURCES.get(adjust, ()) if len(labels) > 1 else ())
+    return MarginalTable.of(table, title, tuple(notes), heading=heading, statements=statements)
 
 
 def _is_ordinal(marginal: Marginal) -> bool:
@@ -102,7 +117,7 @@ def _on_scale(marginal: Marginal, scale: str, is_latent: bool) -> Quantities:
             raise OptionError(
                 f"The {fit.link.name} link gives no odds ratio for all classes. Use scale='link'."
             )
-        return quantities_of(fit, marginal.grid.latent)
+        return quantities_of(fit, marginal.grid.linear)
     if scale == "link" and not marginal.is_on_link:
         raise OptionError("scale='link' needs over='grid', and a fit with one linear predictor.")
     if scale == "link" or (marginal.is_on_link and scale == own and fit.target.transform is None):
@@ -132,6 +147,8 @@ def _heading(marginal: Marginal, scale: str, is_latent: bool) -> str:
         )
     if scale == "link":
         return f"Differences in {marginal.link_label}"
+    if marginal.fit.target.outcome == "survival":
+        return "Hazard ratios" if marginal.has_no_level else "Time ratios"
     start = {"difference": "Differences in", "ratio": "Ratios of", "odds_ratio": "Odds ratios of"}[scale]
     return f"{start} {marginal.response}"
 

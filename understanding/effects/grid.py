@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.distributions.tails import LEVEL
 from understanding.effects.cells import Axis, Cells
 from understanding.effects.inference import Inference
-from understanding.effects.surface import DrawnSurface, LinearSurface, Surface, in_full
+from understanding.effects.surface import DrawnSurface, LinearSurface, Surface
 from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError, listing
 from understanding.formula import Predictors, Variable
@@ -116,16 +116,15 @@ class Grid:
         return total
 
     def linear(self, fit: EstimatedFit) -> Quantities:
-        """The average linear predictor."""
-        rows = self.rows
-        if (draws := fit.parameter_draws) is not None:
-            return Drawn(rows @ draws.T + self.offset[:, None])
-        return _of_rows(fit, rows, in_full(rows, np.arange(rows.shape[1]), len(fit.parameters)), self.offset)
+        """The average linear predictor. An ordinal fit's lacks the thresholds, so only its contrasts mean anything."""
+        from scipy.sparse import csr_array, hstack
 
-    def latent(self, fit: EstimatedFit) -> Quantities:
-        """An ordinal fit's linear predictor, without the thresholds: only its contrasts have a meaning."""
-        columns = fit.family.columns(self.rows.shape[1])
-        return _of_rows(fit, self.rows, self.rows[:, columns] * (columns > 0), self.offset)
+        form = _plain_form(fit) if fit.linear_form is None else csr_array(fit.linear_form)
+        jacobian = hstack([self.rows, np.ones((len(self.cells), 1))], "csr") @ form
+        if (draws := fit.parameter_draws) is not None:
+            return Drawn(jacobian @ draws.T + self.offset[:, None])
+        values, known = jacobian @ fit.parameters + self.offset, np.zeros(len(self.cells), dtype=bool)
+        return replace(Delta.of(fit, values, jacobian, known), design_rows=self.rows * _in_mean(fit))
 
     def predicted(self, fit: EstimatedFit) -> Quantities:
         """The average of the mean itself, by class and then by cell, for a fit that has no single linear predictor."""
@@ -144,9 +143,34 @@ class Grid:
         return Delta(fit, values, Surface(fit).jacobian(means), apart, undetermined)
 
 
-def _of_rows(fit: EstimatedFit, rows: Linear, jacobian: Linear, offset: Floats) -> Delta:
-    found = Delta.of(fit, jacobian @ fit.parameters + offset, jacobian, np.zeros(len(offset), dtype=bool))
-    return replace(found, design_rows=rows)
+def has_linear_predictor(fit: EstimatedFit) -> bool:
+    """Whether its mean follows from one."""
+    if fit.linear_form is not None:
+        return True
+    if fit.target.outcome == "classes" or len(fit.parameters) < len(
+        fit.family.columns(fit.design.encoding.width)
+    ):
+        return False
+    trial = fit.design.predictors.take(slice(100))
+    eta = trial.compact().times((_plain_form(fit) @ fit.parameters)[:-1])
+    mean = fit.link.inverse(eta if trial.offset is None else eta + trial.offset)
+    return np.allclose(mean, fit.mean_at(trial, fit.parameters), rtol=1e-9, atol=0)
+
+
+def _in_mean(fit: EstimatedFit) -> Bools:
+    """The design's columns, less those of any further parts."""
+    encoding = fit.design.encoding
+    own = ["Intercept", *(term.name for term in encoding.formula.terms if not term.part)]
+    return np.isin(np.arange(encoding.width), encoding.columns_of(own))
+
+
+def _plain_form(fit: EstimatedFit) -> Linear:
+    """`linear_form`, if each column of the mean has a parameter of its own."""
+    from scipy.sparse import csr_array
+
+    width = fit.design.encoding.width
+    columns, first = np.unique(fit.family.columns(width), return_index=True)
+    return csr_array((1.0 * _in_mean(fit)[columns], (columns, first)), shape=(width + 1, len(fit.parameters)))
 
 
 def _mean(design: Design, name: str) -> float:

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from understanding.account import Reference, Stated, Statement
 from understanding.arrays import Floats
 from understanding.display import Block, Note, Plot, Summary, Table
 from understanding.display.blocks import Format
 from understanding.display.frame import DescribedFrame
+from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.tails import LEVEL
 from understanding.effects.cells import At, Cells, Names, rounded, spoken
 from understanding.effects.curves import confined_scale, for_curves
-from understanding.effects.grid import Grid, over_rows
-from understanding.effects.surface import is_linear
+from understanding.effects.grid import Grid, has_linear_predictor, over_rows
 from understanding.effects.table import ratio_name, response_label
 from understanding.effects.variables import inputs_of
 from understanding.errors import OptionError, listing, require_choice
+from understanding.inference.describe import short_df
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.quantities import SAME, Curve, Quantities, allowed_columns, quantities_of
 
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Over = Literal["grid", "rows"]
+
+_SEARLE = Reference(
+    "Searle SR, Speed FM, Milliken GA",
+    1980,
+    "Population marginal means in the linear model: an alternative to least squares means",
+    "The American Statistician 34:216-221",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +53,10 @@ class Marginal:
         cls, fit: EstimatedFit, variable: Names, by: Names | None, at: At | None, over: Over
     ) -> Marginal:
         require_choice("over", over, ("grid", "rows"))
+        if over == "rows" and fit.target.outcome == "survival":
+            raise OptionError(
+                "A time to an event is compared on the grid. For chances of survival, use survival()."
+            )
         if variable is None:
             raise OptionError("Name the variable whose levels are to be compared.")
         names = tuple(column.name for column in inputs_of(fit, variable))
@@ -56,7 +69,7 @@ class Marginal:
     @cached_property
     def is_on_link(self) -> bool:
         """Whether they are averages of the linear predictor."""
-        return self.over == "grid" and is_linear(self.fit)
+        return self.over == "grid" and has_linear_predictor((self.fit.imputation_fits or (self.fit,))[0])
 
     @cached_property
     def smears(self) -> bool:
@@ -87,6 +100,11 @@ class Marginal:
         )
 
     @property
+    def has_no_level(self) -> bool:
+        """Whether the model gives only ratios, as Cox's does."""
+        return isinstance(family := self.fit.family, Lifetime) and family.is_partial
+
+    @property
     def classes(self) -> tuple[object, ...]:
         return tuple(self.fit.target.classes) if self.fit.target.outcome == "classes" else ()
 
@@ -94,6 +112,8 @@ class Marginal:
     def response(self) -> str:
         """What a mean is, in words."""
         target = self.fit.target
+        if target.outcome == "survival":
+            return "the hazard" if self.has_no_level else "the time scale"
         if target.transform is None or target.transform.back == "linear" or self.smears:
             return response_label(self.fit)
         return f"{'the geometric mean of' if ratio_name(self.fit) else 'median'} {target.name}"
@@ -101,7 +121,7 @@ class Marginal:
     @property
     def link_label(self) -> str:
         fit = self.fit
-        inner = fit.design.formula.response.name if fit.target.transform else response_label(fit)
+        inner = fit.design.formula.response.name if fit.target.transform else self.response
         return inner if fit.link.name == "identity" else f"the {fit.link.name} of {inner}"
 
     @property
@@ -119,9 +139,29 @@ class Marginal:
         if levels:
             scale = f", on the scale of {self.link_label}" if self.back is not SAME else ""
             parts.append(f"Averaged with equal weights over the levels of {listing(levels)}{scale}.")
+        if self.fit.design.formula.random and self.back is not SAME:
+            parts.append(
+                "They are for a group whose random effects are zero; over='rows' averages over groups."
+            )
         if means:
             parts.append(f"Other numbers are at their means: {listing(means)}.")
         return " ".join(parts)
+
+    @property
+    def statement(self) -> Statement:
+        """For a methods paragraph."""
+        names = listing(self.variables) + "".join(
+            f" within {name}" for name in self.cells.names[: -len(self.variables)]
+        )
+        if self.over == "rows":
+            return Statement(
+                f"Marginal means by {names} were standardised to the sample, by averaging predictions"
+            )
+        return Statement(
+            f"Estimated marginal means by {names} gave equal weight to the levels of other factors, with other "
+            "predictors at their means",
+            (_SEARLE,),
+        )
 
     def notes(self, table: pd.DataFrame, compared: bool) -> list[str]:
         notes = [self.averaging] if self.averaging else []
@@ -148,10 +188,10 @@ class Marginal:
         return [name for name in names if any(name in term and term & set(self.variables) for term in shared)]
 
 
-class MarginalTable(DescribedFrame):
+class MarginalTable(DescribedFrame, Stated):
     """Means or contrasts. `heading` says what the estimates are."""
 
-    _metadata: ClassVar[list[str]] = [*DescribedFrame._metadata, "heading"]
+    _metadata: ClassVar[list[str]] = [*DescribedFrame._metadata, "heading", "statements"]
     heading: str
 
     def _figures(self) -> list[Block]:
@@ -160,7 +200,7 @@ class MarginalTable(DescribedFrame):
     def summary(self) -> Summary:
         frame = pd.DataFrame(self).drop(columns="statistic", errors="ignore")
         if "df" in frame:
-            frame["df"] = frame["df"].round(1 if frame["df"].min() < 100 else 0)
+            frame["df"] = short_df(frame["df"])
         levels = [rounded(frame.index.get_level_values(k)) for k in range(frame.index.nlevels)]
         frame.index = pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]
         formats: dict[str, Format] = {"p_value": "p", "missing_information": "percent"}
@@ -187,6 +227,10 @@ class Means(MarginalTable):
 
 def means(marginal: Marginal, scale: str, level: float) -> Means:
     require_choice("scale", scale, ("response", "link"))
+    if marginal.has_no_level:
+        raise OptionError(
+            "A Cox model has hazard ratios but no means. Use contrasts(), or survival() for curves."
+        )
     fit, found, back = marginal.fit, marginal.averages, marginal.back
     if scale == "link" and not marginal.is_on_link:
         raise OptionError("scale='link' needs over='grid', and a fit with one linear predictor.")
@@ -205,6 +249,7 @@ def means(marginal: Marginal, scale: str, level: float) -> Means:
         f"Marginal means in {fit.model.label}",
         tuple(marginal.notes(table, compared=False)),
         heading=f"Estimates of {response}{marginal.cells.holding}",
+        statements=(marginal.statement,),
         response=response,
         problems=fit.problems,
     )

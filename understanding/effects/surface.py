@@ -15,7 +15,7 @@ from understanding.data.columns import Column, Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.design.sampling import predictors_on
 from understanding.effects.variables import averaging_weights
-from understanding.formula import Encoding, Predictors
+from understanding.formula import Predictors
 from understanding.inference.estimates import EstimatedFit
 from understanding.linalg.matrix import DesignMatrix
 from understanding.linalg.root import Linear
@@ -183,7 +183,7 @@ class Surface:
         rows = max(map(len, used.values()), default=1)
         unseen = sum(isinstance(v, Factor) and v.codes.max() == len(v.levels) for v in values.values())
         changed = Predictors(part, rows, _stretched(used, rows), None, unseen)
-        return Change(values, columns_of_terms(encoding, terms), changed, self.predictors.offset)
+        return Change(values, encoding.columns_of(terms), changed, self.predictors.offset)
 
     def _remembered[Value](self, name: str, key: object, make: Callable[[], Value]) -> Value:
         if name not in self._last or self._last[name][0] != key:
@@ -342,11 +342,6 @@ def is_linear(fit: EstimatedFit) -> bool:
     trial = LinearSurface(fit, np.arange(min(fit.design.n, 100)))
     mean = fit.link.inverse(trial.eta(trial.holding({})))
     return np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0)
-
-
-def columns_of_terms(encoding: Encoding, terms: frozenset[str]) -> Ints:
-    spans = [np.arange(own.start, own.stop) for term, own in encoding.slices.items() if term in terms]
-    return np.concatenate([np.empty(0, dtype=np.intp), *spans])
 
 
 def in_full(rows: Linear, columns: Ints, width: int) -> Linear:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from understanding.arrays import Floats, magnitude, require_squarable
+from understanding.arrays import Floats, Ints, magnitude, require_squarable
 from understanding.data.columns import Column, Factor, as_factor, as_numbers, require_comparable
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError, listing, require_choice
@@ -58,7 +58,7 @@ class Encoding:
 
         `known` is an evaluator's memory to keep, and `counts` are the cases that each row stands for.
         """
-        evaluate = Evaluator(dict(functions or {}), dict(known or {}))
+        evaluate = Evaluator(dict(functions or {}), dict(known or data.bases))
         if not (formula.trials or formula.is_survival) and not isinstance(
             y := Evaluator(evaluate.functions)(formula.response, data), Factor
         ):
@@ -141,6 +141,11 @@ class Encoding:
             stop += math.prod(shape_of(piece, self.widths, self.factors))
             slices[piece.term] = slice(start, stop)
         return slices
+
+    def columns_of(self, terms: Collection[str]) -> Ints:
+        """The matrix columns of some terms, in order."""
+        spans = [np.arange(own.start, own.stop) for term, own in self.slices.items() if term in terms]
+        return np.concatenate([np.empty(0, dtype=np.intp), *spans])
 
     @cached_property
     def width(self) -> int:

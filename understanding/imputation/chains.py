@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from understanding.arrays import Bools, Floats, Ints, require_memory
 from understanding.cores import runs
 from understanding.data.columns import as_factor
 from understanding.data.dataset import Dataset
-from understanding.formula import Encoding, Formula
+from understanding.formula import Encoding
 from understanding.imputation import draws
 from understanding.imputation.columns import MOST_LEVELS, Number, Outcome, features_of
 from understanding.imputation.outcome import OTHERS, OutcomeModel
-from understanding.imputation.setting import Setting, imputable
+from understanding.imputation.setting import Setting, imputable, without_groups
 
 _CELLS_AT_ONCE = 500_000
 # The proposals among which a number is chosen, and the rounds of matching from which such draws start.
@@ -42,7 +43,7 @@ class Layout:
     def spans(self) -> list[slice]:
         widths = [column.features(column.values[:1]).shape[-1] for column in self.setting.incomplete]
         ends = np.cumsum([self.fixed.shape[1], *widths]).tolist()
-        return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+        return [slice(start, stop) for start, stop in pairwise(ends)]
 
     @property
     def own_width(self) -> int:
@@ -88,7 +89,7 @@ class Layout:
 
 
 class Chains:
-    """A batch of chains. `features` is chains by rows by columns, and `imputed` holds chains by gaps for each column."""
+    """A batch of chains. `features` is chains by rows by columns; `imputed` has chains by gaps for each column."""
 
     def __init__(self, layout: Layout, count: int, rng: Generator) -> None:
         self.layout, self.columns, self.rng = layout, layout.setting.incomplete, rng
@@ -113,7 +114,9 @@ class Chains:
             others = np.maximum(np.bincount(group, counted)[group] - counted, 1)
             for chain in self.features:
                 for k in range(span.start, span.stop):
-                    chain[:, place.start + k - 1] = (np.bincount(group, chain[:, k])[group] - chain[:, k]) / others
+                    chain[:, place.start + k - 1] = (
+                        np.bincount(group, chain[:, k])[group] - chain[:, k]
+                    ) / others
 
     def _put(self, position: int, values: Floats, chains: slice = slice(None)) -> None:
         column, span = self.columns[position], self.layout.spans[position]
@@ -145,10 +148,14 @@ class Chains:
         column = self.columns[position]
         if not column.is_nominal:
             return values[draws.matched(features, seen, gaps, column.score(values), self.rng)]
-        each = [self._log_chances(position, k, own[seen], values, own[gaps]) for k, own in enumerate(features)]
+        each = [
+            self._log_chances(position, k, own[seen], values, own[gaps]) for k, own in enumerate(features)
+        ]
         return np.array([draws.choose(chances, self.rng) for chances in each], dtype=float)
 
-    def _log_chances(self, position: int, chain: int, features: Floats, codes: Floats, wanted: Floats) -> Floats:
+    def _log_chances(
+        self, position: int, chain: int, features: Floats, codes: Floats, wanted: Floats
+    ) -> Floats:
         """Levels by the wanted rows."""
         key, classes = (position, chain), self.columns[position].classes
         start = self.starts.get(key)
@@ -169,27 +176,38 @@ class Chains:
         for _ in range(iterations):
             data, response = self._data(chain), setting.response_with(self.of(chain))
             model = OutcomeModel.drawn(setting, data, response, bases, model, self.rng)
-            for position in sorted(range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)):
+            for position in sorted(
+                range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)
+            ):
                 column = self.columns[position]
                 if isinstance(column, Outcome):
                     self._put(position, self._responses(column, model.having(self._data(chain))), own)
                 elif column.units is None:
-                    self._put(position, self._compatible(position, chain, model.having(self._data(chain))), own)
+                    self._put(
+                        position, self._compatible(position, chain, model.having(self._data(chain))), own
+                    )
 
     def _responses(self, column: Outcome, model: OutcomeModel) -> Floats:
         """Matched on the model's own prediction."""
         features = np.hstack([np.ones((model.rows.n, 1)), features_of(model.means())])[None]
-        return column.values[draws.matched(features, column.seen, column.gaps, column.score(column.values), self.rng)]
+        return column.values[
+            draws.matched(features, column.seen, column.gaps, column.score(column.values), self.rng)
+        ]
 
     def _compatible(self, position: int, chain: int, model: OutcomeModel) -> Floats:
-        """A level's chances are exact. A number is chosen among proposals and its present value, by their likelihood."""
-        column, span, current = self.columns[position], self.layout.spans[position], self.imputed[position][chain]
-        features = self.features[chain].compress(self._predictors(position) & ~self.layout.is_response, axis=1)
+        """A level's chances are exact. A number is chosen among candidates."""
+        column, span, current = (
+            self.columns[position],
+            self.layout.spans[position],
+            self.imputed[position][chain],
+        )
+        features = self.features[chain].compress(
+            self._predictors(position) & ~self.layout.is_response, axis=1
+        )
         every, gaps = column.every(current), column.gaps
         if isinstance(column, Number):
-            proposals = draws.proposed(features, column.score(every), gaps, _PROPOSALS, self.rng)
-            candidates = np.vstack([current, column.from_score(proposals)])
-            weights = np.zeros(candidates.shape)
+            scores, weights = draws.proposed(features, column.score(every), gaps, _PROPOSALS, self.rng)
+            candidates = column.from_score(scores)
         else:
             candidates = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
             weights = self._log_chances(position, chain, features, every, features[gaps])
@@ -229,7 +247,5 @@ class Imputer:
                 yield setting.completed(chains.of(chain)).having(bases=self.bases)
 
     def _bases(self, data: Dataset) -> dict[Any, Any]:
-        given = self.setting.formula
-        formula = Formula(given.response, given.terms, True, given.offsets)
-        evaluate = Encoding.learn(formula, data, self.setting.model.functions).encoding.evaluate
-        return evaluate.memory
+        formula = without_groups(self.setting.formula)
+        return Encoding.learn(formula, data, self.setting.model.functions).encoding.evaluate.memory

@@ -16,12 +16,13 @@ from understanding.linalg.blocks import LocalBlocks
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
 from understanding.solvers.solver import Solver
+from understanding.tolerances import TINY
 
 _DONORS = 5
 # A weak normal prior on standardised slopes keeps them finite under aliasing and separation.
 _RIDGE = 0.1
-# The share of a residual that is replaced by normal noise, so that draws are not confined to those that were seen.
-_SMOOTHING = 0.3
+# In standard deviations of the residuals: the kernel's width, and how far candidates reach.
+_SMOOTHING, _REACH = 0.7, 5.0
 
 
 def _slopes(features: Floats, scores: Floats) -> Floats:
@@ -61,7 +62,9 @@ def log_chances(
 
     It gives the log chances, up to a constant, of the `wanted` rows by classes; and a start for the next fit.
     """
-    family = replace(find_family("binomial" if classes == 2 else "multinomial"), classes=tuple(range(classes)))
+    family = replace(
+        find_family("binomial" if classes == 2 else "multinomial"), classes=tuple(range(classes))
+    )
     blocks, width = LocalBlocks.dense(np.ascontiguousarray(features.T), codes), features.shape[1]
     prior = _RIDGE * np.eye(width)
     basis = Basis.plain(blocks, Gram.of(features.T @ features + prior), len(codes), True)
@@ -71,17 +74,37 @@ def log_chances(
     return np.pad(wanted @ drawn.reshape(classes - 1, width).T, [(0, 0), (1, 0)]), found.beta
 
 
-def proposed(features: Floats, scores: Floats, gaps: Ints, count: int, rng: Generator) -> Floats:
-    """`count` draws by gaps from a linear regression on all rows, with errors shaped like its own residuals."""
+def proposed(
+    features: Floats, scores: Floats, gaps: Ints, count: int, rng: Generator
+) -> tuple[Floats, Floats]:
+    """Candidates by gaps, and the logs of their weights, under a draw of a linear regression on all rows.
+
+    There is one candidate in each of `count` strata, which reach far into the tails, where a large response can pull
+    a value. The present value stands for its own stratum, which makes choosing among them an exact Gibbs step.
+    """
     rows, width = features.shape
     residuals = scores - features @ (slopes := _slopes(features, scores)[:, 0])
-    squares = residuals @ residuals
+    squares = max(residuals @ residuals, TINY)
     spread = np.sqrt(squares / rng.chisquare(max(rows - width, 1)))
     # Fitting noise draws the coefficients' error with its own covariance.
-    slopes = slopes + spread * _slopes(features, rng.standard_normal(rows))[:, 0]
-    errors = rng.choice(residuals, (count, len(gaps))) / (np.sqrt(squares / rows) or 1)
-    errors = np.sqrt(1 - _SMOOTHING**2) * errors + _SMOOTHING * rng.standard_normal(errors.shape)
-    return features[gaps] @ slopes + spread * errors
+    centres = features[gaps] @ (slopes + spread * _slopes(features, rng.standard_normal(rows))[:, 0])
+    present, residuals = (scores[gaps] - centres) / spread, residuals / np.sqrt(squares / rows)
+    reach = np.arcsinh(max(_REACH, np.abs(residuals).max(), np.abs(present).max()) / 2) * 1.001
+    shares = (np.arange(count)[:, None] + rng.random((count, len(gaps)))) / count
+    errors = 2 * np.sinh(reach * (2 * shares - 1))
+    errors[((np.arcsinh(present / 2) / reach + 1) / 2 * count).astype(np.intp), np.arange(len(gaps))] = (
+        present
+    )
+    return centres + spread * errors, _log_density(residuals, errors) + np.log(errors**2 + 4) / 2
+
+
+def _log_density(residuals: Floats, at: Floats) -> Floats:
+    """A kernel estimate that keeps the variance of 1, and is so smooth that its tails are nearly normal."""
+    counts, edges = np.histogram(residuals * np.sqrt(1 - _SMOOTHING**2), 50)
+    grid = np.linspace(at.min(), at.max(), 200)
+    exponents = -(((grid[:, None] - ((edges[1:] + edges[:-1]) / 2)[counts > 0]) / _SMOOTHING) ** 2) / 2
+    largest = exponents.max(axis=1)
+    return np.interp(at, grid, largest + np.log(np.exp(exponents - largest[:, None]) @ counts[counts > 0]))
 
 
 def choose(log_weights: Floats, rng: Generator) -> Ints:

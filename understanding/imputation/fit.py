@@ -40,7 +40,10 @@ if TYPE_CHECKING:
 _FEWEST_DRAWS = 40
 _RUBIN = Reference("Rubin DB", 1987, "Multiple Imputation for Nonresponse in Surveys", "New York: Wiley")
 _BARNARD = Reference(
-    "Barnard J, Rubin DB", 1999, "Small-sample degrees of freedom with multiple imputation", "Biometrika 86:948-955"
+    "Barnard J, Rubin DB",
+    1999,
+    "Small-sample degrees of freedom with multiple imputation",
+    "Biometrika 86:948-955",
 )
 _VAN_BUUREN = Reference(
     "van Buuren S, Groothuis-Oudshoorn K",
@@ -109,7 +112,11 @@ class MultiplyImputedFit(EffectsFit):
     @property
     def _columns(self) -> list[str]:
         formula, others = self.design.formula, (self.model.weights, self.model.grouping)
-        return list(dict.fromkeys([*formula.response.columns, *formula.predictors, *self.auxiliary, *filter(None, others)]))
+        return list(
+            dict.fromkeys(
+                [*formula.response.columns, *formula.predictors, *self.auxiliary, *filter(None, others)]
+            )
+        )
 
     @property
     def missing_values(self) -> MissingValues:
@@ -142,7 +149,9 @@ class MultiplyImputedFit(EffectsFit):
 
     @cached_property
     def covariance_root(self) -> Floats:  # type: ignore[override]
-        root = total_root([fit.error_root for fit in self.fits], np.array([fit.parameters for fit in self.fits]))
+        root = total_root(
+            [fit.error_root for fit in self.fits], np.array([fit.parameters for fit in self.fits])
+        )
         return np.linalg.qr(root.T, "r").T if np.isfinite(root).all() else root
 
     def degrees_of(self, combinations: Linear) -> Floats:
@@ -173,7 +182,7 @@ class MultiplyImputedFit(EffectsFit):
     def converged(self) -> bool:
         return all(fit.converged for fit in self.fits)
 
-    def anova(self, *, type: Literal[2, 3] = 2, nonlinear: bool = False) -> pd.DataFrame:  # noqa: A002
+    def anova(self, *, type: Literal[2, 3] = 2, nonlinear: bool = False) -> pd.DataFrame:
         """The pooled Wald test of each term.
 
         Parameters
@@ -211,7 +220,10 @@ class MultiplyImputedFit(EffectsFit):
     def problems(self) -> tuple[str, ...]:  # type: ignore[override]
         """One of each kind, with the number of imputations that have it."""
         every = [problem for fit in self.fits for problem in fit.problems]
-        counts, examples = Counter(map(heading_of, every)), {heading_of(problem): problem for problem in every}
+        counts, examples = (
+            Counter(map(heading_of, every)),
+            {heading_of(problem): problem for problem in every},
+        )
         return tuple(
             problem
             if counts[kind] >= len(self.fits)
@@ -229,7 +241,7 @@ class MultiplyImputedFit(EffectsFit):
     @property
     def _pooling(self) -> tuple[str, ...]:
         if self.imputed.empty:
-            return ("No value is missing, so this is the model's one fit.",)
+            return ("No predictor is missing, so this is the model's one fit.",)
         return (
             f"Pooled by Rubin's rules over {len(self.fits)} imputations of {listing(self.imputed.index)}, which are "
             "taken to be missing at random.",
@@ -238,14 +250,22 @@ class MultiplyImputedFit(EffectsFit):
     @property
     def caveats(self) -> tuple[str, ...]:
         errors = (f"Errors: {self.errors}.",) if any(fit.robust for fit in self.fits) else ()
-        return (*self._pooling, *errors, *self._of_first(self.fits[0].caveats), *self.design.rows.caveats, *self.problems)
+        return (
+            *self._pooling,
+            *errors,
+            *self._of_first(self.fits[0].caveats),
+            *self.design.rows.caveats,
+            *self.problems,
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.design.rows.notes, *self._pooling, *self._of_first(self.fits[0].notes), *self.problems)
 
     def _of_first(self, notes: Sequence[str]) -> list[str]:
-        return [note for note in notes if note not in self.fits[0].problems and not note.startswith("Errors:")]
+        return [
+            note for note in notes if note not in self.fits[0].problems and not note.startswith("Errors:")
+        ]
 
     @property
     def account(self) -> Account:
@@ -272,7 +292,8 @@ class MultiplyImputedFit(EffectsFit):
                 (_BARTLETT if is_compatible else _VAN_BUUREN,),
             ),
             Statement(
-                "Estimates were pooled by Rubin’s rules, with Barnard and Rubin’s degrees of freedom", (_RUBIN, _BARNARD)
+                "Estimates were pooled by Rubin\u2019s rules, with Barnard and Rubin\u2019s degrees of freedom",
+                (_RUBIN, _BARNARD),
             ),
             foot={"Imputations": len(self.fits)},
         )
@@ -298,7 +319,9 @@ class MultiplyImputedFit(EffectsFit):
         if self.terms and "p_value" in self._pooled:
             blocks.append(Detail(lambda: [self.anova(nonlinear=True).summary()]))
         if self.terms:
-            curves = Plot(self.plot_effects, "Each variable's effect on the average prediction, with its 95% band.")
+            curves = Plot(
+                self.plot_effects, "Each variable's effect on the average prediction, with its 95% band."
+            )
             blocks.append(Detail(lambda: [Summary("Effects", [*self.effects().summary().blocks, curves])]))
         return Summary(self.model.label, [*blocks, *map(Note, self.notes)])
 

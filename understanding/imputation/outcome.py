@@ -19,13 +19,13 @@ from understanding.distributions.glm import GlmFamily
 from understanding.distributions.lifetimes import Spells
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError
-from understanding.formula import Encoding, Formula, Term, Variable
+from understanding.formula import Encoding, Term, Variable
 from understanding.formula.expressions import Name
-from understanding.imputation.setting import Setting, exposures
+from understanding.imputation.setting import Setting, exposures, without_groups
 from understanding.inference.maximum import Maximum
 from understanding.linalg.blocks import Block, LocalBlocks
+from understanding.solvers.joint import solver_of
 from understanding.solvers.objective import inputs_of
-from understanding.solvers.solver import Solver
 from understanding.tolerances import TINY
 
 # The column that holds whatever the formula lacks: auxiliaries, weights and the means of groups.
@@ -59,8 +59,10 @@ class OutcomeModel:
         """`data` are completed, with the column `OTHERS`."""
         given, family, exposure = setting.formula, response.target.family, None
         others = (Term((Variable(OTHERS, Name(OTHERS)),)),) if np.size(data[OTHERS]) else ()
-        formula = Formula(given.response, (*others, *given.terms), True, given.offsets)
-        weights = read_weights(data, setting.model.weights) if response.target.weights_are != "sampling" else None
+        formula = replace(without_groups(given), terms=(*others, *given.terms))
+        weights = (
+            read_weights(data, setting.model.weights) if response.target.weights_are != "sampling" else None
+        )
         if family.outcome == "survival":
             spells, family = Spells.of(response.y), find_family("poisson")
             risks = np.ones(len(data)) if last is None else last.relative_risks()
@@ -73,10 +75,12 @@ class OutcomeModel:
         predictors = Encoding.learn(formula, data, setting.model.functions, bases)
         rows = Batch(data, predictors, response, response.weighted(weights))
         block = _block(rows, exposure)
-        solver = Solver.of(LocalBlocks.of(block), family, True)
+        solver = solver_of(LocalBlocks.of(block), family, True)
         found = solver.solve()
-        if found.separation or found.flat:
-            found = solver.solve(None, solver.objective.metric * (_PRIOR_ROWS * solver.basis.total_weight / rows.n))
+        if found.separation or (found.flat and not family.parts):
+            found = solver.solve(
+                None, solver.objective.metric * (_PRIOR_ROWS * solver.basis.total_weight / rows.n)
+            )
         maximum, family, dispersion = Maximum.of(solver.basis, found), found.family, 1.0
         if family.estimates_dispersion and isinstance(family, GlmFamily):
             mean = family.mean(inputs_of(family, family.unreported(maximum.parameters), block))
@@ -102,7 +106,9 @@ class OutcomeModel:
 
     def _at(self, at: Ints, changed: Mapping[str, Column]) -> Block:
         data = self.rows.data.take(at).assign(changed)
-        rows = replace(self.rows.take(at, data), predictors=self.rows.predictors.encoding.apply(data, "average"))
+        rows = replace(
+            self.rows.take(at, data), predictors=self.rows.predictors.encoding.apply(data, "average")
+        )
         return _block(rows, None if self.exposure is None else self.exposure[at])
 
     def log_likelihood(self, at: Ints, changed: Mapping[str, Column]) -> Floats:

@@ -46,7 +46,9 @@ class MissingValues(Described):
             return Summary("Missing values", blocks)
         shown = self.patterns.head(_MOST_PRINTED)
         names = [listing(shown.columns[gaps]) or "nothing" for gaps in shown.to_numpy()]
-        patterns = pd.DataFrame({"rows": shown.index, "share": shown.index / self.n}, pd.Index(names, name="missing"))
+        patterns = pd.DataFrame(
+            {"rows": shown.index, "share": shown.index / self.n}, pd.Index(names, name="missing")
+        )
         blocks += [
             Table(self.table, formats={"missing": "count", "share": "percent"}),
             Table(patterns, "Patterns", {"rows": "count", "share": "percent"}),
@@ -56,7 +58,11 @@ class MissingValues(Described):
 
     def _left_out(self, shown: int) -> list[str]:
         rest = self.patterns.index[shown:]
-        return [f"Not shown: {counted(len(rest), 'rarer pattern')}, of {counted(sum(rest), 'row')}."] if len(rest) else []
+        return (
+            [f"Not shown: {counted(len(rest), 'rarer pattern')}, of {counted(sum(rest), 'row')}."]
+            if len(rest)
+            else []
+        )
 
     def plot(self) -> Figure:
         """The commonest patterns, with a dark cell for each gap, beside their numbers of rows."""
@@ -72,14 +78,25 @@ class MissingValues(Described):
             1, 2, height=1.7 + 0.24 * down, sharey=True, width_ratios=[min(1 + across / 3, 5), 1.5]
         )
         colours = ListedColormap(["#E5E7EB", PALETTE[1]])
-        grid.pcolormesh(shown.to_numpy(float), cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
+        grid.pcolormesh(
+            shown.to_numpy(float), cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1.5
+        )
         is_wide = across * max(len(name[:20]) for name in shown) > 45
-        names = [literal(name[:20]) + (" " if is_wide else "\n") + f"{shares[name]:.1%}" for name in shown]
-        grid.set_xticks(np.arange(across) + 0.5, names, rotation=45 * is_wide, ha="right" if is_wide else "center")
+        names = [
+            literal(name[:20])
+            + (" " if is_wide else "\n")
+            + ("<0.1%" if shares[name] < 0.001 else f"{shares[name]:.1%}")
+            for name in shown
+        ]
+        grid.set_xticks(
+            np.arange(across) + 0.5, names, rotation=45 * is_wide, ha="right" if is_wide else "center"
+        )
         grid.set(yticks=[], ylim=(down, 0), ylabel="Pattern", xlabel="Share missing")
         grid.set_title("Orange cells are missing")
         grid.spines[:].set_visible(False)
-        bars.bar_label(bars.barh(np.arange(down) + 0.5, shown.index, 0.7, color=GREY), fmt="{:,.0f}", padding=3, size=9)
+        bars.bar_label(
+            bars.barh(np.arange(down) + 0.5, shown.index, 0.7, color=GREY), fmt="{:,.0f}", padding=3, size=9
+        )
         bars.set(xlabel="Rows", xticks=[], xlim=(0, 1.3 * shown.index.max()))
         bars.spines["bottom"].set_visible(False)
         for ax in (grid, bars):

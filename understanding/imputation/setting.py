@@ -43,6 +43,10 @@ def is_factor(formula: Formula, data: Dataset, name: str) -> bool:
     )
 
 
+def without_groups(formula: Formula) -> Formula:
+    return replace(formula, intercept=True, absorbed=(), strata=(), random=())
+
+
 def _groupings(formula: Formula) -> list[tuple[str, ...]]:
     terms = (*formula.absorbed, *formula.strata, *(random.grouping for random in formula.random))
     return [tuple(name for variable in term.variables for name in variable.columns) for term in terms]
@@ -129,7 +133,8 @@ class Setting:
             return self.method == "compatible"
         gaps, formula = set(self.data.missing(self.names)), self.formula
         terms = [*(term.variables for term in formula.terms), *((offset,) for offset in formula.offsets)]
-        return any(
+        # A predictor of the dispersion or of zeros is related to the response in no way that matching could follow.
+        return any(gaps & set(own.predictors) for _, own in formula.further) or any(
             gaps & {name for variable in term for name in variable.columns}
             and (len(term) > 1 or not _is_straight(term[0]))
             for term in terms
@@ -160,16 +165,23 @@ class Setting:
     def _bounds(self, name: str, seen: Floats) -> tuple[float, float]:
         """A column keeps its sign. On a side where a term is undefined, as a log is at 0, it keeps to what was seen."""
         low, high, reach = seen.min(), seen.max(), np.ptp(seen)
-        ends = [max(low - reach, 0) if low >= 0 else low - reach, min(high + reach, 0) if high <= 0 else high + reach]
+        ends = [
+            max(low - reach, 0) if low >= 0 else low - reach,
+            min(high + reach, 0) if high <= 0 else high + reach,
+        ]
         users = [v for v in (*self.formula.variables, *self.formula.offsets) if name in v.columns]
         for side, inside in enumerate((low, high)):
             for variable in users:
-                rows = self.data.take(np.flatnonzero(~np.any([missing(self.data[c]) for c in variable.columns], 0)))
+                rows = self.data.take(
+                    np.flatnonzero(~np.any([missing(self.data[c]) for c in variable.columns], 0))
+                )
                 evaluate = Evaluator(dict(self.model.functions or {}))
                 own = evaluate(variable, rows)
                 try:
                     beyond = evaluate(variable, rows.assign({name: np.full(len(rows), ends[side])}))
-                    is_possible = not isinstance(own, Factor) or set(as_factor(beyond).levels) <= set(own.levels)
+                    is_possible = not isinstance(own, Factor) or set(as_factor(beyond).levels) <= set(
+                        own.levels
+                    )
                 except (DataError, FormulaError):
                     is_possible = False
                 if not is_possible:
@@ -202,12 +214,21 @@ class Setting:
         """The features of the complete predictors: as the formula has them, and with its interactions."""
         data, formula, evaluate = self.data, self.formula, Evaluator(dict(self.model.functions or {}))
         skipped = {*data.missing(self.names), *filter(self._is_large, self.names)}
-        values = {v: evaluate(v, data) for v in (*formula.variables, *formula.offsets) if not skipped & set(v.columns)}
-        own = {variable: features_of(value) for variable, value in values.items() if not _has_many_levels(value)}
+        values = {
+            v: evaluate(v, data)
+            for v in (*formula.variables, *formula.offsets)
+            if not skipped & set(v.columns)
+        }
+        own = {
+            variable: features_of(value) for variable, value in values.items() if not _has_many_levels(value)
+        }
         parts = [np.ones((len(data), 1)), *own.values()]
         for term in formula.terms:
             factors = [own[variable] for variable in term.variables if variable in own]
-            if 1 < len(factors) == len(term.variables) and np.prod([f.shape[1] for f in factors]) <= _WIDEST_TERM:
+            if (
+                1 < len(factors) == len(term.variables)
+                and np.prod([f.shape[1] for f in factors]) <= _WIDEST_TERM
+            ):
                 parts.append(reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), factors))
         used = {name for variable in own for name in variable.columns}
         parts += [features_of(data[name]) for name in imputable(formula) if name not in skipped | used]

@@ -10,18 +10,20 @@ import pandas as pd
 from understanding.arrays import Floats
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import LEVEL, Test
-from understanding.errors import DataError, listing, require_choice
-from understanding.inference.anova import UntestableError
+from understanding.errors import DataError, listing
+from understanding.inference.anova import UntestableError, require_determined
 from understanding.inference.estimates import EstimatedFit, labels_of
 from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
 from understanding.inference.pooling import barnard_rubin, information_lost
 from understanding.inference.quantities import Delta, Pooled, allowed_columns
-from understanding.inference.terms import nonlinear_parts, type_three
+from understanding.inference.terms import Held, hypotheses_of, type_three_notes
 
 _MOST_TESTED = 2000
 
 
-def joint_test(fits: Sequence[EstimatedFit], matrix: Floats, values: Floats | float = 0.0) -> tuple[Test, float]:
+def joint_test(
+    fits: Sequence[EstimatedFit], matrix: Floats, values: Floats | float = 0.0
+) -> tuple[Test, float]:
     """Of independent equations in the parameters; and their average share of missing information."""
     count, size = len(fits), len(matrix)
     if not size:
@@ -65,36 +67,36 @@ def pooled_hypothesis(fit: EstimatedFit, texts: Sequence[str]) -> Hypothesis:
 
 
 def pooled_terms(fit: EstimatedFit, kind: int, nonlinear: bool) -> NotedFrame:
-    require_choice("type", kind, (2, 3))
     design, rows, notes = fit.imputation_fits[0].design, {}, []
-    parts = nonlinear_parts(design) if nonlinear else {}
-    for name in (*fit.terms, *parts):
+    for name, hypothesis in hypotheses_of(design, kind, nonlinear):
         try:
-            matrix = _lifted(fit, parts[name]) if name in parts else _of_term(fit, name, kind)
+            if not isinstance(hypothesis, Held):
+                require_determined(fit, hypothesis)
+            matrix = _of_term(fit, hypothesis) if isinstance(hypothesis, Held) else _lifted(fit, hypothesis)
             test, lost = joint_test(fit.imputation_fits, matrix)
             rows[name] = (test.statistic, test.df, test.p_value, test.df_residual, lost)
         except UntestableError as reason:
             notes.append(f"{name} is left out: {reason}.")
     columns = ["statistic", "df", "p_value", "df_residual", "missing_information"]
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), columns)
+    notes += type_three_notes(design, kind)
     return NotedFrame.of(table, f"Type {'I' * kind} tests (pooled Wald)", (*notes, *fit.caveats))
 
 
-def _of_term(fit: EstimatedFit, name: str, kind: int) -> Floats:
-    """Type II tests that part of a term which is uncorrelated with the terms that contain it, as car does."""
-    encoding, terms = fit.design.encoding, fit.design.formula.terms
-    term = next(term for term in terms if term.name == name)
-    relatives = [other.name for other in terms if other.contains(term)]
-    positions = np.arange(encoding.width)
+def _of_term(fit: EstimatedFit, hypothesis: Held) -> Floats:
+    """That part of a term's coefficients which is uncorrelated with those of its relatives, as car tests it."""
+    encoding, null = fit.design.encoding, fit.null
     own, above = (
-        np.concatenate([positions[:0], *(positions[encoding.slices.get(one, slice(0))] for one in names)])
-        for names in ([name], relatives)
+        encoding.columns_of({term.name for term in terms})
+        for terms in ([hypothesis.term], hypothesis.relatives)
     )
     if len(own) + len(above) > _MOST_TESTED:
         raise UntestableError(f"this test takes up to {_MOST_TESTED:,} coefficients at once")
-    if kind == 3:
-        return _lifted(fit, type_three(encoding, term))
-    tested, held = (_lifted(fit, 1.0 * (at[~fit.null.aliased[at], None] == positions), False) for at in (own, above))
+    if null.involved_with(null.aliased & ~np.isin(np.arange(encoding.width), [*own, *above]))[own].any():
+        raise UntestableError("another term is aliased with it")
+    tested, held = (
+        _lifted(fit, 1.0 * (at[~null.aliased[at], None] == np.arange(encoding.width))) for at in (own, above)
+    )
     if not (len(held) and len(tested)):
         return tested
     both = np.vstack([tested, held])
@@ -102,10 +104,8 @@ def _of_term(fit: EstimatedFit, name: str, kind: int) -> Floats:
     return tested - np.linalg.lstsq(root[len(tested) :].T, root[: len(tested)].T)[0].T @ held
 
 
-def _lifted(fit: EstimatedFit, rows: Floats, must_be_determined: bool = True) -> Floats:
+def _lifted(fit: EstimatedFit, rows: Floats) -> Floats:
     """From the design's columns to the parameters of each linear predictor."""
-    if must_be_determined and fit.null.affects(rows).any():
-        raise UntestableError("aliasing or an empty cell leaves its hypothesis undetermined")
     columns = fit.family.columns(rows.shape[1])
     count = len(fit.target.classes) - 1 if fit.family.name == "multinomial" else 1
     own = np.kron(np.eye(count), rows[:, columns[: len(columns) // count]])

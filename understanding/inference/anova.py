@@ -15,7 +15,9 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, FitError, OptionError, require_choice
 from understanding.fits import Fit
+from understanding.inference.estimates import EstimatedFit
 from understanding.inference.estimator import Restricted, excess_over
+from understanding.inference.terms import Held, hypotheses_of, type_three_notes
 from understanding.inference.tested import TestedFit, TestKind
 from understanding.linalg.constraints import Constraint, complement
 from understanding.linalg.root import Root, as_array
@@ -227,36 +229,64 @@ def all_terms(fit: TestedFit) -> Test | None:
         return None
 
 
-def type_two(tester: Tester, terms: Sequence[str] | None = None) -> tuple[pd.DataFrame, list[str]]:
-    """As car's Anova; and why any term that cannot be tested is left out."""
+def term_table(
+    tester: Tester, kind: int = 2, nonlinear: bool = False, only: Sequence[str] | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """As car's Anova; and why any term that cannot be tested is left out. `only` names some of the terms."""
     fit, rows, left_out = tester.fit, {}, []
-    every = fit.design.formula.terms
-    for term in (term for term in every if terms is None or term.name in terms):
-        relatives = tuple(other.name for other in every if other.contains(term))
+    for name, hypothesis in hypotheses_of(fit.design, kind, nonlinear):
         try:
-            test = tester.between(tester.lacking((term.name, *relatives)), tester.lacking(relatives))
-            rows[term.name] = test
+            if not isinstance(hypothesis, Held):
+                require_determined(fit, hypothesis)
+                rows[name] = tester.between(
+                    fit.maximum.lift(Constraint.zero(hypothesis @ fit.maximum.to_design))
+                )
+            elif only is None or name in only:
+                relatives = tuple(other.name for other in hypothesis.relatives)
+                rows[name] = tester.between(tester.lacking((name, *relatives)), tester.lacking(relatives))
         except UntestableError as reason:
-            left_out.append(f"{term.name} is left out: {reason}.")
-    table = _table(rows, "term", tester)
-    if fit.family.is_least_squares and tester.kind == "f":
-        table["sum_sq"] = table["statistic"] * table["df"] * fit.deviance_unit
-    return table, left_out
+            left_out.append(f"{name} is left out: {reason}.")
+    return _table(rows, "term", tester), left_out
+
+
+def type_two(tester: Tester, terms: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    return term_table(tester, only=terms)
+
+
+def require_determined(fit: EstimatedFit, rows: Floats) -> None:
+    """Of combinations of the design's columns."""
+    if fit.null.affects(rows).any():
+        raise UntestableError("aliasing or an empty cell leaves its hypothesis undetermined")
 
 
 def _table(tests: dict[str, Test], name: str, tester: Tester) -> pd.DataFrame:
-    """Where each test has its own residual degrees of freedom, they are a last column."""
+    """The denominator degrees of freedom of F tests are a last column."""
     rows = [(test.statistic, test.df, test.p_value, test.df_residual) for test in tests.values()]
     table = pd.DataFrame(
         rows, pd.Index(list(tests), name=name), ["statistic", "df", "p_value", "df_residual"]
     )
-    return table if tester.fit.sandwich and tester.fit.sandwich.degrees else table.drop(columns="df_residual")
+    return (
+        table
+        if np.isfinite(table["df_residual"].to_numpy(float)).any()
+        else table.drop(columns="df_residual")
+    )
 
 
-def tests_of_terms(fit: TestedFit, kind: TestKind | None, release_shapes: bool = False) -> NotedFrame:
-    tester = Tester(fit, kind, release_shapes)
-    table, left_out = type_two(tester)
-    return NotedFrame.of(table, f"Type II tests ({tester.name})", (*left_out, *tester.notes()))
+def tests_of_terms(
+    fit: TestedFit,
+    test: TestKind | None,
+    release_shapes: bool = False,
+    kind: int = 2,
+    nonlinear: bool = False,
+) -> NotedFrame:
+    tester = Tester(fit, test, release_shapes)
+    table, left_out = term_table(tester, kind, nonlinear)
+    if fit.family.is_least_squares and tester.kind == "f":
+        table["sum_sq"] = table["statistic"] * table["df"] * fit.deviance_unit
+        table.loc["Residuals", ["df", "sum_sq"]] = fit.df_residual, fit.deviance
+        table = table.astype(float)
+    notes = (*left_out, *type_three_notes(fit.design, kind), *tester.notes())
+    return NotedFrame.of(table, f"Type {'I' * kind} tests ({tester.name})", notes)
 
 
 def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:

@@ -15,8 +15,13 @@ def coefficient_table(table: pd.DataFrame, df: float = np.inf, title: str = "") 
     labels |= {"lower": "2.5%", "upper": "97.5%", "missing_information": "missing info."}
     if "df" in table:
         shown = [name for name in table if name not in ("df", "statistic")]
-        table = table[[*shown[:2], "df", *shown[2:]]].round({"df": 1 if table["df"].min() < 100 else 0})
+        table = table[[*shown[:2], "df", *shown[2:]]].assign(df=short_df(table["df"]))
     return Table(table, title, formats={"p_value": "p", "missing_information": "percent"}, labels=labels)
+
+
+def short_df(df: pd.Series) -> pd.Series:
+    """For print: a decimal matters only while they are few, and very many are as good as infinite."""
+    return df.round(1 if df.min() < 100 else 0).mask(df > 1000, df.round()).mask(df > 1e7, np.inf)
 
 
 def notes_below(fit: Fit) -> list[str]:

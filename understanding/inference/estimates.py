@@ -116,6 +116,13 @@ class EstimatedFit(FormulaFit):
         return np.zeros(combinations.shape[0], dtype=bool)
 
     @property
+    def linear_form(self) -> Linear | None:
+        """If `mean_at` is more than the inverse link of one linear predictor, the matrix F that gives that predictor
+        as ``[X, 1] @ F @ parameters`` for a typical group. Marginal means are then formed on its scale.
+        """
+        return None
+
+    @property
     def parameter_draws(self) -> Floats | None:
         """Posterior draws by parameters, if the fit has them."""
         return None

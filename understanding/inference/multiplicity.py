@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
+from understanding.account import Reference
 from understanding.arrays import Floats
 from understanding.cores import runs
 from understanding.distributions.tails import critical_value, two_sided_p
@@ -36,6 +37,25 @@ ADJUSTMENTS = {
     "mvt": "the multivariate t distribution",
     **_OF_STATSMODELS,
     "none": "",
+}
+SOURCES = {
+    "tukey": (Reference("Tukey JW", 1953, "The Problem of Multiple Comparisons", "Princeton University"),),
+    "dunnett": (
+        Reference(
+            "Dunnett CW",
+            1955,
+            "A multiple comparison procedure for comparing several treatments with a control",
+            "Journal of the American Statistical Association 50:1096-1121",
+        ),
+    ),
+    "mvt": (
+        Reference(
+            "Hothorn T, Bretz F, Westfall P",
+            2008,
+            "Simultaneous inference in general parametric models",
+            "Biometrical Journal 50:346-363",
+        ),
+    ),
 }
 # Those whose intervals are Bonferroni's, since they have none of their own.
 STEPWISE = frozenset(_OF_STATSMODELS) - {"bonferroni", "sidak"}

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats
 from understanding.design import Design
 from understanding.design.sampling import sample_rows
+from understanding.errors import listing, require_choice
 from understanding.formula import Encoding, Term, Variable
 from understanding.formula.coding import Piece, shape_of
 from understanding.formula.expressions import Call
@@ -20,27 +22,60 @@ from understanding.linalg.root import require_room
 SPLINES = ("bs", "ns", "cr", "cc")
 
 
-def is_averaged(encoding: Encoding, term: Term) -> bool:
+class Held(NamedTuple):
+    """A `term` to be dropped from a model that lacks its `relatives`."""
+
+    term: Term
+    relatives: tuple[Term, ...]
+
+
+def _is_averaged(encoding: Encoding, term: Term) -> bool:
     """Whether another term crosses this one with factors, over whose levels its type III test then averages."""
     return any(
-        other.contains(term) and all(v.name in encoding.factors for v in other.variables if v not in term.variables)
+        other.contains(term)
+        and all(v.name in encoding.factors for v in other.variables if v not in term.variables)
         for other in encoding.formula.terms
     )
 
 
-def type_three(encoding: Encoding, term: Term) -> Floats:
+def hypotheses_of(design: Design, kind: int, nonlinear: bool) -> Iterator[tuple[str, Held | Floats]]:
+    """Each test of a table of `kind` II or III: by dropping a term's columns, or as combinations that are zero."""
+    require_choice("type", kind, (2, 3))
+    encoding, terms = design.encoding, design.formula.terms
+    for term in terms:
+        if kind == 3 and _is_averaged(encoding, term):
+            yield term.name, _type_three(encoding, term)
+        else:
+            yield term.name, Held(term, tuple(other for other in terms if kind == 2 and other.contains(term)))
+    yield from nonlinear_parts(design).items() if nonlinear else ()
+
+
+def type_three_notes(design: Design, kind: int) -> list[str]:
+    """A term beside its interaction with a number is tested where that number is zero, which may be nowhere."""
+    terms, factors = design.formula.terms, design.encoding.factors
+    pairs = [(term, other) for term in terms for other in terms if kind == 3 and other.contains(term)]
+    numbers = [v.name for term, other in pairs for v in other.variables if v not in term.variables]
+    if not (numbers := [name for name in dict.fromkeys(numbers) if name not in factors]):
+        return []
+    return [
+        f"A term that interacts with {listing(numbers)} is tested where that is 0. center() moves it to the mean."
+    ]
+
+
+def _type_three(encoding: Encoding, term: Term) -> Floats:
     """That a term has no effect, on average over the levels of other factors and where other numbers are zero.
 
     It is the test of its coefficients under sum-to-zero contrasts, whatever contrasts the formula has.
     """
     names = {variable.name for variable in term.variables}
     numbers, blocks = names - set(encoding.factors), []
+    alike = {other.name for other in encoding.formula.terms if other.part == term.part}
     for own in (piece for piece in encoding.pieces if piece.term == term.name):
         height = math.prod(shape_of(own, encoding.widths, encoding.factors))
         require_room(height, encoding.width)
         rows = np.zeros((height, encoding.width))
         for piece, columns in _spans(encoding):
-            if set(piece.variables) - set(encoding.factors) == numbers:
+            if piece.term in alike and set(piece.variables) - set(encoding.factors) == numbers:
                 rows[:, columns] = _share_of(encoding, piece, own)
         blocks.append(rows)
     return np.vstack([np.empty((0, encoding.width)), *blocks])
@@ -59,7 +94,9 @@ def _share_of(encoding: Encoding, piece: Piece, tested: Piece) -> Floats:
         if name not in tested.variables:
             coding = coding.mean(axis=0, keepdims=True)
         elif name not in tested.full:
-            coding = np.diff(coding, axis=0)[: shape_of(tested, encoding.widths, encoding.factors)[tested.variables.index(name)]]
+            coding = np.diff(coding, axis=0)[
+                : shape_of(tested, encoding.widths, encoding.factors)[tested.variables.index(name)]
+            ]
         matrices.append(coding)
     whole = reduce(np.kron, matrices[::-1], np.ones((1, 1)))
     order = [*tested.variables, *(name for name in names if name not in tested.variables)]
@@ -100,7 +137,10 @@ def _bends(design: Design, variable: Variable, argument: Variable) -> Floats:
     """Combinations of a basis's coefficients that vanish for every straight line; none if it cannot be one."""
     basis, x = (
         np.asarray(values).reshape(design.n, -1)
-        for values in (design.predictors.values[variable.name], design.encoding.evaluate(argument, design.data))
+        for values in (
+            design.predictors.values[variable.name],
+            design.encoding.evaluate(argument, design.data),
+        )
     )
     if (rows := sample_rows(design.n, 20_000)) is not None:
         basis, x = basis[rows], x[rows]

@@ -17,17 +17,29 @@ from understanding.inference.tested import TestedFit, TestKind
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tests(TestedFit):
-    def anova(self, test: TestKind | None = None, *, refit_theta: bool = False) -> pd.DataFrame:
-        """Type II tests: each term after all others, except those that contain it.
+    def anova(
+        self,
+        test: TestKind | None = None,
+        *,
+        type: Literal[2, 3] = 2,
+        nonlinear: bool = False,
+        refit_theta: bool = False,
+    ) -> pd.DataFrame:
+        """A test of each term. Least squares adds the sums of squares, and the row "Residuals".
 
         Parameters
         ----------
         test : {"f", "lr", "wald"}, optional
             The default is F for least squares, Wald where the errors are robust, and otherwise the likelihood ratio.
+        type : {2, 3}
+            Type II tests each term after all others except those that contain it. Type III tests it after all, on
+            average over the levels of the factors that it interacts with, whatever their contrasts.
+        nonlinear : bool
+            Also test that each spline or polynomial is a straight line, in all the terms that hold it.
         refit_theta : bool
             Estimate a negative binomial's theta again without each term. Otherwise it is held, as in car.
         """
-        return tests_of_terms(self, test, refit_theta)
+        return tests_of_terms(self, test, refit_theta, type, nonlinear)
 
     def test(self, *hypotheses: str) -> Hypothesis:
         """Wald's joint test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
