@@ -143,6 +143,7 @@ OTHERS = [
     Entry("event", pred.Thresholded),
     Entry("number", partial(tc.TermSearch, max_terms=2), most_rows=500),
     Entry("event", pred.Imputed, POSTERIOR - {"covariance"} | {"anova"}),
+    Entry("log", partial(und.MultiplyImputed, imputations=3), OF_ABSORBED - {"confint"}),
 ]
 
 ENTRIES = [*REGRESSIONS, *OTHERS]

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from understanding.imputation.model import MultiplyImputed
+import understanding as und
 
 MISSING = 0.3
 
@@ -79,7 +79,7 @@ def coverage(study, runs, seed, **options):
     rng, errors, held = np.random.default_rng(seed), [], []
     for run in range(runs):
         formula, data, truth = sample(study, rng)
-        table = MultiplyImputed(formula, **options).fit(data, seed=run).coefficients.loc[truth.index]
+        table = und.MultiplyImputed(formula, **options).fit(data, seed=run).coefficients.loc[truth.index]
         errors.append(table["estimate"] - truth)
         held.append((table["lower"] <= truth) & (truth <= table["upper"]))
     errors = pd.DataFrame(errors)

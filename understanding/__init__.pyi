@@ -15,6 +15,8 @@ from .exploration import pca as pca
 from .external.model import Statsmodels as Statsmodels
 from .fits import Fit as Fit
 from .fits import WrappedFit as WrappedFit
+from .imputation.model import MultiplyImputed as MultiplyImputed
+from .imputation.patterns import missing_values as missing_values
 from .inference.anova import anova as anova
 from .mixed.model import Mixed as Mixed
 from .model import FormulaModel as FormulaModel

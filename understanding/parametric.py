@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EffectsFit(EstimatedFit):
+class ContrastsFit(EstimatedFit):
     """Subclasses give `parameters`, `covariance_root`, `coefficients` and `mean_at`. Analyses load on first use."""
 
     def derived(
@@ -134,6 +134,11 @@ class EffectsFit(EstimatedFit):
         from understanding.effects.means import Marginal
 
         return contrasts(Marginal.read(self, variable, by, at, over), method, control, scale, adjust, level)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectsFit(ContrastsFit):
+    """One whose `mean_at` is its prediction, and so can be averaged over the rows."""
 
     def effects(
         self,

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+import understanding as und
 from benchmarks.harness import Race, Timed, Workload, in_r
-from understanding.imputation.model import MultiplyImputed
 
 IMPUTATIONS = 20
 
@@ -46,7 +46,7 @@ def matching(rows: int, with_factors: bool) -> Race:
         np.testing.assert_allclose(ours.loc["x0", "estimate"], estimate, atol=0.7 * error)
         np.testing.assert_allclose(ours.loc["x0", "std_error"], error, rtol=0.3)
 
-    return Race(lambda: MultiplyImputed(formula, IMPUTATIONS).fit(frame).coefficients, mice, agree)
+    return Race(lambda: und.MultiplyImputed(formula, IMPUTATIONS).fit(frame).coefficients, mice, agree)
 
 
 WORKLOADS = [

@@ -142,6 +142,12 @@ class AbsorbedFit(LinearFit, EffectsFit):
             for grouping, own in zip(absorbed.groupings, (first, *others), strict=True)
         }
 
+    @property
+    def linear_form(self) -> Floats:
+        form = np.eye(len(self.parameters))
+        form[-1, :-1] = -self.absorbed.centre
+        return form
+
     def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
         eta = predictors.compact().times(parameters[:-1]) + (
             parameters[-1] - self.absorbed.centre @ parameters[:-1]

@@ -17,7 +17,7 @@ from understanding.effects.cells import Axis, Cells, Names
 from understanding.effects.inference import WILD, Bounded, Inference
 from understanding.effects.surface import Average, Surface
 from understanding.effects.table import ratio_name
-from understanding.effects.variables import Input, inputs_of
+from understanding.effects.variables import Input, inputs_of, require_means
 from understanding.errors import OptionError
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.quantities import EXP, EXPIT, LOG, LOGIT, SAME, Curve
@@ -50,6 +50,7 @@ def effect_curve(
 
 def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> list[Inference]:
     """One for each imputation, if any. Without smearing, if one factor cannot serve all the values of the columns."""
+    require_means(fit)
     inferences = [Inference(one, level, uses_draws=False) for one in fit.imputation_fits or (fit,)]
     for column in columns if fit.target.transform else ():
         sample, ends = (

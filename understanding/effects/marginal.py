@@ -16,7 +16,14 @@ from understanding.effects.cells import At, Cells, Names
 from understanding.effects.inference import WILD, Bounded, Inference
 from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
-from understanding.effects.variables import Input, averaging_weights, inputs_of, quantiles_of, spread_of
+from understanding.effects.variables import (
+    Input,
+    averaging_weights,
+    inputs_of,
+    quantiles_of,
+    require_means,
+    spread_of,
+)
 from understanding.errors import DataError, FormulaError, OptionError, listing
 from understanding.formula.expressions import Name
 from understanding.inference.estimates import EstimatedFit
@@ -48,6 +55,7 @@ def effects(
     level: float = LEVEL,
 ) -> Effects:
     """A row for each numeric column and for each level of a factor, averaged over the training rows."""
+    require_means(fit)
     cells = Cells.read(fit, (), by, at)
     names = [column.name for column in inputs_of(fit, variables)]
     if not (names := [name for name in names if name not in cells.subgroups]):

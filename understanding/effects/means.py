@@ -20,7 +20,7 @@ from understanding.effects.cells import At, Cells, Names, rounded, spoken
 from understanding.effects.curves import confined_scale, for_curves
 from understanding.effects.grid import Grid, has_linear_predictor, over_rows
 from understanding.effects.table import ratio_name, response_label
-from understanding.effects.variables import inputs_of
+from understanding.effects.variables import inputs_of, require_means
 from understanding.errors import OptionError, listing, require_choice
 from understanding.inference.describe import short_df
 from understanding.inference.estimates import EstimatedFit
@@ -53,10 +53,8 @@ class Marginal:
         cls, fit: EstimatedFit, variable: Names, by: Names | None, at: At | None, over: Over
     ) -> Marginal:
         require_choice("over", over, ("grid", "rows"))
-        if over == "rows" and fit.target.outcome == "survival":
-            raise OptionError(
-                "A time to an event is compared on the grid. For chances of survival, use survival()."
-            )
+        if over == "rows":
+            require_means(fit)
         if variable is None:
             raise OptionError("Name the variable whose levels are to be compared.")
         names = tuple(column.name for column in inputs_of(fit, variable))

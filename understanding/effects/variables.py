@@ -111,6 +111,13 @@ class Input:
             raise OptionError(f"{self.name} holds {kind}, so it cannot be set to {value!r}.") from None
 
 
+def require_means(fit: EstimatedFit) -> None:
+    if fit.target.outcome == "survival":
+        raise OptionError(
+            "A time to an event has no average over the rows here. Use contrasts() on the grid."
+        )
+
+
 def completed_design(fit: EstimatedFit) -> Design:
     """A pooled fit's own rows have gaps, so its first imputation stands in for their levels and ranges."""
     return (fit.imputation_fits or (fit,))[0].design

@@ -318,7 +318,7 @@ class MultiplyImputedFit(EffectsFit):
             blocks.append(Plot(self.plot_missing, "The pattern of missing values."))
         if self.terms and "p_value" in self._pooled:
             blocks.append(Detail(lambda: [self.anova(nonlinear=True).summary()]))
-        if self.terms:
+        if self.terms and self.target.outcome != "survival":
             curves = Plot(
                 self.plot_effects, "Each variable's effect on the average prediction, with its 95% band."
             )

@@ -11,12 +11,13 @@ from understanding.arrays import Floats
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import LEVEL, Test
 from understanding.errors import DataError, listing
+from understanding.formula import Term
 from understanding.inference.anova import UntestableError, require_determined
 from understanding.inference.estimates import EstimatedFit, labels_of
 from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
 from understanding.inference.pooling import barnard_rubin, information_lost
 from understanding.inference.quantities import Delta, Pooled, allowed_columns
-from understanding.inference.terms import Held, hypotheses_of, type_three_notes
+from understanding.inference.terms import hypotheses_of, type_three_notes
 
 _MOST_TESTED = 2000
 
@@ -68,11 +69,11 @@ def pooled_hypothesis(fit: EstimatedFit, texts: Sequence[str]) -> Hypothesis:
 
 def pooled_terms(fit: EstimatedFit, kind: int, nonlinear: bool) -> NotedFrame:
     design, rows, notes = fit.imputation_fits[0].design, {}, []
-    for name, hypothesis in hypotheses_of(design, kind, nonlinear):
+    for name, term, relatives, combinations in hypotheses_of(design, kind, nonlinear):
         try:
-            if not isinstance(hypothesis, Held):
-                require_determined(fit, hypothesis)
-            matrix = _of_term(fit, hypothesis) if isinstance(hypothesis, Held) else _lifted(fit, hypothesis)
+            if combinations is not None:
+                require_determined(fit.null, combinations)
+            matrix = _of_term(fit, term, relatives) if combinations is None else _lifted(fit, combinations)
             test, lost = joint_test(fit.imputation_fits, matrix)
             rows[name] = (test.statistic, test.df, test.p_value, test.df_residual, lost)
         except UntestableError as reason:
@@ -83,13 +84,10 @@ def pooled_terms(fit: EstimatedFit, kind: int, nonlinear: bool) -> NotedFrame:
     return NotedFrame.of(table, f"Type {'I' * kind} tests (pooled Wald)", (*notes, *fit.caveats))
 
 
-def _of_term(fit: EstimatedFit, hypothesis: Held) -> Floats:
+def _of_term(fit: EstimatedFit, term: Term, relatives: Sequence[Term]) -> Floats:
     """That part of a term's coefficients which is uncorrelated with those of its relatives, as car tests it."""
     encoding, null = fit.design.encoding, fit.null
-    own, above = (
-        encoding.columns_of({term.name for term in terms})
-        for terms in ([hypothesis.term], hypothesis.relatives)
-    )
+    own, above = encoding.columns_of([term.name]), encoding.columns_of({other.name for other in relatives})
     if len(own) + len(above) > _MOST_TESTED:
         raise UntestableError(f"this test takes up to {_MOST_TESTED:,} coefficients at once")
     if null.involved_with(null.aliased & ~np.isin(np.arange(encoding.width), [*own, *above]))[own].any():

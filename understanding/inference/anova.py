@@ -15,11 +15,11 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, FitError, OptionError, require_choice
 from understanding.fits import Fit
-from understanding.inference.estimates import EstimatedFit
 from understanding.inference.estimator import Restricted, excess_over
-from understanding.inference.terms import Held, hypotheses_of, type_three_notes
+from understanding.inference.terms import hypotheses_of, type_three_notes
 from understanding.inference.tested import TestedFit, TestKind
 from understanding.linalg.constraints import Constraint, complement
+from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root, as_array
 from understanding.solvers.solver import Solver
 
@@ -234,28 +234,23 @@ def term_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """As car's Anova; and why any term that cannot be tested is left out. `only` names some of the terms."""
     fit, rows, left_out = tester.fit, {}, []
-    for name, hypothesis in hypotheses_of(fit.design, kind, nonlinear):
+    for name, _, relatives, combinations in hypotheses_of(fit.design, kind, nonlinear):
         try:
-            if not isinstance(hypothesis, Held):
-                require_determined(fit, hypothesis)
-                rows[name] = tester.between(
-                    fit.maximum.lift(Constraint.zero(hypothesis @ fit.maximum.to_design))
-                )
+            if combinations is not None:
+                require_determined(fit.null, combinations)
+                constraint = Constraint.zero(combinations @ fit.maximum.to_design)
+                rows[name] = tester.between(fit.maximum.lift(constraint))
             elif only is None or name in only:
-                relatives = tuple(other.name for other in hypothesis.relatives)
-                rows[name] = tester.between(tester.lacking((name, *relatives)), tester.lacking(relatives))
+                above = tuple(other.name for other in relatives)
+                rows[name] = tester.between(tester.lacking((name, *above)), tester.lacking(above))
         except UntestableError as reason:
             left_out.append(f"{name} is left out: {reason}.")
     return _table(rows, "term", tester), left_out
 
 
-def type_two(tester: Tester, terms: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-    return term_table(tester, only=terms)
-
-
-def require_determined(fit: EstimatedFit, rows: Floats) -> None:
+def require_determined(null: NullSpace, rows: Floats) -> None:
     """Of combinations of the design's columns."""
-    if fit.null.affects(rows).any():
+    if null.affects(rows).any():
         raise UntestableError("aliasing or an empty cell leaves its hypothesis undetermined")
 
 

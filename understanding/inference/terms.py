@@ -22,11 +22,15 @@ from understanding.linalg.root import require_room
 SPLINES = ("bs", "ns", "cr", "cc")
 
 
-class Held(NamedTuple):
-    """A `term` to be dropped from a model that lacks its `relatives`."""
+class TermHypothesis(NamedTuple):
+    """That a `term` can be dropped from a model that lacks its `relatives`; or else that some `combinations` of the
+    design's columns are zero.
+    """
 
+    name: str
     term: Term
-    relatives: tuple[Term, ...]
+    relatives: tuple[Term, ...] = ()
+    combinations: Floats | None = None
 
 
 def _is_averaged(encoding: Encoding, term: Term) -> bool:
@@ -38,16 +42,18 @@ def _is_averaged(encoding: Encoding, term: Term) -> bool:
     )
 
 
-def hypotheses_of(design: Design, kind: int, nonlinear: bool) -> Iterator[tuple[str, Held | Floats]]:
-    """Each test of a table of `kind` II or III: by dropping a term's columns, or as combinations that are zero."""
+def hypotheses_of(design: Design, kind: int, nonlinear: bool) -> Iterator[TermHypothesis]:
+    """Each test of a table of type II or III."""
     require_choice("type", kind, (2, 3))
     encoding, terms = design.encoding, design.formula.terms
     for term in terms:
-        if kind == 3 and _is_averaged(encoding, term):
-            yield term.name, _type_three(encoding, term)
+        if kind == 2:
+            yield TermHypothesis(term.name, term, tuple(other for other in terms if other.contains(term)))
         else:
-            yield term.name, Held(term, tuple(other for other in terms if kind == 2 and other.contains(term)))
-    yield from nonlinear_parts(design).items() if nonlinear else ()
+            yield TermHypothesis(
+                term.name, term, (), _type_three(encoding, term) if _is_averaged(encoding, term) else None
+            )
+    yield from _nonlinear_parts(design) if nonlinear else ()
 
 
 def type_three_notes(design: Design, kind: int) -> list[str]:
@@ -112,9 +118,9 @@ def _spans(encoding: Encoding) -> Iterator[tuple[Piece, slice]]:
         yield piece, slice(start, stop)
 
 
-def nonlinear_parts(design: Design) -> dict[str, Floats]:
+def _nonlinear_parts(design: Design) -> Iterator[TermHypothesis]:
     """For each spline or polynomial: that it is a straight line, in every term that holds it."""
-    encoding, found = design.encoding, {}
+    encoding = design.encoding
     for variable in design.formula.variables if design.in_memory else ():
         node = variable.node
         if not (isinstance(node, Call) and node.function in (*SPLINES, "poly") and node.arguments):
@@ -129,8 +135,7 @@ def nonlinear_parts(design: Design) -> dict[str, Floats]:
                 own = reduce(np.kron, each[::-1])
                 blocks.append(np.pad(own, [(0, 0), (columns.start, encoding.width - columns.stop)]))
         if blocks:
-            found[f"{variable.name}, nonlinear part"] = np.vstack(blocks)
-    return found
+            yield TermHypothesis(f"{variable.name}, nonlinear part", Term((variable,)), (), np.vstack(blocks))
 
 
 def _bends(design: Design, variable: Variable, argument: Variable) -> Floats:

@@ -134,6 +134,11 @@ class MixedEstimates(RowIntervals, ParametricFit):
         root = np.where(self.estimates.unknown[:, None], np.nan, self.estimates.root.dense)
         return pd.DataFrame(root @ root.T, self.estimates.names, self.estimates.names)
 
+    @property
+    def linear_form(self) -> Floats:
+        width = len(self.infinite)
+        return np.pad(np.eye(width), [(0, 1), (0, self._further)])
+
     def degrees_of(self, combinations: Linear) -> Floats:
         return self.uncertainty.degrees(combinations[:, : len(self.infinite)] @ self.learnt.to_design)
 

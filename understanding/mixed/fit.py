@@ -84,10 +84,12 @@ class MixedFit(MixedEstimates):
         self,
         test: Literal["f", "wald", "lr", "bootstrap"] | None = None,
         *,
+        type: Literal[2, 3] = 2,
+        nonlinear: bool = False,
         replicates: int = 999,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """Type II tests of the fixed terms.
+        """Tests of the fixed terms.
 
         Parameters
         ----------
@@ -95,6 +97,10 @@ class MixedFit(MixedEstimates):
             F with Satterthwaite's degrees of freedom; Wald's chi-square; the likelihood ratio; or that with a
             p-value from the parametric bootstrap. Left open it is F, but the bootstrap for a generalised model's
             terms that vary only between fewer than 30 groups, or that have a random slope over them.
+        type : {2, 3}
+            Each term after all those that do not contain it, or after all others.
+        nonlinear : bool
+            Also test that each spline or polynomial is a straight line.
         replicates, seed : int
             For the bootstrap, which stops early once the p-value is plainly large.
 
@@ -102,7 +108,7 @@ class MixedFit(MixedEstimates):
         --------
         >>> fit("yield ~ nitro * Variety + (1 | Block / Variety)", datasets.load("oats")).anova()
         """
-        return self._tester.type_two(test, replicates, seed, self.caveats)
+        return self._tester.of_terms(test, type, nonlinear, replicates, seed, self.caveats)
 
     def variance_tests(self) -> pd.DataFrame:
         """Likelihood-ratio tests of each random slope and each lone effect, which allow for the boundary at zero.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -17,8 +17,9 @@ from understanding.display.progress import track
 from understanding.distributions.tails import Test
 from understanding.errors import OptionError, listing, require_choice, require_whole
 from understanding.formula import Term
-from understanding.inference.anova import UntestableError
+from understanding.inference.anova import UntestableError, require_determined
 from understanding.inference.confidence import crossing
+from understanding.inference.terms import hypotheses_of, type_three_notes
 from understanding.linalg.constraints import complement
 from understanding.mixed.marginal import Evaluation, Optimum, Rows, maximum
 from understanding.mixed.training import Training
@@ -47,12 +48,14 @@ class Tester:
     def _kept(self) -> Bools:
         return ~self.training.basis.aliased
 
-    def columns(self, terms: list[Term]) -> Bools:
-        encoding = self.training.design.encoding
-        chosen = np.zeros(encoding.width, dtype=bool)
-        for term in terms:
-            chosen[encoding.slices.get(term.name, slice(0))] = True
-        return chosen & self._kept
+    def columns(self, terms: Sequence[Term]) -> Floats:
+        """That these terms' coefficients are zero, as rows of multipliers for the design's columns."""
+        at = self.training.design.encoding.columns_of({term.name for term in terms})
+        return 1.0 * (at[self._kept[at], None] == np.arange(len(self._kept)))
+
+    def _require_finite(self, rows: Floats) -> None:
+        if rows[:, self.training.infinite].any():
+            raise UntestableError("separation leaves its coefficients without finite estimates")
 
     def few_groups(self, term: Term) -> str:
         """The grouping, if any, whose few groups are all the evidence on a generalised model's term."""
@@ -66,42 +69,36 @@ class Tester:
                 return grouping.name
         return ""
 
-    def f_test(self, own: Bools, relatives: Bools) -> Test:
+    def f_test(self, own: Floats, relatives: Floats) -> Test:
         """Of the classical type II hypothesis, as lmerTest forms it."""
-        training = self.training
-        if training.infinite[own | relatives].any():
-            raise UntestableError("separation leaves its coefficients without finite estimates")
-        to_design, later = (
-            training.to_design,
-            np.concatenate([np.flatnonzero(own), np.flatnonzero(relatives)]),
-        )
+        self._require_finite(both := np.vstack([own, relatives]))
+        later = both @ self.training.to_design
         # X has orthonormal columns in these coordinates, so this is the Cholesky factor of X'X, less the other terms.
-        triangle = np.linalg.qr(np.linalg.inv(np.linalg.qr(to_design[later].T, "r")).T, "r")[: own.sum()]
-        rows = (triangle / triangle.diagonal()[:, None]) @ to_design[later]
+        triangle = np.linalg.qr(np.linalg.inv(np.linalg.qr(later.T, "r")).T, "r")[: len(own)]
+        rows = (triangle / triangle.diagonal()[:, None]) @ later
         return self.uncertainty.f_test(rows, rows @ self.point.beta)
 
-    def directions(self, dropped: Bools) -> Floats:
-        """Orthonormal columns that span the coefficients which leave these design columns out."""
-        rows = self.training.to_design[dropped]
+    def directions(self, dropped: Floats) -> Floats:
+        """Orthonormal columns that span the coefficients for which these combinations of the design's are zero."""
+        rows = dropped @ self.training.to_design
         return complement((rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)).T).T
 
-    def _rows_without(self, dropped: Bools) -> tuple[Rows, Floats]:
-        if self.training.infinite[dropped].any():
-            raise UntestableError("separation leaves its coefficients without finite estimates")
+    def _rows_without(self, dropped: Floats) -> tuple[Rows, Floats]:
+        self._require_finite(dropped)
         directions = self.directions(dropped)
         return self.training.rows.within(directions), directions
 
-    def likelihood_ratio(self, own: Bools, relatives: Bools) -> Test:
-        parts = map(self._rows_without, (own | relatives, relatives))
+    def likelihood_ratio(self, own: Floats, relatives: Floats) -> Test:
+        parts = map(self._rows_without, (np.vstack([own, relatives]), relatives))
         smaller, larger = (self.training.refitted(rows, self.point, directions) for rows, directions in parts)
         if not (smaller.converged and larger.converged):
             raise UntestableError("the fit without it did not converge")
-        return Test(max(smaller.point.value - larger.point.value, 0), int(own.sum()))
+        return Test(max(smaller.point.value - larger.point.value, 0), len(own))
 
-    def bootstrap(self, own: Bools, relatives: Bools, replicates: int, seed: int) -> tuple[Test, float]:
+    def bootstrap(self, own: Floats, relatives: Floats, replicates: int, seed: int) -> tuple[Test, float]:
         """The likelihood ratio and its p-value. The data and the replicates alike take Laplace's approximation."""
         training = self.training
-        (smaller, inner), (larger, outer) = map(self._rows_without, (own | relatives, relatives))
+        (smaller, inner), (larger, outer) = map(self._rows_without, (np.vstack([own, relatives]), relatives))
         null = training.refitted(smaller, self.point, inner).point
 
         def ratio(y: Floats) -> float:
@@ -114,34 +111,43 @@ class Tester:
             # A replicate that cannot be fitted counts against significance.
             beyond, done = beyond + (not ratio(y) < observed), done + 1
             if beyond == _ENOUGH:
-                return Test(observed, int(own.sum())), beyond / done
-        return Test(observed, int(own.sum())), (beyond + 1) / (done + 1)
+                return Test(observed, len(own)), beyond / done
+        return Test(observed, len(own)), (beyond + 1) / (done + 1)
 
-    def type_two(self, kind: str | None, replicates: int, seed: int, caveats: tuple[str, ...]) -> NotedFrame:
+    def of_terms(
+        self,
+        kind: str | None,
+        order: int,
+        nonlinear: bool,
+        replicates: int,
+        seed: int,
+        caveats: tuple[str, ...],
+    ) -> NotedFrame:
         require_choice("test", kind, (None, *_TITLES))
         require_whole("replicates", replicates, 19)
-        terms, rows, notes, simulated_terms = self.training.design.formula.terms, {}, [], []
-        for term in terms:
-            own, relatives = (
-                self.columns([term]),
-                self.columns([other for other in terms if other.contains(term)]),
-            )
+        design, rows, simulated_terms = self.training.design, {}, []
+        notes = type_three_notes(design, order)
+        for name, term, relatives_of, combinations in hypotheses_of(design, order, nonlinear):
+            own = self.columns([term]) if combinations is None else combinations
+            relatives = self.columns(relatives_of)
             is_few = kind is None and self.few_groups(term) and can_simulate(self.training.rows)
             try:
-                if not own.any():
+                if combinations is not None:
+                    require_determined(self.training.basis.null, combinations)
+                if not len(own):
                     raise UntestableError("it adds nothing to the other terms")
                 if kind == "bootstrap" or is_few:
                     test, p_value = self.bootstrap(own, relatives, replicates, seed)
-                    simulated_terms += [term.name] if is_few else []
+                    simulated_terms += [name] if is_few else []
                 else:
                     test = (
                         self.likelihood_ratio(own, relatives) if kind == "lr" else self.f_test(own, relatives)
                     )
                     test = Test(test.statistic * test.df, test.df) if kind == "wald" else test
                     p_value = test.p_value
-                rows[term.name] = (test.statistic, test.df, p_value, test.df_residual)
+                rows[name] = (test.statistic, test.df, p_value, test.df_residual)
             except UntestableError as reason:
-                notes.append(f"{term.name} is left out: {reason}.")
+                notes.append(f"{name} is left out: {reason}.")
         if simulated_terms:
             notes.append(
                 f"With fewer than {FEW_GROUPS} groups, {listing(simulated_terms)}: the statistic is the likelihood "
@@ -150,12 +156,12 @@ class Tester:
         index, columns = pd.Index(list(rows), name="term"), ["statistic", "df", "p_value", "df_residual"]
         table = pd.DataFrame(list(rows.values()), index, columns).replace(np.inf, np.nan)
         table = table if kind in (None, "f") else table.drop(columns="df_residual")
-        return NotedFrame.of(table, f"Type II tests ({_TITLES[kind or 'f']})", (*notes, *caveats))
+        return NotedFrame.of(table, f"Type {'I' * order} tests ({_TITLES[kind or 'f']})", (*notes, *caveats))
 
     def profile_bounds(self, column: int, cutoff: float) -> list[float]:
         """Of one coefficient, from the likelihood."""
         training, row = self.training, self.training.to_design[column]
-        rest = self.directions(np.arange(len(training.to_design)) == column)
+        rest = self.directions(np.eye(1, len(training.to_design), column))
         full = training.refitted(training.rows, self.point, np.eye(len(row))).point
 
         @cache

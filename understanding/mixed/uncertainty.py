@@ -15,7 +15,8 @@ from understanding.distributions.tails import Test
 from understanding.mixed.marginal import Evaluation
 from understanding.mixed.training import Training
 
-_NUDGE = 1e-4  # in standard errors
+# In standard errors. Least squares has no inner search, so its gradient bears a smaller step.
+_NUDGE, _FINE_NUDGE = 1e-4, 3e-7
 _NO_CURVATURE = 1e-5
 
 
@@ -60,7 +61,7 @@ class Uncertainty:
 
         with np.errstate(all="ignore"):
             errors = np.sqrt(2 / np.abs(point.information.diagonal()))
-            steps = _NUDGE * np.fmin(errors, 10 + np.abs(point.x))
+            steps = (_FINE_NUDGE if is_profiled else _NUDGE) * np.fmin(errors, 10 + np.abs(point.x))
             here, hessian, slopes = state(point), np.empty((len(steps), len(steps))), []
             for k, step in enumerate(steps):
                 moved = point.model.at(point.x + step * (np.arange(len(steps)) == k))

@@ -16,14 +16,14 @@ from understanding.distributions.joint import Joint
 from understanding.distributions.tails import Test
 from understanding.errors import counted
 from understanding.formula.expressions import Call
-from understanding.inference.anova import Tester, tests_of_terms, type_two
+from understanding.inference.anova import Tester, term_table, tests_of_terms
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below, test_sentence
+from understanding.inference.terms import SPLINES
 from understanding.inference.tested import TestedFit, TestKind
 from understanding.parametric import ParametricFit
 
 _UNCHECKED = "Effects and checks of the assumptions need all rows at once. Take them from a fit to a sample."
 _MOST_LEVELS = 20
-_SPLINES = {"bs", "ns", "cr", "cc"}
 
 
 def goodness_of_fit(fit: TestedFit) -> dict[str, Test]:
@@ -76,7 +76,7 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
             Facts(likelihood_facts(fit)),
             *(test_sentence(name, test) for name, test in tests.items()),
             *map(Note, [*notes_below(fit), *(findings(fit) if fit.design.in_memory else [_UNCHECKED])]),
-            *([Detail(lambda: [tests_of_terms(fit, None).summary()])] if fit.terms else []),
+            *([Detail(lambda: [tests_of_terms(fit, None, nonlinear=True).summary()])] if fit.terms else []),
         ],
     )
 
@@ -105,7 +105,7 @@ def coefficient_blocks(fit: TestedFit, kind: TestKind | None = None) -> list[Blo
     splines = [
         term.name
         for term in fit.design.formula.terms
-        if any(isinstance(v.node, Call) and v.node.function in _SPLINES for v in term.variables)
+        if any(isinstance(v.node, Call) and v.node.function in SPLINES for v in term.variables)
     ]
     shown = np.ones(encoding.width, bool)
     large = [
@@ -132,7 +132,7 @@ def coefficient_blocks(fit: TestedFit, kind: TestKind | None = None) -> list[Blo
     blocks += lines
     if splines:
         tester = Tester(fit, kind)
-        joint, left_out = type_two(tester, splines)
+        joint, left_out = term_table(tester, nonlinear=True, only=splines)
         labels = {"statistic": tester.name, "p_value": "p"}
         frame = joint[["statistic", "df", "p_value"]].rename_axis(None)
         blocks.append(

@@ -27,6 +27,7 @@ from understanding.inference.anova import Tester, UntestableError
 from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
 from understanding.inference.testing import Tests
 from understanding.linalg.blocks import Blocks
+from understanding.parametric import ContrastsFit
 from understanding.solvers.solver import Solver
 from understanding.survival.bands import SCALES, Scale, band
 from understanding.survival.concordance import concordant_pairs, ranks_of
@@ -42,7 +43,7 @@ _DRAWN_TIMES = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurvivalFit(LinearCurves, Tests):
+class SurvivalFit(LinearCurves, Tests, ContrastsFit):
     """A fit of a time to an event. Its statistics are those of R's survival package.
 
     Attributes

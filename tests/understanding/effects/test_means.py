@@ -16,7 +16,7 @@ from understanding.inference.multiplicity import largest_t_tail, range_tail
 CASES = json.loads((Path(__file__).parents[2] / "reference" / "means.json").read_text())
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if "|" not in c["formula"]], ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_means_and_contrasts_agree_with_emmeans(case):
     fit = und.fit(case["formula"], r_data(*case["source"]), **case["options"] or {})
     found = {
@@ -25,10 +25,16 @@ def test_means_and_contrasts_agree_with_emmeans(case):
     }
     for kind, table in found.items():
         expected = pd.DataFrame(case[kind], dtype=float)
-        exact = ["estimate", "std_error", *(["df"] if "df" in table else [])]
+        # A generalised mixed model has degrees of freedom here and none in emmeans, and lme4's Hessian has 5 digits.
+        is_rough = case["id"] == "logistic with groups"
+        exact = ["estimate", "std_error", *(["df"] if "df" in table and not is_rough else [])]
         known = expected["estimate"].notna().to_numpy()
         assert (table["estimate"].notna() == known).all()
-        assert_allclose(table.loc[known, exact], expected.loc[known, exact], rtol=1e-6, atol=1e-9)
+        assert_allclose(
+            table.loc[known, exact], expected.loc[known, exact], rtol=1e-5 if is_rough else 1e-6, atol=1e-9
+        )
+        if is_rough:
+            continue
         if kind == "contrasts":
             assert_allclose(table["p_value"], expected["p_value"], atol=1e-3)
         # emmeans lets the bounds of a class's probability pass 0 and 1, and simulates those of the multivariate t.
