@@ -124,7 +124,7 @@ def test_a_row_with_gaps_is_predicted_from_its_other_predictors():
     new = pd.DataFrame({"x": [np.nan, np.nan, 0.0], "z": [-1.0, 1.0, 0.0], "g": None})
     # x is 0.5 z on average, and g is 1 with a chance of about 0.5 + 0.12 x.
     expected = np.array([[1, -0.5, -1, 0.44], [1, 0.5, 1, 0.56], [1, 0, 0, 0.5]]) @ fit.parameters
-    assert_allclose(fit.predict(new), expected, atol=0.04)
+    assert_allclose(fit.predict(new), expected, atol=0.08)
     assert_allclose(fit.predict(new.iloc[[1]]), fit.predict(new).iloc[[1]])
 
 

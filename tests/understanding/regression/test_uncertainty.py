@@ -38,7 +38,7 @@ def test_tests_and_intervals_agree_with_r(case):
     data, expect = r_data(*case["data"]), case["expect"]
     options = {key: case[key] for key in ("family", "link", "weights") if key in case}
     fit = und.fit(case["formula"], data, covariance="model", **options)
-    table, expected = fit.anova(), pd.DataFrame(expect["anova"]).T
+    table, expected = fit.anova().drop("Residuals", errors="ignore"), pd.DataFrame(expect["anova"]).T
     assert list(table.index) == list(expected.index)
     assert_allclose(table[expected.columns], expected, rtol=1e-6, atol=1e-300)
     if bounds := expect.get("profile_ci_exact", expect.get("conf_int")):
@@ -138,7 +138,7 @@ def test_robust_errors_reach_anova_and_hypotheses():
 
 
 def test_type_two_tests_with_an_empty_cell():
-    table = und.fit("Days ~ Age * Lrn + Sex", QUINE).anova()
+    table = und.fit("Days ~ Age * Lrn + Sex", QUINE).anova().drop("Residuals")
     assert_allclose(table[["df", "statistic"]].T, list(R["empty_cell"].values()), rtol=1e-8)
 
 
@@ -152,7 +152,7 @@ def test_type_two_tests_with_an_empty_cell():
 )
 def test_a_test_that_does_not_apply_is_left_out_with_its_reason(formula, options, reason):
     table = und.fit(formula, D, **options).anova()
-    assert table.empty and reason in " ".join(repr(table).split())
+    assert table["p_value"].isna().all() and reason in " ".join(repr(table).split())
 
 
 def test_nested_fits_agree_with_r():
@@ -271,10 +271,11 @@ def test_a_summary_prints_findings_and_keeps_details_for_the_report():
     assert titles == ["Type II tests (Wald F)", "Effects", "Checks"]
 
 
-def test_a_spline_is_printed_as_one_line():
+def test_a_spline_is_printed_as_one_line_and_its_nonlinear_part():
     fit = und.fit("bwt ~ ns(lwt, 4) + smoke", BIRTHS)
-    [line] = [line for line in repr(fit).splitlines()[1:] if line.startswith("ns(lwt, 4)")]
+    line, nonlinear = [line for line in repr(fit).splitlines()[1:] if line.startswith("ns(lwt, 4)")]
     assert f"{fit.anova().statistic.iloc[0]:.3f}" in line and len(fit.coefficients) == 6
+    assert "nonlinear part" in nonlinear
 
 
 @pytest.mark.parametrize("name", ["linear, HC3", "50 groups", "ordinal"])
