@@ -309,9 +309,10 @@ class MultiplyImputedFit(EffectsFit):
             "errors": self.errors if any(fit.robust for fit in self.fits) else None,
             "imputations": None if self.imputed.empty else len(self.fits),
         }
+        shown = self._pooled.drop(columns=["df", "statistic"], errors="ignore")
         blocks: list[Block] = [
             Facts({name: value for name, value in facts.items() if value is not None}),
-            coefficient_table(self.coefficients),
+            replace(coefficient_table(shown), intervals={"estimate": ("lower", "upper")}),
         ]
         if len(self.imputed):
             blocks.append(Table(self.imputed, "Imputed", {"missing": "count", "share": "percent"}))
