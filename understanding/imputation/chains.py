@@ -52,7 +52,7 @@ class Layout:
     @cached_property
     def _is_many(self) -> list[bool]:
         # With few groups, the means of other features would tell the group, and so a mean would tell the row's value.
-        return [group.max() >= max(MOST_LEVELS, 3 * self.own_width) for group in self.setting.groups]
+        return [int(group.max()) >= max(MOST_LEVELS, 3 * self.own_width) for group in self.setting.groups]
 
     @cached_property
     def indicators(self) -> Floats:
@@ -136,10 +136,12 @@ class Chains:
             features = self.features.compress(kept, axis=2)
             self._put(position, self._matched(position, features, column.seen, column.gaps, column.values))
             return
+        from scipy.sparse import csr_array
+
         kept[self.layout.own_width :] = False
         units, sizes = column.units, np.bincount(column.units)
-        features = np.zeros((len(self.features), len(sizes), kept.sum()))
-        np.add.at(features, (slice(None), units), self.features[..., kept] / sizes[units, None])
+        means = csr_array((1 / sizes[units], (units, np.arange(len(units)))))
+        features = np.array([means @ chain[:, kept] for chain in self.features])
         seen, first = np.unique(units[column.seen], return_index=True)
         gaps, inverse = np.unique(units[column.gaps], return_inverse=True)
         self._put(position, self._matched(position, features, seen, gaps, column.values[first])[:, inverse])

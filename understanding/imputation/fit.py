@@ -144,11 +144,11 @@ class MultiplyImputedFit(EffectsFit):
         return self._pooled.copy()
 
     @cached_property
-    def parameters(self) -> Floats:  # type: ignore[override]
+    def parameters(self) -> Floats:
         return np.mean([fit.parameters for fit in self.fits], axis=0)
 
     @cached_property
-    def covariance_root(self) -> Floats:  # type: ignore[override]
+    def covariance_root(self) -> Floats:
         root = total_root(
             [fit.error_root for fit in self.fits], np.array([fit.parameters for fit in self.fits])
         )
@@ -217,7 +217,7 @@ class MultiplyImputedFit(EffectsFit):
         return Predicted(values, strangers)
 
     @cached_property
-    def problems(self) -> tuple[str, ...]:  # type: ignore[override]
+    def problems(self) -> tuple[str, ...]:
         """One of each kind, with the number of imputations that have it."""
         every = [problem for fit in self.fits for problem in fit.problems]
         counts, examples = (
@@ -274,7 +274,7 @@ class MultiplyImputedFit(EffectsFit):
         if self.imputed.empty:
             return own
         foot: dict[str, Any] = {
-            name: type(value)(np.mean([one.foot.get(name, value) for one in accounts]))  # type: ignore[arg-type]
+            name: type(value)(np.mean([one.foot.get(name, value) for one in accounts]))
             if isinstance(value, float)
             else value
             for name, value in own.foot.items()

@@ -36,7 +36,7 @@ class Margin:
             return cls(name, (), np.quantile(np.concatenate(columns), _SHARES), False)  # type: ignore[arg-type]
         levels = as_factor(first).trimmed().levels
         counts = sum(as_factor(column).recoded(levels).counts()[: len(levels)] for column in columns)
-        return cls(name, levels, counts / np.sum(counts), isinstance(first, Factor))
+        return cls(name, levels, np.asarray(counts) / np.sum(counts), isinstance(first, Factor))
 
     @property
     def width(self) -> int:
@@ -104,11 +104,17 @@ class PredictorModel:
             for pattern, at in zip(patterns, places, strict=True):
                 known = ~pattern[owners]
                 shared = self.covariance[np.ix_(known, own)]
-                slopes = np.linalg.solve(self.covariance[np.ix_(known, known)] + _RIDGE * np.eye(known.sum()), shared)
+                slopes = np.linalg.solve(
+                    self.covariance[np.ix_(known, known)] + _RIDGE * np.eye(known.sum()), shared
+                )
                 means = self.mean[own] + (features[np.ix_(at, known)] - self.mean[known]) @ slopes
-                drawn.append(margin.drawn(means, self.covariance[np.ix_(own, own)] - shared.T @ slopes, shares[at]))
+                drawn.append(
+                    margin.drawn(means, self.covariance[np.ix_(own, own)] - shared.T @ slopes, shares[at])
+                )
                 features[np.ix_(at, own)] = margin.features(drawn[-1])
-            data = data.assign({margin.name: _with(data[margin.name], margin.name, np.concatenate(places), drawn)})
+            data = data.assign(
+                {margin.name: _with(data[margin.name], margin.name, np.concatenate(places), drawn)}
+            )
             gaps[:, position] = False
         return data
 

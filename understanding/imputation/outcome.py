@@ -58,7 +58,7 @@ class OutcomeModel:
     ) -> OutcomeModel:
         """`data` are completed, with the column `OTHERS`."""
         given, family, exposure = setting.formula, response.target.family, None
-        others = (Term((Variable(OTHERS, Name(OTHERS)),)),) if np.size(data[OTHERS]) else ()
+        others = (Term((Variable(OTHERS, Name(OTHERS)),)),) if np.asarray(data[OTHERS]).size else ()
         formula = replace(without_groups(given), terms=(*others, *given.terms))
         weights = (
             read_weights(data, setting.model.weights) if response.target.weights_are != "sampling" else None
@@ -85,7 +85,7 @@ class OutcomeModel:
         if family.estimates_dispersion and isinstance(family, GlmFamily):
             mean = family.mean(inputs_of(family, family.unreported(maximum.parameters), block))
             squares = block.unit_weights @ ((block.y - mean) ** 2 / np.maximum(family.variance(mean), TINY))
-            dispersion = squares / rng.chisquare(max(rows.n - len(found.beta), 1))
+            dispersion = float(squares) / rng.chisquare(max(rows.n - len(found.beta), 1))
         root = maximum.unscaled_root * np.sqrt(dispersion)
         columns = root.dense.shape[1] + (0 if root.sparse is None else root.sparse.shape[1])
         parameters = maximum.parameters + root.times(rng.standard_normal(columns))

@@ -18,8 +18,8 @@ _POINTS = 200
 
 
 def curve_figure(fit: RowIntervals, variable: str | None, level: float, log: bool | None) -> Figure:
-    design, inputs = fit.design, inputs_of(fit.design, None)
-    numbers = [each for each in (inputs_of(design, variable) if variable else inputs) if not each.is_factor]
+    design, inputs = fit.design, inputs_of(fit, None)
+    numbers = [each for each in (inputs_of(fit, variable) if variable else inputs) if not each.is_factor]
     if not numbers:
         raise OptionError("A curve is drawn along a column of numbers. For a factor, use plot_effects().")
     along, data = max(numbers, key=lambda each: not each.levels), design.data
