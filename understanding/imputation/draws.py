@@ -68,7 +68,7 @@ def log_chances(
     blocks, width = LocalBlocks.dense(np.ascontiguousarray(features.T), codes), features.shape[1]
     prior = _RIDGE * np.eye(width)
     basis = Basis.plain(blocks, Gram.of(features.T @ features + prior), len(codes), True)
-    found = Solver(basis, family).solve(start, Gram.of(np.kron(np.eye(classes - 1), prior)))
+    found = Solver(basis, family).solve(start, Gram.of(_RIDGE * np.eye((classes - 1) * width)))
     root = found.root.toarray()
     drawn = found.beta + root @ rng.standard_normal(root.shape[1])
     return np.pad(wanted @ drawn.reshape(classes - 1, width).T, [(0, 0), (1, 0)]), found.beta
@@ -84,10 +84,10 @@ def proposed(
     """
     rows, width = features.shape
     residuals = scores - features @ (slopes := _slopes(features, scores)[:, 0])
-    squares = max(residuals @ residuals, TINY)
+    squares = max(float(residuals @ residuals), TINY)
     spread = np.sqrt(squares / rng.chisquare(max(rows - width, 1)))
     # Fitting noise draws the coefficients' error with its own covariance.
-    centres = features[gaps] @ (slopes + spread * _slopes(features, rng.standard_normal(rows))[:, 0])
+    centres = features[gaps] @ (slopes + spread * _slopes(features, rng.normal(size=(rows,)))[:, 0])
     present, residuals = (scores[gaps] - centres) / spread, residuals / np.sqrt(squares / rows)
     reach = np.arcsinh(max(_REACH, np.abs(residuals).max(), np.abs(present).max()) / 2) * 1.001
     shares = (np.arange(count)[:, None] + rng.random((count, len(gaps)))) / count

@@ -69,7 +69,9 @@ class MultiplyImputed(Wrapper):
             raise OptionError(f"auxiliary= takes the names of columns, not {self.auxiliary!r:.60}.")
         object.__setattr__(self, "auxiliary", tuple(names))
         if not self.model.has_terms:
-            raise OptionError(f"MultiplyImputed needs a formula of terms, which {self.model.label} does not have.")
+            raise OptionError(
+                f"MultiplyImputed needs a formula of terms, which {self.model.label} does not have."
+            )
 
     def unusable(self, data: Dataset, *, predictors: bool = True) -> dict[str, Bools]:
         formula = self.parse(data)
@@ -98,7 +100,12 @@ class MultiplyImputed(Wrapper):
     def _training(self, data: Dataset) -> tuple[Dataset, Rows]:
         """The usable rows, and those without a response if auxiliaries can tell something of it."""
         reasons, response = self.unusable(data), self.parse(data).response.columns
-        if self.auxiliary and len(response) == 1 and self.weights is None and not self.parse(data).is_survival:
+        if (
+            self.auxiliary
+            and len(response) == 1
+            and self.weights is None
+            and not self.parse(data).is_survival
+        ):
             reasons.pop(f"missing {response[0]}", None)
             return keep_usable(data, reasons)
         return self.usable(data)
@@ -117,7 +124,9 @@ class MultiplyImputed(Wrapper):
 
     def _pooled(self, setting: Setting, rows: Rows, fits: Sequence[EstimatedFit]) -> MultiplyImputedFit:
         first, data = fits[0].design, setting.given
-        if odd := {name for fit in fits for name in set(fit.design.encoding.names) ^ set(first.encoding.names)}:
+        if odd := {
+            name for fit in fits for name in set(fit.design.encoding.names) ^ set(first.encoding.names)
+        }:
             raise DataError(
                 f"Only some imputations have {listing(sorted(odd))}, so they cannot be pooled. Make the factor a "
                 "column of its own, and merge its rare levels."
@@ -125,7 +134,10 @@ class MultiplyImputed(Wrapper):
         methods = {column.name: _method(setting, column) for column in setting.incomplete}
         gaps = data.missing([*setting.formula.response.columns, *setting.names])
         imputed = pd.DataFrame(
-            [(int(mask.sum()), mask.mean(), methods.get(name, "from its group")) for name, mask in gaps.items()],
+            [
+                (int(mask.sum()), mask.mean(), methods.get(name, "from its group"))
+                for name, mask in gaps.items()
+            ],
             list(gaps),
             ["missing", "share", "method"],
         )
@@ -139,10 +151,13 @@ class MultiplyImputed(Wrapper):
         fits = [one for each in fit.fits if isinstance(one := self.model.refit(each, formula), EstimatedFit)]
         design = replace(fits[0].design.having(data=fit.design.data), rows=fit.design.rows)
         model = PredictorModel.learn(design.formula, [one.design.data for one in fits])
-        return replace(fit, model=self.with_formula(formula), design=design, fits=tuple(fits), predictor_model=model)
+        return replace(
+            fit, model=self.with_formula(formula), design=design, fits=tuple(fits), predictor_model=model
+        )
 
 
 def _method(setting: Setting, column: Incomplete) -> str:
     if setting.is_compatible and column.units is None and not isinstance(column, Outcome):
         return "compatible"
-    return ("multinomial" if column.is_nominal else "matching") + (", by group" if column.units is not None else "")
+    method = "multinomial" if column.is_nominal else "matching"
+    return method if column.units is None else f"{method}, by group"

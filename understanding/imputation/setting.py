@@ -85,7 +85,7 @@ class Setting:
     def _is_large(self, name: str) -> bool:
         if not is_factor(self.formula, self.given, name):
             return False
-        return np.count_nonzero(as_factor(self.given[name]).counts()) > MOST_LEVELS
+        return _has_many_levels(as_factor(self.given[name]))
 
     @cached_property
     def _units(self) -> dict[str, Ints]:
@@ -156,7 +156,10 @@ class Setting:
                 f"{name} has gaps and more than {MOST_LEVELS} levels, which is too many to impute. Merge its rare "
                 "levels, give the gaps a level of their own, or drop those rows."
             )
-        if is_factor(self.formula, self.data, name) or len(np.unique(column[~missing(column)])) == 2:  # type: ignore[call-overload]
+        if (
+            is_factor(self.formula, self.data, name)
+            or len(np.unique(np.asarray(column)[~missing(column)])) == 2
+        ):
             return Levels(name, column, units)
         if not self.is_compatible:
             return Number(name, column, units)
@@ -260,7 +263,7 @@ class Setting:
 
 
 def _has_many_levels(value: Column) -> bool:
-    return isinstance(value, Factor) and np.count_nonzero(value.counts()) > MOST_LEVELS
+    return isinstance(value, Factor) and int(np.count_nonzero(value.counts())) > MOST_LEVELS
 
 
 def _is_straight(variable: Variable) -> bool:

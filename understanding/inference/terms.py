@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,11 +103,19 @@ def _share_of(encoding: Encoding, piece: Piece, tested: Piece) -> Floats:
                 : shape_of(tested, encoding.widths, encoding.factors)[tested.variables.index(name)]
             ]
         matrices.append(coding)
-    whole = reduce(np.kron, matrices[::-1], np.ones((1, 1)))
+    whole = _crossed(matrices)
     order = [*tested.variables, *(name for name in names if name not in tested.variables)]
     sizes = [len(matrix) for matrix in matrices]
     rows = np.arange(len(whole)).reshape(sizes, order="F").transpose([names.index(name) for name in order])
     return whole[rows.ravel(order="F")]
+
+
+def _crossed(matrices: list[Floats]) -> Floats:
+    """Their Kronecker product, with the first varying fastest."""
+    product: Any = np.ones((1, 1))
+    for matrix in matrices:
+        product = np.kron(matrix, product)
+    return product
 
 
 def _spans(encoding: Encoding) -> Iterator[tuple[Piece, slice]]:
@@ -132,7 +139,7 @@ def _nonlinear_parts(design: Design) -> Iterator[TermHypothesis]:
             if variable.name in piece.variables:
                 sizes = zip(piece.variables, shape_of(piece, encoding.widths, encoding.factors), strict=True)
                 each = [bends if name == variable.name else np.eye(size) for name, size in sizes]
-                own = reduce(np.kron, each[::-1])
+                own = _crossed(each)
                 blocks.append(np.pad(own, [(0, 0), (columns.start, encoding.width - columns.stop)]))
         if blocks:
             yield TermHypothesis(f"{variable.name}, nonlinear part", Term((variable,)), (), np.vstack(blocks))

@@ -12,12 +12,14 @@ from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure, scatter
 from understanding.effects.variables import inputs_of
 from understanding.errors import OptionError
+from understanding.inference.estimates import EstimatedFit
 from understanding.inference.intervals import RowIntervals
 
 _POINTS = 200
 
 
 def curve_figure(fit: RowIntervals, variable: str | None, level: float, log: bool | None) -> Figure:
+    assert isinstance(fit, EstimatedFit)
     design, inputs = fit.design, inputs_of(fit, None)
     numbers = [each for each in (inputs_of(fit, variable) if variable else inputs) if not each.is_factor]
     if not numbers:
