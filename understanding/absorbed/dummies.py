@@ -30,22 +30,22 @@ class Dummies:
     codes: tuple[Ints, ...]
     sizes: tuple[int, ...]
 
-    def split(self, effects: Floats) -> list[Floats]:
+    def split(self, effects: Any) -> list[Any]:
         return np.split(effects, np.cumsum(self.sizes)[:-1], axis=-1)
 
-    def times(self, effects: Floats) -> Floats:
-        """Z a."""
+    def times(self, effects: Any) -> Any:
+        """Z a. Of a mask, it is whether any of a row's levels is marked."""
         first, *others = (own.take(codes) for own, codes in zip(self.split(effects), self.codes, strict=True))
         for other in others:
             first += other
         return first
 
-    def sums(self, values: Floats | None) -> Floats:
+    def sums(self, values: Floats | Bools | None) -> Floats:
         """Z'v, or each level's rows."""
         each = zip(self.codes, self.sizes, strict=True)
         return np.concatenate([np.bincount(codes, values, size) for codes, size in each], dtype=float)
 
-    def take(self, rows: Bools) -> Dummies:
+    def take(self, rows: Bools | Ints) -> Dummies:
         return Dummies(tuple(codes[rows] for codes in self.codes), self.sizes)
 
     def select(self, groupings: list[int]) -> Dummies:
@@ -60,8 +60,8 @@ class Dummies:
     def singletons(self, among: Bools) -> Bools:
         """The rows that are alone in a level, or become so once those are set aside. Each is fitted exactly."""
         left = among.copy()
-        while (is_alone := self.sums(None if left.all() else 1.0 * left) == 1).any():
-            if not (found := left & (self.times(1.0 * is_alone) > 0)).any():
+        while (is_alone := self.sums(None if left.all() else left) == 1).any():
+            if not (found := left & (self.times(is_alone))).any():
                 break
             left &= ~found
         return among & ~left
@@ -87,7 +87,7 @@ class Dummies:
         if len(self.sizes) > 2 and sum(self.sizes) - max(self.sizes) <= MOST_DENSE:
             return Normal(self, None).rank()
         redundant = [0] * len(self.sizes)
-        used = [np.count_nonzero(own) for own in self.split(self.sums(None))]
+        used = [int(np.count_nonzero(own)) for own in self.split(self.sums(None))]
         for first, second in combinations(range(len(self.sizes)), 2):
             # A level without rows is a set by itself.
             unused = self.sizes[first] - used[first] + self.sizes[second] - used[second]

@@ -77,8 +77,8 @@ def _exactly_dependent(within: Floats, columns: Floats, weights: Floats | None) 
 def _poisson(family: Likelihood, rows: Block, dummies: Dummies) -> Partialled:
     """Rows whose mean goes to zero say nothing of the rest, and are set aside, as in Correia and others (2020)."""
     weights, offset = rows.unit_weights, 0.0 if rows.offset is None else rows.offset
-    separated = dummies.times(1.0 * (dummies.sums(weights * rows.y) == 0)) > 0
-    columns, typical = rows.matrix.columns(), weights @ rows.y / len(rows.y)
+    separated = dummies.times(dummies.sums(weights * rows.y) == 0)
+    columns, typical = rows.matrix.columns(), float(weights @ rows.y) / len(rows.y)
     while True:
         kept, own = rows.take(~separated), dummies.take(~separated)
         values = kept.matrix.columns()

@@ -173,7 +173,7 @@ class AbsorbedFit(LinearFit, EffectsFit):
             first, second = (
                 own[at] for own, at in zip(absorbed.by_grouping(absorbed.sets), codes, strict=True)
             )
-            if count := np.count_nonzero((first != second) & ~is_new):
+            if count := int(((first != second) & ~is_new).sum()):
                 warnings.warn(
                     f"The training data do not determine the prediction for {counted(count, 'row')}: no rows link "
                     f"their levels of {listing(absorbed.names)}.",
@@ -183,11 +183,11 @@ class AbsorbedFit(LinearFit, EffectsFit):
         return replace(predictors, unseen=max(predictors.unseen, int(is_new.sum()))), complete
 
     @property
-    def inputs(self) -> Inputs:  # type: ignore[override]
+    def inputs(self) -> Inputs:
         return self.within.inputs
 
     @property
-    def fitted(self) -> Floats:  # type: ignore[override]
+    def fitted(self) -> Floats:
         return self.within.fitted
 
     @property

@@ -85,7 +85,7 @@ class Absorbed(FormulaModel):
     @property
     def clusters(self) -> tuple[str, ...]:
         groups = self.groups
-        return groups if isinstance(groups, tuple) else () if groups is None else (groups,)  # type: ignore[return-value]
+        return groups if isinstance(groups, tuple) else () if groups is None else (groups,)
 
     @property
     def grouping(self) -> str | None:
@@ -120,7 +120,9 @@ class Absorbed(FormulaModel):
                 unit = design.case_weight(self.weights)
                 _temper(effects, rows, within.parameters, dummies, found.separated, unit)
             # About the mean that the information weighs, the level's error is independent of the slopes'.
-            shift = np.average(columns, 1, weights * within.glm.information_at(within.eta))
+            if not within.family.is_least_squares:
+                weights = weights * within.fitted
+            shift = columns @ weights / weights.sum()
         effects[: dummies.sizes[0]] += shift @ within.parameters
         absorbed = Effects.of(groupings, dummies, effects, design.counts, centre + shift)
         design = design.having(predictors=carrying(design.predictors, dummies.times(absorbed.deviations)))
@@ -192,7 +194,7 @@ def _temper(
     effects: Floats, rows: Block, slopes: Floats, dummies: Dummies, separated: Bools, unit: float
 ) -> None:
     """A level without a count has its effect at minus infinity. It is given half a count, as Firth's method does."""
-    is_empty = dummies.sums(1.0 * ~separated) == 0
+    is_empty = dummies.sums(~separated) == 0
     effects[is_empty] = 0
     eta = rows.eta(slopes)
     for k, (own, empty) in enumerate(zip(dummies.split(effects), dummies.split(is_empty), strict=True)):

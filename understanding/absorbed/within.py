@@ -111,7 +111,7 @@ class WithinFit(RegressionFit):
         dummies, separated = self.indicators, self.separated
         if separated is None or not separated.any():
             return 0
-        return int(np.count_nonzero(dummies.times(1.0 * (dummies.sums(self.design.y) == 0))))
+        return int(np.count_nonzero(dummies.times(dummies.sums(self.design.y) == 0)))
 
     @cached_property
     def separated_by_terms(self) -> int:
@@ -119,6 +119,7 @@ class WithinFit(RegressionFit):
 
     @cached_property
     def _informative(self) -> Bools:
+        assert self.separated is not None
         return ~(self._singletons | self.separated)
 
     @cached_property
@@ -179,7 +180,7 @@ class WithinFit(RegressionFit):
             dummies = (
                 dummies.select(across) if informative.all() else dummies.select(across).take(informative)
             )
-        n, effects = round(self.design.batch.total(1.0 * informative)), max(dummies.rank, 1)
+        n, effects = round(self.design.batch.total(informative.astype(float))), max(dummies.rank, 1)
         if sandwich.POWERS[kind]:
             return (n - 1) / max(n - effects, 1)
         return sandwich.correction(kind, n, len(self.solution.beta) + effects, self.group_count)

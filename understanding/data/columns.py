@@ -140,6 +140,13 @@ def as_factor(column: Column) -> Factor:
         raise DataError("A factor or a condition needs one column, unlike a spline or a polynomial.")
     if column.dtype == bool:
         return Factor(column.astype(np.intp), (False, True))
+    if (
+        column.dtype.kind == "i"
+        and len(column)
+        and int(column.max()) - (low := int(column.min())) < len(column)
+    ):
+        is_used = np.bincount(shifted := column - low) > 0
+        return Factor((np.cumsum(is_used) - 1)[shifted], tuple((np.flatnonzero(is_used) + low).tolist()))
     return _factorize(column)
 
 

@@ -153,6 +153,8 @@ def rows_with(products: Gram) -> Root:
 def by_group(whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: Ints) -> Meat:
     """For rows in memory, which `whiten` takes by position. `groups` numbers them from 0."""
     power, least = POWERS[kind], least_leverage(int(groups.max()) + 1)
+    if not power and root.sparse is None:
+        return _as_they_are(whiten, groups)
     sums, lone, kept = list[Root](), list[Root](), list[Pieces]()
     units = np.zeros(0 if root.sparse is None else root.sparse.shape[1])
     for rows in _whole_groups(groups):
@@ -168,6 +170,26 @@ def by_group(whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: 
         leverage = np.bincount(pieces.owners, pieces.values)
         kept.append(pieces.take(np.flatnonzero(leverage[pieces.owners] > least)))
     return Meat(Root.stack(sums), Root.stack(lone), reduce(Pieces.joined, kept), units)
+
+
+def _as_they_are(whiten: Callable[[Ints], Whitened], groups: Ints) -> Meat:
+    """Scores that are not adjusted can be summed in any order."""
+    count = int(groups.max()) + 1
+
+    def part(some: slice) -> Floats:
+        scores, vectors, _ = whiten(np.arange(some.start, some.stop))
+        columns = [*scores.T, np.einsum("ijk,ijk->i", vectors, vectors)]
+        return np.array([np.bincount(groups[some], column, count) for column in columns])
+
+    sums = reduce(np.add, map(part, runs(len(groups), max(count, 4 * _ROWS_AT_ONCE))))
+    rows = np.flatnonzero((sums[-1] > ALL_LEVERAGE)[groups])
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
+    vectors = whiten(rows).vectors if len(rows) else np.empty((0, 1, len(sums) - 1))
+    _, lone, none = adjusted(
+        sums[:-1, : len(starts)].T, _pieces(vectors, starts, np.arange(len(starts))), 0.0
+    )
+    return Meat(Root(sums[:-1].T), Root(lone.rows), none, np.zeros(0))
 
 
 def _of_groups(
