@@ -125,6 +125,17 @@ class Cases:
         """Sums by unit, scaled so that their squares add up to the variance of the total."""
         return sums if self.counts is None else sums / np.sqrt(self.counts)
 
+    def mean(self, values: Floats, among: Floats | None = None) -> Interval:
+        """The weighted mean of all cases, or of those `among` some, with a t interval over the units."""
+        among = np.ones(len(values)) if among is None else among
+        sums, sizes = self.by_unit(values * among), self.by_unit(among)
+        mean = float(sums.sum() / sizes.sum())
+        # Units of unequal size count as fewer equal ones.
+        df = float(sizes.sum() ** 2 / (self.independent(sizes) ** 2).sum()) - 1
+        error = float(np.linalg.norm(self.independent(sums - mean * sizes)) / sizes.sum())
+        margin = critical_value(df) * error * (1 + 1 / df) ** 0.5 if df >= 1 else np.nan
+        return Interval(mean, mean - margin, mean + margin)
+
     def share(self, hits: Floats, among: Floats) -> Interval:
         """A proportion with Wilson's interval, at the sample size that its variance over the units implies."""
         hits, among = self.by_unit(hits), self.by_unit(among)

@@ -18,6 +18,7 @@ from understanding.display import Described, Facts, Interval, Note, Plot, Summar
 from understanding.distributions.families import BINOMIAL
 from understanding.distributions.tails import critical_value
 from understanding.errors import DataError, require_whole
+from understanding.formula.bases import ns
 from understanding.linalg.blocks import LocalBlocks
 from understanding.solvers.solver import Solver
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # A probability of exactly 0 or 1 has no log odds, and is taken as this far from certain.
 _LEAST_DOUBT = 1e-6
+_MOST_DF, _EVENTS_FOR_DF, _POINTS = 4, 20, 100
+_CURVE = ["predicted", "observed", "lower", "upper"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,22 +93,50 @@ class Calibration(Described):
         }
 
     def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> tuple[float, Floats]:
+        beta, moves = self._logistic(matrix, offset) or (np.full(1, np.nan), np.full((1, 1), np.nan))
+        return float(beta[-1]), moves[-1]
+
+    def _logistic(self, matrix: Floats, offset: Floats | None) -> tuple[Floats, Floats] | None:
+        """The coefficients and, for each, how far every unit moves it; None if they are not finite."""
         cases = self.cases
         solver = Solver.of(LocalBlocks.dense(matrix.T, cases.observed, cases.weights, offset), BINOMIAL, True)
         basis, solution = solver.basis, solver.solve()
         if basis.rank < matrix.shape[1] or solution.separation or not solution.converged:
-            return np.nan, np.full(1, np.nan)
+            return None
         beta = basis.to_design @ solution.beta
-        mean = expit(matrix @ beta + (0 if offset is None else offset))
+        errors = cases.observed - expit(matrix @ beta + (0 if offset is None else offset))
         # A sandwich over units, since repeats and groups make cases dependent.
         bread = basis.to_design @ solution.root.dense
-        moves = cases.independent(cases.by_unit((cases.observed - mean) * (matrix @ (bread @ bread[-1]))))
-        return float(beta[-1]), moves
+        return beta, np.array(
+            [cases.independent(cases.by_unit(errors * (matrix @ (bread @ row)))) for row in bread]
+        )
+
+    @cached_property
+    def smooth(self) -> pd.DataFrame:
+        """`predicted`, and `observed` with pointwise bounds, by a logistic regression on a spline of the log odds.
+
+        The natural spline has up to 4 degrees of freedom, and fewer where events are few (Austin and Steyerberg,
+        2019). It is empty where not even a slope is finite.
+        """
+        cases, log_odds = self.cases, self._log_odds
+        fewer = min(cases.unit_weights @ cases.observed, cases.unit_weights @ (1 - cases.observed))
+        most = min(_MOST_DF, max(int(fewer // _EVENTS_FOR_DF), 1), len(np.unique(log_odds.round(6))) - 1)
+        low, high = np.quantile(cases.score, [0.005, 0.995]).clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT)
+        grid = np.linspace(low, high, _POINTS)
+        for df in range(most, 0, -1):
+            spline = ns(log_odds, df)
+            matrix, rows = (np.column_stack([np.ones(len(x)), spline(x)]) for x in (log_odds, logit(grid)))
+            if found := self._logistic(matrix, None):
+                beta, moves = found
+                margin = critical_value() * np.sqrt(np.vecdot(rows @ (moves @ moves.T), rows))
+                curves = expit(rows @ beta + np.array([[0], [-1], [1]]) * margin)
+                return pd.DataFrame(np.column_stack([grid, *curves]), columns=_CURVE)
+        return pd.DataFrame(columns=_CURVE, dtype=float)
 
     def plot(self) -> Figure:
         from prediction.analysis.figures import calibration_panel
 
-        return calibration_panel(self.curve, self.slope)
+        return calibration_panel(self.curve, self.slope, self.smooth)
 
     def summary(self) -> Summary:
         return Summary(
@@ -116,7 +147,8 @@ class Calibration(Described):
                 Table(self.curve, formats={"cases": "count"}, intervals={"observed": ("lower", "upper")}),
                 *map(Note, self.cases.notes),
                 Plot(
-                    self.plot, "The share of events against their predicted probability, with 95% intervals."
+                    self.plot,
+                    "The share of events against their predicted probability, in bins and smoothed, with 95% bounds.",
                 ),
             ],
         )

@@ -22,7 +22,7 @@ def roc_and_calibration(roc: RocCurve | None, calibration: Calibration) -> Figur
     figure, (left, right) = new_figure(1, 2, height=3.4)
     if roc is not None:
         draw_roc(left, roc.curve, roc.band, roc.interval)
-    draw_calibration(right, calibration.curve, calibration.slope)
+    draw_calibration(right, calibration.curve, calibration.slope, calibration.smooth)
     return figure
 
 
@@ -47,7 +47,7 @@ def brier_and_calibration(models: Mapping[str, tuple[pd.Series, Calibration]]) -
         left.legend(fontsize=8)
         right.axline((0, 0), slope=1, **REFERENCE)
     else:
-        draw_calibration(right, calibration.curve, calibration.slope)
+        draw_calibration(right, calibration.curve, calibration.slope, calibration.smooth)
     left.set(xlabel="time", ylabel="Brier score", ylim=(0, None))
     right.set(xlabel=f"predicted chance by {scores.index[-1]:,g}", ylabel="observed share")
     return figure

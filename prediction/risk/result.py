@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from prediction.analysis.benefit import DecisionCurve
 from prediction.analysis.cases import Cases, require_event
 from prediction.analysis.decisions import Confusion
 from prediction.analysis.dependence import (
@@ -20,6 +21,8 @@ from prediction.analysis.dependence import (
 )
 from prediction.analysis.discrimination import RocCurve
 from prediction.analysis.horizon import brier_curve, cases_at
+from prediction.analysis.lorenz import Lorenz
+from prediction.analysis.ranks import PIT_CAPTION, PitHistogram, Rootogram
 from prediction.analysis.reliability import Calibration, without_pure_drift
 from prediction.analysis.subgroups import Subgroups, by_subgroup
 from prediction.analysis.thresholds import CostCurve
@@ -32,7 +35,7 @@ from prediction.scoring.censored import Failing
 from prediction.scoring.costs import by_class, expected_cost
 from prediction.scoring.held_out import HeldOut, Losses
 from prediction.scoring.metrics import Metric, MetricChoice, find_metric
-from prediction.scoring.needs import Need
+from prediction.scoring.needs import Need, Ranks
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
@@ -242,6 +245,31 @@ class Risk(Described):
         require_event(self.table, "Calibration")
         return Calibration(self.name, Cases.held_out(self.table, without_pure_drift), bins)
 
+    def pit_histogram(self, bins: int = 10) -> PitHistogram:
+        """Calibration of whole distributions: the quantile at which each held-out response fell, in `bins`."""
+        return PitHistogram.of(self.name, self._of_numbers("A histogram of quantiles"), bins)
+
+    def rootogram(self, most: int | None = None) -> Rootogram:
+        """Observed against expected frequencies of the counts up to `most`, by default their 99th percentile."""
+        return Rootogram.of(self.name, self._of_numbers("A rootogram"), most)
+
+    def _of_numbers(self, what: str) -> HeldOut:
+        if (target := self.losses.target).outcome != "number":
+            raise OptionError(f"{what} needs a number, which {target.name} is not. See calibration().")
+        return self.table_for(Ranks())
+
+    def decision_curve(self, thresholds: Sequence[float] | None = None) -> DecisionCurve:
+        """The net benefit of treating the cases whose held-out probability reaches each of the `thresholds`."""
+        require_event(self.table, "A decision curve")
+        return DecisionCurve.of(self.name, Cases.held_out(self.table), thresholds)
+
+    def lorenz(self, exposure: str | None = None, *, bins: int = 10) -> Lorenz:
+        """The Lorenz curve, Gini index and lift of the held-out rates, in `bins` of equal exposure.
+
+        `exposure` names a column. Left open, it follows from a log link's offset, or from the weights.
+        """
+        return Lorenz.of(self.name, self.table, self.source.data, exposure, bins)
+
     def confusion(
         self,
         threshold: float | None = None,
@@ -317,7 +345,10 @@ class Risk(Described):
             facts["on training rows"] = "see .estimates, which fits again"
         blocks: list[Block] = [Text([f"{self.scorer.label} ", self.interval], lead=True), Facts(facts)]
         figure = Plot(self.plot, _CAPTIONS[self.losses.target.outcome])
-        return Summary(self.name, [*blocks, *map(Note, self.notes), figure])
+        figures = [figure]
+        if self.losses.target.outcome == "number" and self.scorer.need and self.table.supplies(Ranks()):
+            figures.append(Plot(lambda: self.pit_histogram().plot(), PIT_CAPTION))
+        return Summary(self.name, [*blocks, *map(Note, self.notes), *figures])
 
 
 def transform_notes(target: Target) -> tuple[str, ...]:
