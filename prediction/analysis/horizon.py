@@ -21,7 +21,9 @@ def cases_at(table: HeldOut, need: Failing) -> Cases:
     assert table.needed is not None
     tested, time = np.flatnonzero((table.folds >= 0).any(axis=0)), need.times(table.family)[-1]
     weights = np.ones(len(table.observed)) if table.weights is None else table.weights
-    rows = Scored(table.observed[tested], 0.0 * tested, weights[tested], 0 * tested, table.family, tested)
+    rows = Scored(
+        table.observed[tested], np.zeros(len(tested)), weights[tested], 0 * tested, table.family, tested
+    )
     failed, inverse = np.zeros((2, len(weights)))
     *_, (failed[tested], inverse[tested]) = need.outcomes(rows)
     if np.isnan(inverse).any():

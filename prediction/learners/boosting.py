@@ -8,14 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prediction.learners.black_box import BuiltIn, Trained, require_amounts, require_counts
+from prediction.learners.black_box import BuiltIn, BuiltInFit, Trained, require_amounts, require_counts
 from prediction.learners.inputs import Ranked
 from prediction.learners.task import Task
 from understanding.account import Reference, Statement
 from understanding.arrays import Floats
 from understanding.cores import openmp
-from understanding.data.dataset import Dataset
+from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Target
+from understanding.errors import require_whole
+from understanding.formula.spelling import calls
 
 MOST_ROUNDS = 1000
 _PATIENCE = 20
@@ -33,6 +35,9 @@ class Boosting(BuiltIn):
     Left open, `rounds` is the number that does best on a fifth of the training rows, held out; all rows are
     then refitted. `leaves` grows with the rows from 8 to 31, and `min_leaf` from 2 to 20. Each split chooses
     among the share `features` of the inputs.
+
+    For ``Surv(...)`` it boosts a piecewise exponential model in which time is an input, so that hazards need not be
+    proportional.
     """
 
     rounds: int | None = None
@@ -42,6 +47,7 @@ class Boosting(BuiltIn):
     features: float = 0.5
 
     scaling: ClassVar[Any] = Ranked
+    takes_survival = True
 
     known_as = Statement(
         "gradient boosting",
@@ -60,6 +66,14 @@ class Boosting(BuiltIn):
         require_counts(self, 1, "rounds", "min_leaf")
         require_counts(self, 2, "leaves")
         require_amounts(self, "learning_rate", "features", most=1)
+
+    def fit(self, data: Data, *, seed: int = 0) -> BuiltInFit:
+        if not calls(self.formula, "Surv"):
+            return super().fit(data, seed=seed)
+        from prediction.learners.hazards import fit_hazards
+
+        require_whole("seed", seed, 0)
+        return fit_hazards(self, self.design(data), seed, self.train)
 
     def grid(self, data: Dataset) -> Mapping[str, Sequence[Any]]:
         return {"leaves": [leaves for leaves in (2, 4, 8, 16, 32, 64) if leaves <= max(8, len(data) / 40)]}

@@ -104,6 +104,8 @@ class Committee(Model):
 
     def parse(self, data: Dataset) -> Formula:
         formulas = [model.parse(data) for model in self.models]
+        if formulas[0].is_survival:
+            raise OptionError(f"Committee cannot fit the censored response {formulas[0].response.name}.")
         return plain_formula(formulas[0], (name for formula in formulas for name in formula.predictors))
 
     def unusable(self, data: Dataset, *, predictors: bool = True) -> dict[str, Bools]:

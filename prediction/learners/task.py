@@ -122,7 +122,7 @@ class Task:
 
 def output(estimator: Any, x: Floats, target: Target) -> Floats:
     """What `Task.teach` taught: a number, the event's probability, or a probability for each class."""
-    if target.outcome == "number":
+    if target.outcome in ("number", "survival"):
         return np.ravel(estimator.predict(x))
     probabilities = np.zeros((len(x), len(target.classes) or 2))
     probabilities[:, getattr(estimator, "classes_", slice(None))] = estimator.predict_proba(x)

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from prediction.scoring.censored import Failing, harrell
 from prediction.scoring.needs import Covered, Need, RankedProbability, Surprise
 from prediction.scoring.ranking import Area, concordance
 from prediction.scoring.scored import Scored
@@ -144,6 +145,28 @@ def coverage(level: float = LEVEL) -> Metric:
     return Coverage("coverage", label, ("number",), -1, (0, 1), needs=Covered(level))
 
 
+class IntegratedBrier(DistributionLoss):
+    """The default for survival."""
+
+
+def brier_at(time: float) -> Metric:
+    """The metric that is the Brier score of the event by one time, weighted for censoring.
+
+    Parameters
+    ----------
+    time : float
+        In the units of the response. ``metric="brier"`` averages over all times up to the horizon.
+
+    Examples
+    --------
+    >>> cross_validate("Surv(time, status) ~ sex", datasets.load("lung"), metric=brier_at(365)).metric
+    'brier_at'
+    """
+    need = Failing(time)
+    label = f"Brier score at {time:,g}"
+    return DistributionLoss("brier_at", label, ("survival",), 1, (0, 1), needs=need, loss=need.brier)
+
+
 class RSquared(Metric):
     """One minus the squared error over the variance of the held-out rows."""
 
@@ -179,7 +202,8 @@ class Concordance(Metric):
         return replace(self, units=units)
 
     def _area(self, rows: Scored) -> Area:
-        return concordance(rows, None if self.units is None else self.units[rows.rows])
+        area = harrell if rows.family.outcome == "survival" else concordance
+        return area(rows, None if self.units is None else self.units[rows.rows])
 
 
 @dataclass(frozen=True)
@@ -313,12 +337,18 @@ METRICS: dict[str, Metric] = {
         MeanLoss("log_loss", "log loss", _CLASSES, 1, _POSITIVE, _log_loss),
         MeanLoss("error", "error rate", _CLASSES, 1, (0, 1), _error),
         Concordance("auc", "AUC", ("event",), -1, (0, 1)),
+        Concordance("concordance", "concordance", ("survival",), -1, (0, 1)),
         Concordance("gini", "Gini", ("event",), -1, (-1, 1), chance=0.0),
         DistributionLoss(
             "log_score", "log score", ("number", *_CLASSES), 1, (-np.inf, np.inf), needs=Surprise()
         ),
         DistributionLoss("crps", "CRPS", _NUMBERS, 1, _POSITIVE, needs=RankedProbability()),
         coverage(),
+    )
+}
+SURVIVAL_METRICS: dict[str, Metric] = {
+    "brier": IntegratedBrier(
+        "brier", "Brier score", ("survival",), 1, (0, 1), needs=Failing(), loss=Failing().brier
     )
 }
 
@@ -329,16 +359,23 @@ def find_metric(
     metric: MetricChoice, outcome: Outcome, classes: tuple[Hashable, ...] | None = None
 ) -> Metric:
     """The metric by name or function, or the default, once it is known to suit the response."""
+    known = METRICS | SURVIVAL_METRICS if outcome == "survival" else METRICS
     if metric is None:
-        return METRICS["rmse" if outcome == "number" else "brier"]
+        return known["rmse" if outcome == "number" else "brier"]
+    if callable(metric) and outcome == "survival":
+        raise OptionError(
+            "A function of observed and predicted would ignore censoring. Use 'brier' or 'concordance'."
+        )
     if callable(metric):
         return UserMetric.of(metric, outcome, max(len(classes or ()), 2))
     if not isinstance(metric, Metric):
         require_choice("metric", metric, METRICS)
-        metric = METRICS[metric]
+        metric = known[metric]
     if outcome not in metric.outcomes:
-        kind = {"number": "a number", "event": "two classes", "classes": "several classes"}[outcome]
-        suitable = listing((name for name, other in METRICS.items() if outcome in other.outcomes), most=16)
+        kind = {"number": "a number", "event": "two classes", "classes": "several classes"}.get(
+            outcome, "a censored time"
+        )
+        suitable = listing((name for name, other in known.items() if outcome in other.outcomes), most=16)
         raise OptionError(
             f"The metric {metric.name!r} does not suit a response that is {kind}. These do: {suitable}."
         )

@@ -32,6 +32,8 @@ from understanding.regression.discriminant import DiscriminantFit
 from understanding.selection.averaging import Average
 from understanding.selection.subsets import Subsets
 from understanding.shrinkage.fit import ShrinkageFit
+from understanding.survival.fit import SurvivalFit
+from understanding.survival.product_limit import KaplanMeier
 
 _INTERVAL = ("estimate", "lower", "upper")
 EXPORTS: dict[type, tuple[str, ...]] = {
@@ -51,6 +53,8 @@ EXPORTS: dict[type, tuple[str, ...]] = {
         "total_effects",
         "reliability",
     ),
+    SurvivalFit: ("events", "concordance", "horizon", "ratios"),
+    KaplanMeier: ("table",),
     Hypothesis: ("df",),
     Correlations: ("formula", "n", "r2", "table"),
     Average: ("coefficients",),

@@ -26,6 +26,11 @@ def held_out_plots(risks: Mapping[str, Risk]) -> list[Block]:
             _observed_against_predicted,
             "Each row as predicted by a fit that did not see it. A perfect model would follow the dashed line.",
         ),
+        "survival": (
+            _brier_and_calibration,
+            "Held-out curves. A lower Brier score is better at that time; calibration near the diagonal means that "
+            "the chances can be taken at face value.",
+        ),
         "event": (
             _roc_and_calibration,
             "Held-out probabilities. A ROC curve far above the diagonal separates the classes well; "
@@ -33,6 +38,14 @@ def held_out_plots(risks: Mapping[str, Risk]) -> list[Block]:
         ),
     }[first.losses.target.outcome]
     return [Plot(partial(draw, risks), caption)]
+
+
+def _brier_and_calibration(risks: Mapping[str, Risk]) -> Figure:
+    from prediction.risk.figures import brier_and_calibration
+
+    return brier_and_calibration(
+        {name: (risk.brier_curve(), risk.calibration()) for name, risk in risks.items()}
+    )
 
 
 def _roc_and_calibration(risks: Mapping[str, Risk]) -> Figure:

@@ -11,16 +11,17 @@ from understanding.arrays import Floats
 from understanding.design import Design
 from understanding.linalg.blocks import gathered
 from understanding.regression.model import Regression
-from understanding.selection.scope import Measure, Scope, Subset
+from understanding.selection.scope import Estimating, Measure, Scope, Subset
 from understanding.selection.warm import warmed
 
 _NOTHING_NEW = 1e-9
 
 
-def scope_of(model: Regression, design: Design) -> Scope:
+def scope_of(model: Estimating, design: Design) -> Scope:
     scope, family = Scope(model, design), design.target.family
-    is_linear = family.is_least_squares
-    return LinearScope(model, design) if is_linear and scope.has_fixed_coding else warmed(scope)
+    if isinstance(model, Regression) and family.is_least_squares and scope.has_fixed_coding:
+        return LinearScope(model, design)
+    return warmed(scope)
 
 
 class LinearScope(Scope):

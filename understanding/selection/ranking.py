@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from understanding.distributions.lifetimes import Lifetime
 from understanding.fits import Fit
 
 
@@ -20,7 +21,29 @@ def unrankable(fits: Mapping[str, Fit]) -> dict[str, str]:
     return {name: reasons[name] for name in fits if name in reasons}
 
 
+def _partial_mismatch(fit: Fit, other: Fit) -> str:
+    """A partial likelihood leaves out the baseline, and so does more of the data for each stratum."""
+    own, others = (isinstance(one.family, Lifetime) and one.family.is_partial for one in (fit, other))
+    if own != others:
+        kinds = ["full", "partial"]
+        return f"its likelihood is a {kinds[own]} one, which cannot be set against a {kinds[others]} one"
+    if (
+        own
+        and len(
+            {
+                frozenset(v.node for term in one.design.formula.strata for v in term.variables)
+                for one in (fit, other)
+            }
+        )
+        > 1
+    ):
+        return "its partial likelihood has other strata"
+    return ""
+
+
 def _mismatch(fit: Fit, other: Fit) -> str:
+    if why := _partial_mismatch(fit, other):
+        return why
     if fit.target.family.discrete != other.target.family.discrete:
         kinds = ["a density", "a probability mass"]
         own = fit.target.family.discrete

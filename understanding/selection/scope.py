@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,11 @@ from understanding.formula import parse
 from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 
+if TYPE_CHECKING:
+    from understanding.survival.model import Survival
+
 type Subset = frozenset[int]
+type Estimating = Regression | Survival
 
 CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "adj_r2": "adjusted R²"}
 
@@ -36,7 +40,7 @@ class Scope:
     # The passes over the rows that measuring a subset takes, roughly.
     effort = 5.0
 
-    def __init__(self, model: Regression, design: Design) -> None:
+    def __init__(self, model: Estimating, design: Design) -> None:
         if design.target.family.quasi:
             raise OptionError(
                 f"The {design.target.family.name} family has no likelihood to select terms by. "
@@ -106,7 +110,7 @@ class Scope:
         encoding = replace(encoding, formula=formula, factors=factors)
         return design.having(predictors=replace(design.predictors, encoding=encoding, values=values))
 
-    def fit(self, subset: Subset, quickly: bool = False) -> RegressionFit:
+    def fit(self, subset: Subset, quickly: bool = False) -> Any:
         design = self.restricted(subset)
         if quickly:
             return self.model.estimate(design, predicts=False)
@@ -141,7 +145,7 @@ class Scope:
 
     def criterion(self, name: str, measure: Measure) -> Any:
         """Lower is better: adjusted R squared is negated. It includes any Jacobian, as a fit's does."""
-        n, null = self.design.cases, self.null
+        n, null = self.null.sample_size, self.null
         df = np.asarray(measure.rank + null.df - null.rank, dtype=float)
         with np.errstate(divide="ignore", invalid="ignore"):
             if name == "adj_r2":

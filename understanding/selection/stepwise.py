@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -16,19 +17,25 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.design.weights import MOST_CASES
 from understanding.display import Block, Facts, Note, Summary, Table
+from understanding.distributions.distribution import Distribution
 from understanding.errors import NotOffered, OptionError, counted, require_choice
+from understanding.fits import Fit, WrappedFit
+from understanding.formula import Unseen
+from understanding.formula.spelling import calls
 from understanding.inference.bootstrap import bootstrap, case_by_case, resampled_design
 from understanding.inference.describe import likelihood_facts
 from understanding.inference.maximum_fit import MaximumFit
+from understanding.inference.testing import Tests
 from understanding.model import FormulaModel
 from understanding.parametric import ParametricFit
 from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 from understanding.selection.least_squares import LinearScope, scope_of
-from understanding.selection.scope import CRITERIA, Measure, Scope, Subset
+from understanding.selection.scope import CRITERIA, Estimating, Measure, Scope, Subset
 
 if TYPE_CHECKING:
     from understanding.diagnostics import Checks
+    from understanding.survival.fit import SurvivalFit
 
 _MOST_REFITS = 2_000_000
 _REPLICATES = 200
@@ -64,7 +71,8 @@ class Stepwise(FormulaModel):
     keep: str | Sequence[str] = ()
     link: str | None = None
 
-    takes_counts = True
+    takes_counts = takes_survival = True
+    special_terms = frozenset({"strata"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,7 +89,16 @@ class Stepwise(FormulaModel):
         return f"Stepwise({self.formula}, {self.criterion})"
 
     @property
-    def regression(self) -> Regression:
+    def regression(self) -> Estimating:
+        if calls(self.formula, "Surv"):
+            from understanding.survival.model import Survival
+
+            if self.criterion == "adj_r2" or self.link is not None:
+                raise OptionError(
+                    "A survival model has no link to choose, and is selected by 'aic', 'aicc' or 'bic'."
+                )
+            settings = {field.name: vars(self)[field.name] for field in fields(FormulaModel)}
+            return Survival(**settings)
         return Regression(
             self.formula,
             self.family,
@@ -102,6 +119,9 @@ class Stepwise(FormulaModel):
         passes = 1 if isinstance(scope, LinearScope) else scope.effort * len(scope.measured)
         work = passes * scope.design.n * (scope.design.encoding.width**2 + _ROW_COST)
         work += _CALL_COST * (max(passes, len(steps)) + 10)
+        if chosen.target.outcome == "survival":
+            fit: Any = SelectedSurvivalFit(self, chosen.design, chosen, scope.design, steps, seed, work)
+            return fit
         return StepwiseFit(
             self, chosen.design, chosen.maximum, chosen.precise, scope.design, chosen, steps, seed, work
         )
@@ -162,20 +182,26 @@ def _most_parameters(design: Design) -> float:
     return design.cases // 2 if design.encoding.width >= design.cases - 1 else np.inf
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class StepwiseFit(MaximumFit, ParametricFit):
+class Searched(Fit):
     """The search picked the terms that look best in these rows, so it has no valid errors or p-values."""
 
     model: Stepwise
     scope: Design
-    _chosen: RegressionFit
     _steps: list[Step]
     _seed: int
     _work: float
 
+    @property
+    @abstractmethod
+    def _selected(self) -> Tests:
+        """The plain fit of the selected formula."""
+
+    @abstractmethod
+    def _findings(self) -> list[str]: ...
+
     def without_rows(self) -> Self:
         fit = super().without_rows()
-        vars(fit).update(scope=self.scope.without_rows(), _chosen=self._chosen.without_rows())
+        vars(fit)["scope"] = self.scope.without_rows()
         return fit
 
     def lacks(self, what: str) -> NotOffered:
@@ -184,10 +210,6 @@ class StepwiseFit(MaximumFit, ParametricFit):
             f"or fit {self.formula!r} to other rows."
         )
 
-    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
-        """Those of the selected formula. They look at its residuals, which the search hardly affects."""
-        return self._chosen.checks(order=order, seed=seed)
-
     @property
     def formula(self) -> str:
         """The selected formula. Tests of it are valid only on other rows."""
@@ -195,7 +217,7 @@ class StepwiseFit(MaximumFit, ParametricFit):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        return self._chosen.coefficients[["estimate"]]
+        return self._selected.coefficients[["estimate"]]
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -214,7 +236,7 @@ class StepwiseFit(MaximumFit, ParametricFit):
         capped = (
             "The search stopped at half as many parameters as rows: with more, it would fit noise exactly."
         )
-        return (*self._chosen.notes, *[capped] * bool(is_capped))
+        return (*self._selected.notes, *[capped] * bool(is_capped))
 
     def stability(self, replicates: int = _REPLICATES, seed: int | None = None) -> pd.DataFrame:
         """For each term in scope: whether it is `selected`, and the `share` of bootstrap samples that select it."""
@@ -254,11 +276,9 @@ class StepwiseFit(MaximumFit, ParametricFit):
         said = Statement(
             f"These terms were chosen from {terms} by a {search} search on {criterion}, so they have no valid tests"
         )
-        return replace(super().account, estimation=self._chosen.account.estimation).adding(said)
+        return replace(super().account, estimation=self._selected.account.estimation, errors="").adding(said)
 
     def summary(self) -> Summary:
-        from understanding.diagnostics import findings
-
         search = f"{self.model.direction}, by {CRITERIA[self.model.criterion]}, {counted(len(self._steps) - 1, 'step')}"
         facts = {
             "response": self.target.description,
@@ -276,6 +296,57 @@ class StepwiseFit(MaximumFit, ParametricFit):
             self._stability_block,
             Facts(likelihood_facts(self)),
         ]
-        return Summary(
-            self.model.label, [*blocks, *map(Note, (caveat, *self.notes, *findings(self._chosen)))]
-        )
+        return Summary(self.model.label, [*blocks, *map(Note, (caveat, *self.notes, *self._findings()))])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StepwiseFit(Searched, MaximumFit, ParametricFit):
+    model: Stepwise
+    scope: Design
+    _chosen: RegressionFit
+    _steps: list[Step]
+    _seed: int
+    _work: float
+
+    @property
+    def _selected(self) -> Tests:
+        return self._chosen
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit)["_chosen"] = self._chosen.without_rows()
+        return fit
+
+    def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
+        """Those of the selected formula. They look at its residuals, which the search hardly affects."""
+        return self._chosen.checks(order=order, seed=seed)
+
+    def _findings(self) -> list[str]:
+        from understanding.diagnostics import findings
+
+        return findings(self._chosen)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SelectedSurvivalFit(Searched, WrappedFit):
+    model: Stepwise
+    inner: SurvivalFit
+    scope: Design
+    _steps: list[Step]
+    _seed: int
+    _work: float
+
+    forwarded = frozenset({"checks", "plot", "horizon", "events"})
+
+    @property
+    def _selected(self) -> Tests:
+        return self.inner
+
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        return self.inner.own_distribution(data, unseen)
+
+    def test_spread(self) -> str:
+        return ""
+
+    def _findings(self) -> list[str]:
+        return self.inner.findings()

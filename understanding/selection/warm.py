@@ -91,6 +91,8 @@ class WarmScope(Scope):
 def warmed(scope: Scope) -> Scope:
     """A scope that gives the same measures sooner, if there is one."""
     design, family = scope.design, scope.design.target.family
+    if not isinstance(scope.model, Regression):
+        return scope
     # Under other links there can be several maxima, or one on a boundary.
     is_regular = family.link.name in family.concave and not family.is_bounded
     is_plain = scope.model.method == "ml" and family.outcome != "classes" and not family.shapes

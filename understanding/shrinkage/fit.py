@@ -82,7 +82,7 @@ class ShrinkageFit(LinearFit):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        estimates = np.where(self.estimate.scaling.constant, np.nan, self.parameters)
+        estimates = np.where(self.estimate.scaling.constant, np.nan, self.estimate.coefficients)
         return pd.DataFrame({"estimate": estimates}, index=list(self.design.encoding.names))
 
     @property
@@ -133,7 +133,7 @@ class ShrinkageFit(LinearFit):
             "edf": edf,
             "deviance": trace.deviance,
             "aic": misfit + 2 * df,
-            "bic": misfit + np.log(self.n) * df,
+            "bic": misfit + np.log(self.sample_size) * df,
         }
         index = pd.Index(trace.settings, name=self.model.path_setting)
         return pd.DataFrame({**table, "criterion": criterion - criterion.min()}, index=index)
@@ -154,8 +154,8 @@ class ShrinkageFit(LinearFit):
         from understanding.shrinkage.figures import plot_path
 
         model, scaling = self.model, self.estimate.scaling
-        slopes = self.coefficient_path.loc[:, scaling.varies] * scaling.scale
-        sizes = np.abs(self.parameters[scaling.varies]) * scaling.scale
+        slopes = self.coefficient_path[np.array(self.design.encoding.names)[scaling.varies]] * scaling.scale
+        sizes = np.abs(self.estimate.coefficients[scaling.varies]) * scaling.scale
         return plot_path(slopes, sizes, self.path["criterion"], model.criterion_name, self.estimate.setting)
 
     def plot(self) -> Figure:
@@ -195,27 +195,31 @@ class ShrinkageFit(LinearFit):
             said, foot={model.path_setting.capitalize(): self.estimate.setting}
         )
 
-    def summary(self) -> Summary:
-        model, value = self.model, self.estimate.setting
+    def _setting_facts(self) -> dict[str, object]:
         setting: dict[str, object] = {"family": f"{self.family.name} ({self.link.name} link)", "rows": self.n}
         if self.target.outcome == "event":
             setting["response"] = self.target.description
-        if model.weights is not None:
+        if self.model.weights is not None:
             setting["weights"] = self.weighting
+        return setting
+
+    def _quality(self) -> dict[str, float]:
+        if self.family.is_least_squares:
+            return {"residual std. error": self.sigma, "R²": self.r2}
+        return {"deviance": self.deviance, "null deviance": self.null_deviance, "deviance R²": self.r2}
+
+    def summary(self) -> Summary:
+        model, value, setting = self.model, self.estimate.setting, self._setting_facts()
         setting[model.path_setting] = (
             [value, f" (by {model.criterion_name})"] if model.setting is None else value
         )
         setting["effective df"] = [self.edf, f" for {counted(self.estimate.scaling.width, 'slope')}"]
-        if self.family.is_least_squares:
-            quality = {"residual std. error": self.sigma, "R²": self.r2}
-        else:
-            quality = {"deviance": self.deviance, "null deviance": self.null_deviance, "deviance R²": self.r2}
         return Summary(
             model.label,
             [
                 Facts(setting),
                 *self._findings(),
-                Facts({name: value for name, value in quality.items() if np.isfinite(value)}),
+                Facts({name: value for name, value in self._quality().items() if np.isfinite(value)}),
                 Facts(likelihood_facts(self)),
                 *map(Note, self.notes),
                 Plot(self.plot, f"The path of {model.label}. The vertical line marks this fit."),

@@ -21,6 +21,7 @@ from understanding.errors import OptionError, listing
 from understanding.model import FormulaModel
 from understanding.shrinkage.standardising import Scaling
 from understanding.shrinkage.training import Training
+from understanding.survival.strata import stratified
 
 PATH_LENGTH = 100
 
@@ -104,7 +105,7 @@ class PathMethod(FormulaModel):
         when the price of a degree of freedom grows as in AICc, and so without bound near interpolation.
         """
         if not training.family.estimates_dispersion:
-            return trace.deviance / training.unit + np.log(training.n) * edf
+            return trace.deviance / training.unit + np.log(training.sample_size) * edf
         n = training.informative_rows if training.is_wide else training.spectrum.rows + training.intercept
         price = np.log(n) * edf
         squares = np.maximum(trace.deviance, max(1e-15 * trace.deviance.max(), np.finfo(float).tiny))
@@ -141,7 +142,10 @@ class PathMethod(FormulaModel):
     def design(self, data: Data) -> Design:
         design = super().design(data)
         self._require_family(design.target.family)
-        return design
+        if not design.formula.is_survival:
+            return design
+        design.target.family.require_suits(design.formula.intercept, False, design.encoding.width)
+        return stratified(design)
 
     @staticmethod
     def takes(family: Likelihood) -> bool:
@@ -149,7 +153,12 @@ class PathMethod(FormulaModel):
         return isinstance(family, GlmFamily) and not (family.shapes or family.quasi or family.needs_sampler)
 
     def _require_family(self, family: Likelihood) -> None:
-        if not self.takes(family):
+        if family.outcome == "survival" and self.takes_survival:
+            if family.name != "cox":
+                raise OptionError(
+                    f"Of the survival families, {type(self).__name__} fits only cox, not {family.name}."
+                )
+        elif not self.takes(family):
             taken = listing(name for name, other in FAMILIES.items() if self.takes(other))
             raise OptionError(
                 f"{type(self).__name__} cannot fit the {family.name} family, only {taken}. "

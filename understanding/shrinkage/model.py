@@ -18,6 +18,16 @@ from understanding.shrinkage.folds import FoldFits
 from understanding.shrinkage.method import Estimate, PathMethod
 from understanding.shrinkage.training import Training
 
+_REFITTED_STEP = 5
+
+
+def cox_fit(
+    model: PathMethod, design: Design, estimate: Estimate, std_errors: Floats | None = None
+) -> ShrinkageFit:
+    from understanding.shrinkage.hazards import ShrunkenCoxFit
+
+    return ShrunkenCoxFit.of(model, design, estimate, std_errors)
+
 
 @dataclass(frozen=True)
 class Shrinkage(PathMethod):
@@ -34,7 +44,12 @@ class Shrinkage(PathMethod):
 
     def fit_on(self, design: Design, training: Training, tuned: bool = False) -> ShrinkageFit:
         """`tuned` says that the setting, though given, was picked from these same rows."""
-        return ShrinkageFit(self, design, self._checked_estimate(design, training))
+        estimate = self._checked_estimate(design, training)
+        return (
+            cox_fit(self, design, estimate)
+            if design.formula.is_survival
+            else ShrinkageFit(self, design, estimate)
+        )
 
     def _checked_estimate(self, design: Design, training: Training) -> Estimate:
         if not design.resampled:
@@ -42,10 +57,14 @@ class Shrinkage(PathMethod):
         return self.estimate(training, design.resampled)
 
     def grid(self, data: Dataset) -> Mapping[str, Sequence[Any]]:
-        return {self.path_setting: self.candidates(Training.of(self.design(data))).tolist()}
+        # Without a path, every value costs a fit in each fold.
+        step = _REFITTED_STEP if self.parse(data).is_survival else 1
+        return {self.path_setting: self.candidates(Training.of(self.design(data)))[::step].tolist()}
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """One design serves all folds, and each learns its own standardisation and any open setting."""
+        if self.parse(data).is_survival:
+            return None
         fits = FoldFits.of(self, data, folds)
         if self.setting is not None:
             self.check(fits.whole, np.array([self.setting]), data.resampled)
@@ -60,7 +79,9 @@ class Shrinkage(PathMethod):
             return None
         return Shortcut("one design", fits.solve(coefficients, shared_only=True).predicted(slice(1))[0])
 
-    def path(self, data: Dataset, folds: Ints, values: Sequence[Any] | None = None) -> Path:
+    def path(self, data: Dataset, folds: Ints, values: Sequence[Any] | None = None) -> Path | None:
+        if self.parse(data).is_survival:
+            return None
         fits = FoldFits.of(self, data, folds)
         settings = self.candidates(fits.whole) if values is None else np.array(values)
         self.check(fits.whole, settings, data.resampled)

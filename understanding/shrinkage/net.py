@@ -10,8 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from understanding.account import Reference, Statement
-from understanding.arrays import Bools, Floats
-from understanding.distributions.glm import GlmFamily
+from understanding.arrays import Floats
 from understanding.errors import OptionError
 from understanding.linalg.blocks import Block
 from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
@@ -32,6 +31,9 @@ _SEPARATED = (
 @dataclass(frozen=True)
 class _Net(Shrinkage):
     penalty: float | None = None
+
+    takes_survival = True
+    special_terms = frozenset({"strata"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -173,7 +175,7 @@ def _steepest(training: Training) -> float:
     if _has_products(training):
         slope = training.products[-1, :-1]
     else:
-        slope = training.standardised.reduce(partial(_descent, training.family, _null_fit(training)))[1]
+        slope = training.descent(_null_fit(training))[1]
         slope = slope[int(training.intercept) :]
     return float(np.abs(slope).max(initial=0) / training.moments.weight) * (1 + 1e-10)
 
@@ -231,7 +233,7 @@ class _ProximalNewton:
         from understanding.shrinkage.descent import descend
 
         def expand(at: Floats) -> tuple[float, float, Floats]:
-            deviance, slope = self.training.standardised.reduce(partial(_descent, self.training.family, at))
+            deviance, slope = self.training.descent(at)
             slopes = at[self.first :]
             cost = l1 * np.abs(slopes).sum() + l2 * (slopes @ slopes) / 2
             return deviance / (2 * self.weight) + cost, deviance, slope / self.weight
@@ -266,22 +268,8 @@ class _ProximalNewton:
         self.working = pull > l1 * (0.99 if is_cheap else 0.7)
         if self.working.sum() > (most := 2 * used.sum() + 100):
             self.working &= pull >= np.partition(pull, -most)[-most]
-        self.hessian = _information(self.training, beta, self.working) / self.weight
+        self.hessian = self.training.information(beta, self.working) / self.weight
         return True
-
-
-def _descent(family: GlmFamily, beta: Floats, block: Block) -> tuple[float, Floats]:
-    eta = block.eta(beta)
-    gradient = block.matrix.transposed_times(block.weigh(family.score_at(block.y, eta)))
-    return block.weigh(family.deviance_at(block.y, eta)).sum(), gradient
-
-
-def _information(training: Training, beta: Floats, columns: Bools) -> Floats:
-    def part(block: Block) -> Floats:
-        weights = block.weigh(training.family.information_at(block.eta(beta)))
-        return block.matrix.select(columns).gram(weights).toarray()
-
-    return training.standardised.reduce(part)
 
 
 def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
@@ -294,7 +282,7 @@ def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
         if _has_products(training):
             information = training.products[np.ix_(used, used)]
         else:
-            information = _information(training, betas[k], np.append([True] * first, betas[k, first:]) != 0)
+            information = training.information(betas[k], np.append([True] * first, betas[k, first:]) != 0)
             if first:
                 information = (information - np.outer(information[0], information[0] / information[0, 0]))[
                     1:, 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from understanding.regression.shortcut import FoldModels
 from understanding.shrinkage.conflict import POSTERIOR, likelihood_peaks, prior_conflict
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.shrinkage.method import PATH_LENGTH, Estimate, Trace, require_penalty
-from understanding.shrinkage.model import Shrinkage
+from understanding.shrinkage.model import Shrinkage, cox_fit
 from understanding.shrinkage.modes import modes_of
 from understanding.shrinkage.partitioned import from_moments
 from understanding.shrinkage.posterior import Posterior, RootPosterior, log_penalty_prior
@@ -61,6 +61,8 @@ class Ridge(Shrinkage):
     penalty: float | None = None
 
     criterion_name: ClassVar[str] = "marginal likelihood"
+    takes_survival = True
+    special_terms = frozenset({"strata"})
 
     known_as = Statement(
         "a ridge penalty",
@@ -83,7 +85,7 @@ class Ridge(Shrinkage):
         return ""
 
     def candidates(self, training: Training) -> Floats:
-        if not (values := _eigenvalues(training) * _typical_information(training)).size:
+        if not (values := _eigenvalues(training) * training.typical_information).size:
             return np.ones(1)
         low = (
             1e-3 * values[-1]
@@ -134,6 +136,9 @@ class Ridge(Shrinkage):
         estimate = self._checked_estimate(design, training)
         chosen = tuned or self.penalty is None
         posterior = None if design.resampled else self.posterior(training, estimate, chosen)
+        if design.formula.is_survival:
+            fit: Any = cox_fit(self, design, estimate, posterior.std_errors() if posterior else None)
+            return fit
         return RidgeFit(self, design, estimate, chosen, posterior)
 
     def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
@@ -169,7 +174,7 @@ def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
     else:
         low, high = training.spectrum.penalty_range()
     if not training.is_least_squares:
-        low, high = _least_penalty(training), high * _typical_information(training)
+        low, high = _least_penalty(training), high * training.typical_information
         high = max(high, low / _LEAST_GLM_PENALTY)
     spacing = 0.25 if _has_spectrum(training) else 1.5
     found = best_penalties(
@@ -181,21 +186,13 @@ def _peak(training: Training, evidence: Callable[[Floats], Floats]) -> float:
 def _least_penalty(training: Training) -> float:
     if not training.family.estimates_dispersion:
         return _LEAST_GLM_PENALTY * training.unit
-    return _LEAST_GLM_PENALTY * _typical_information(training) * training.moments.weight / training.n
+    return _LEAST_GLM_PENALTY * training.typical_information * training.moments.weight / training.n
 
 
 def _log_evidence(training: Training) -> Callable[[Floats], Floats]:
     if _has_spectrum(training):
         return training.spectrum.log_evidence
     return np.vectorize(modes_of(training).log_evidence, otypes=[float])
-
-
-def _typical_information(training: Training) -> float:
-    if training.is_least_squares:
-        return 1.0
-    family = training.family
-    eta = family.null_inputs(training.blocks.reduce(lambda block: family.totals(block.y, block.unit_weights)))
-    return float(family.information_at(eta)[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

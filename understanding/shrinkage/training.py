@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats
 from understanding.cores import runs
 from understanding.design import Design
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.lifetimes import Spells
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError
-from understanding.linalg.blocks import Block, Blocks
+from understanding.linalg.blocks import Block, Blocks, LocalBlocks
 from understanding.linalg.coded import Coded
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
@@ -22,6 +25,10 @@ from understanding.linalg.root import Linear, require_room
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
 from understanding.solvers.solver import Solver
+
+if TYPE_CHECKING:
+    from understanding.survival.partial import PartialLikelihood
+    from understanding.survival.risk_sets import RiskSets
 
 # Beyond so many columns, a decomposition costs more than eliminating a large factor at each penalty.
 _MOST_DECOMPOSED = 1000
@@ -35,7 +42,7 @@ class Training:
     """
 
     rows: Callable[[], Blocks]
-    family: GlmFamily
+    family: Likelihood
     intercept: bool
     n: int
     width: int
@@ -45,12 +52,13 @@ class Training:
 
     @classmethod
     def of(cls, design: Design) -> Training:
+        if design.target.outcome == "survival":
+            return CoxTraining.of_cox(design)
         return cls.on(design, design.blocks())
 
     @classmethod
     def on(cls, design: Design, blocks: Blocks) -> Training:
         family = design.target.family
-        assert isinstance(family, GlmFamily)
         is_sampled = design.target.weights_are == "sampling" and not design.formula.trials
         layout = design.encoding.layout
         is_large = (
@@ -167,7 +175,42 @@ class Training:
             self.moments.weight,
         )
         gram = Gram.of(np.diag([*[weight] * self.intercept, *self.spectrum.values]))
-        return Solver(Basis.plain(blocks, gram, weight, self.intercept), self.family)
+        return self.solver_on(Basis.plain(blocks, gram, weight, self.intercept))
+
+    def solver_on(self, basis: Basis) -> Solver:
+        return Solver(basis, self.family)
+
+    @property
+    def sample_size(self) -> float:
+        """What BIC takes the logarithm of."""
+        return self.n
+
+    @property
+    def _glm(self) -> GlmFamily:
+        assert isinstance(self.family, GlmFamily)
+        return self.family
+
+    def descent(self, beta: Floats) -> tuple[float, Floats]:
+        """The deviance, and the gradient of the log-likelihood, in the `standardised` columns."""
+        return self.standardised.reduce(partial(_descent, self._glm, beta))
+
+    def information(self, beta: Floats, columns: Bools) -> Floats:
+        """For some `standardised` columns, among which are all that `beta` uses."""
+
+        def part(block: Block) -> Floats:
+            weights = block.weigh(self._glm.information_at(block.eta(beta)))
+            return block.matrix.select(columns).gram(weights).toarray()
+
+        return self.standardised.reduce(part)
+
+    @cached_property
+    def typical_information(self) -> float:
+        """That of a row of unit weight, in the fit with no slopes."""
+        if self.is_least_squares:
+            return 1.0
+        family = self._glm
+        eta = family.null_inputs(self.blocks.reduce(lambda block: family.totals(block.y, block.unit_weights)))
+        return float(family.information_at(eta)[0])
 
     @cached_property
     def null_constant(self) -> float:
@@ -176,6 +219,57 @@ class Training:
             return self.mean
         ones = self.blocks.map(lambda block: replace(block, matrix=Dense(np.ones((1, len(block.y))))))
         return float(Solver.of(ones, self.family, True).null.beta[0])
+
+
+@dataclass(frozen=True, eq=False)
+class CoxTraining(Training):
+    """The `sets` hold the response, so the blocks need only its events."""
+
+    sets: RiskSets = field(kw_only=True)
+
+    @classmethod
+    def of_cox(cls, design: Design) -> CoxTraining:
+        from understanding.survival.risk_sets import RiskSets
+
+        spells = Spells.of(design.y)
+        plain = Training.on(design, LocalBlocks.of(replace(design.batch.block(), y=spells.event)))
+        sets = RiskSets.of(spells, design.unit_weights, design.counts is not None)
+        return cls(**{**vars(plain), "has_many_levels": False}, sets=sets)
+
+    @cached_property
+    def _likelihood(self) -> PartialLikelihood:
+        from understanding.survival.partial import PartialLikelihood
+
+        return PartialLikelihood(self.standardised, self.sets)
+
+    def solver_on(self, basis: Basis) -> Solver:
+        from understanding.survival.partial import CoxSolver
+
+        return CoxSolver(basis, self.family, sets=self.sets)
+
+    @property
+    def sample_size(self) -> float:
+        return float(self.sets.deaths.sum() if self.sets.counted else self.sets.event.sum())
+
+    def descent(self, beta: Floats) -> tuple[float, Floats]:
+        return self._likelihood.descent(beta)
+
+    def information(self, beta: Floats, columns: Bools) -> Floats:
+        return self._likelihood.select(columns).expand(beta[columns]).information.corner
+
+    @cached_property
+    def typical_information(self) -> float:
+        return float(self.sets.deaths.sum() / self.sets.weights.sum())
+
+    @cached_property
+    def null_constant(self) -> float:
+        return 0.0
+
+
+def _descent(family: GlmFamily, beta: Floats, block: Block) -> tuple[float, Floats]:
+    eta = block.eta(beta)
+    gradient = block.matrix.transposed_times(block.weigh(family.score_at(block.y, eta)))
+    return block.weigh(family.deviance_at(block.y, eta)).sum(), gradient
 
 
 def _distinct(enough: int, block: Block) -> set[tuple[bytes, float]]:

@@ -22,12 +22,14 @@ from understanding.linalg.root import Root, as_array
 from understanding.survival.curves import Steps, ratio_of
 from understanding.survival.fit import SurvivalFit
 from understanding.survival.partial import CoxSolver
+from understanding.survival.prognosis import LinearCurves
 from understanding.survival.proportional import hazard_checks
 from understanding.survival.scores import Scores, by_unit
 from understanding.survival.strata import strata_name, strata_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 
 COX = Reference(
     "Cox DR",
@@ -159,14 +161,16 @@ class CoxFit(SurvivalFit):
 
     @property
     def account(self) -> Account:
-        said = [
-            Statement("Tied times were handled by Efron\N{RIGHT SINGLE QUOTATION MARK}s method", (EFRON,))
-        ]
-        if self.lifetime.strata:
-            said.append(
-                Statement(f"The baseline hazard was stratified by {strata_name(self.design.encoding)}")
-            )
-        method = "Cox proportional hazards regression"
-        return replace(
-            super().account, method=method, estimation="partial likelihood", references=(COX,)
-        ).adding(*said)
+        return as_cox(super().account, self)
+
+
+def as_cox(account: Account, fit: LinearCurves) -> Account:
+    """The account of any fit by the partial likelihood."""
+    said = [Statement("Tied times were handled by Efron\N{RIGHT SINGLE QUOTATION MARK}s method", (EFRON,))]
+    if fit.lifetime.strata:
+        said.append(Statement(f"The baseline hazard was stratified by {strata_name(fit.design.encoding)}"))
+    account = replace(account, method="Cox proportional hazards regression", estimation="partial likelihood")
+    foot = {name: value for name, value in account.foot.items() if "R²" not in name}
+    return replace(
+        account, references=(COX,), ratio="hazard ratio", foot={"Events": fit.events, **foot}
+    ).adding(*said)

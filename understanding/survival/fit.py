@@ -19,16 +19,13 @@ from understanding.display import Block, Detail, Facts, Note, Summary, Table, Te
 from understanding.display.noted import with_notes
 from understanding.display.rounding import show
 from understanding.distributions.lifetimes import Spells
-from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.tails import LEVEL, Test, critical_value
 from understanding.errors import NotOffered, OptionError, listing, require_choice
 from understanding.formula import Predictors, Unseen
 from understanding.inference.anova import Tester, UntestableError
 from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
 from understanding.inference.testing import Tests
-from understanding.linalg.blocks import Blocks
 from understanding.parametric import ContrastsFit
-from understanding.solvers.solver import Solver
 from understanding.survival.bands import SCALES, Scale, band
 from understanding.survival.concordance import concordant_pairs, ranks_of
 from understanding.survival.prognosis import LinearCurves
@@ -69,34 +66,16 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
     def hazard_errors(self, predictors: Predictors, times: Floats) -> Floats:
         """Rows by times: the standard error of the cumulative hazard."""
 
-    @staticmethod
-    def solver_on(blocks: Blocks, family: Likelihood, intercept: bool) -> Solver:
-        return Solver.of(blocks, family, intercept)
-
     @abstractmethod
     def own_checks(self) -> dict[str, Check]: ...
 
-    @property
+    @cached_property
     def deviance(self) -> float:
-        """Minus twice the log-likelihood."""
         return self.solution.deviance
 
     @cached_property
     def null_deviance(self) -> float:
         return self.solver_on(self.design.null_blocks(), self.family, True).solve().deviance
-
-    @property
-    def r2(self) -> float:
-        """Cox and Snell's, for each event (O'Quigley, Xu and Stare, 2005)."""
-        events = self.design.unit_weights @ Spells.of(self.design.y).event
-        return float(-np.expm1(min(self.deviance - self.null_deviance, 0) / events))
-
-    @property
-    def residuals(self) -> pd.Series:
-        """Martingale residuals: each row's event, less its expected number of events."""
-        spells, curves = Spells.of(self.design.y), self.curves(self.design.predictors)
-        expected = curves.cumulative_hazard(spells.stop) - curves.cumulative_hazard(spells.start)
-        return pd.Series(spells.event - expected, index=self.design.data.index, name="residual")
 
     @property
     def ratios(self) -> pd.DataFrame:
@@ -234,7 +213,8 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
             foot={"Events": self.events, "Concordance": self.concordance},
         )
 
-    def _findings(self) -> list[str]:
+    def findings(self) -> list[str]:
+        """The few results of `checks` that are printed under the fit."""
         if self.design.n * self.design.encoding.width**2 > _PRINTED_WORK:
             return []
         checks = self.checks()
@@ -266,7 +246,7 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
                 *self._coefficient_table(),
                 Facts(quality | likelihood_facts(self)),
                 *([test_sentence(f"All terms: {Tester(self).name}", test)] if test else []),
-                *map(Note, [*notes_below(self), *self._findings()]),
+                *map(Note, [*notes_below(self), *self.findings()]),
                 *details,
             ],
         )

@@ -118,7 +118,9 @@ class PartialLikelihood(Objective):
 
 @dataclass(frozen=True, eq=False)
 class CoxSolver(Solver):
-    """The partial likelihood is concave, so one start is enough."""
+    """The partial likelihood is concave, so one start is enough. Left open, the `sets` are read from the blocks."""
+
+    sets: RiskSets | None = None
 
     @classmethod
     def of(cls, blocks: Blocks, family: Likelihood, intercept: bool = True) -> CoxSolver:
@@ -143,7 +145,12 @@ class CoxSolver(Solver):
 
     @cached_property
     def objective(self) -> PartialLikelihood:  # type: ignore[override]
-        return PartialLikelihood.of(self.basis.blocks, self.family)
+        blocks = self.basis.blocks
+        return (
+            PartialLikelihood.of(blocks, self.family)
+            if self.sets is None
+            else PartialLikelihood(blocks, self.sets)
+        )
 
     @cached_property
     def null(self) -> Null:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
@@ -17,7 +18,7 @@ from understanding.distributions.lifetimes import Lifetime, LogTime, Spells
 from understanding.errors import listing
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors, Unseen
-from understanding.inference.linear import inputs_at
+from understanding.inference.linear import LinearFit, inputs_at
 from understanding.survival.curves import Curves, LogTimeCurves, StepCurves, Steps
 from understanding.survival.risk_sets import RiskSets
 from understanding.survival.strata import (
@@ -120,7 +121,7 @@ class CurveFit(FormulaFit):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearCurves(CurveFit):
+class LinearCurves(CurveFit, LinearFit):
     """One whose curves follow from a linear predictor and any strata."""
 
     prognosis: Prognosis = field(kw_only=True)
@@ -134,6 +135,42 @@ class LinearCurves(CurveFit):
 
     def curves(self, predictors: Predictors) -> Curves:
         return self.prognosis.curves(predictors)
+
+    def _partial_deviance(self, eta: Floats) -> float:
+        design = self.design
+        return -2 * RiskSets.of(Spells.of(design.y), design.unit_weights, design.counts is not None).at(
+            eta
+        ).loglik(eta)
+
+    @cached_property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood."""
+        return self._partial_deviance(self.eta)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self._partial_deviance(
+            np.zeros(self.design.n) if self.design.offset is None else self.design.offset
+        )
+
+    @cached_property
+    def r2(self) -> float:
+        """Cox and Snell's, for each event (O'Quigley, Xu and Stare, 2005)."""
+        events = self.design.unit_weights @ Spells.of(self.design.y).event
+        return float(-np.expm1(min(self.deviance - self.null_deviance, 0) / events))
+
+    @property
+    def adj_r2(self) -> float:
+        """With the gain that chance alone would give taken from the likelihood ratio."""
+        slopes = self.rank - self.lifetime.free_shapes - (not self.lifetime.is_partial)
+        return float(1 - (1 - self.r2) * np.exp(slopes / self.events))
+
+    @property
+    def residuals(self) -> pd.Series:
+        """Martingale residuals: each row's event, less its expected number of events."""
+        spells, curves = Spells.of(self.design.y), self.curves(self.design.predictors)
+        expected = curves.cumulative_hazard(spells.stop) - curves.cumulative_hazard(spells.start)
+        return pd.Series(spells.event - expected, index=self.design.data.index, name="residual")
 
     @cached_property
     def strata_notes(self) -> tuple[str, ...]:
