@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +16,12 @@ from understanding.arrays import Floats
 from understanding.cores import openmp
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Target
-from understanding.errors import require_whole
+from understanding.errors import OptionError, require_whole
 from understanding.formula.spelling import calls
 
 MOST_ROUNDS = 1000
 _PATIENCE = 20
+_MOST_PERIODS = 100
 # Taken where too few rows can be held out to choose by.
 _USUAL_ROUNDS = 50
 _FEWEST_HELD_OUT = 8
@@ -37,7 +38,7 @@ class Boosting(BuiltIn):
     among the share `features` of the inputs.
 
     For ``Surv(...)`` it boosts a piecewise exponential model in which time is an input, so that hazards need not be
-    proportional.
+    proportional. Time is cut into 2 to 10 `periods` with equal numbers of events; ``periods=1`` keeps them so.
     """
 
     rounds: int | None = None
@@ -45,6 +46,8 @@ class Boosting(BuiltIn):
     leaves: int | None = None
     min_leaf: int | None = None
     features: float = 0.5
+    _: KW_ONLY
+    periods: int | None = None
 
     scaling: ClassVar[Any] = Ranked
     takes_survival = True
@@ -63,7 +66,9 @@ class Boosting(BuiltIn):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_counts(self, 1, "rounds", "min_leaf")
+        require_counts(self, 1, "rounds", "min_leaf", "periods")
+        if self.periods is not None and not (calls(self.formula, "Surv") and self.periods <= _MOST_PERIODS):
+            raise OptionError(f"periods= is for a response Surv(time, event), and at most {_MOST_PERIODS}.")
         require_counts(self, 2, "leaves")
         require_amounts(self, "learning_rate", "features", most=1)
 
@@ -73,7 +78,7 @@ class Boosting(BuiltIn):
         from prediction.learners.hazards import fit_hazards
 
         require_whole("seed", seed, 0)
-        return fit_hazards(self, self.design(data), seed, self.train)
+        return fit_hazards(self, self.design(data), seed, self.periods)
 
     def grid(self, data: Dataset) -> Mapping[str, Sequence[Any]]:
         return {"leaves": [leaves for leaves in (2, 4, 8, 16, 32, 64) if leaves <= max(8, len(data) / 40)]}

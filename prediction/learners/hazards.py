@@ -6,7 +6,7 @@ hazard ratio. The period is one of its inputs, so that ratio is free to change w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,7 +46,7 @@ class HazardTask(Task):
             yield np.flatnonzero(np.isin(self.owners, train)), np.flatnonzero(np.isin(self.owners, test))
 
 
-def fit_hazards(model: BuiltIn, design: Design, seed: int, train: Callable[[Task], Trained]) -> HazardFit:
+def fit_hazards(model: BuiltIn, design: Design, seed: int, periods: int | None) -> HazardFit:
     if design.offset is not None:
         raise FormulaError(
             f"A learner of survival cannot take {design.formula.offsets[0].name}. Make it a predictor."
@@ -54,7 +54,7 @@ def fit_hazards(model: BuiltIn, design: Design, seed: int, train: Callable[[Task
     spells, weights = Spells.of(design.y), design.unit_weights / design.unit_weights.mean()
     sets = RiskSets.of(spells, weights)
     baseline = Steps.of(sets, sets.deaths / sets.at(np.zeros(design.n)).at_risk)
-    count = int(np.clip(spells.event.sum() // _EVENTS_IN_A_PERIOD, 2, _MOST_PERIODS))
+    count = periods or int(np.clip(spells.event.sum() // _EVENTS_IN_A_PERIOD, 2, _MOST_PERIODS))
     cuts = np.unique(np.quantile(spells.stop[spells.event > 0], np.arange(1, count) / count, method="lower"))
     ends = baseline.at(np.array([-np.inf, *cuts, np.inf]))
     exposure = np.minimum(baseline.at(spells.stop)[:, None], ends[1:])
@@ -71,7 +71,7 @@ def fit_hazards(model: BuiltIn, design: Design, seed: int, train: Callable[[Task
     )
     scaler, trained = model.scaling.of(x), Trained(None)
     if np.ptp(x[:, :-1], axis=0).any() and not failed.all():
-        trained = train(
+        trained = model.train(
             HazardTask(
                 design, scaler(x), failed / exposure, exposure * weights[owners], seed % 2**32, owners=owners
             )

@@ -101,6 +101,15 @@ def events_of(observed: Floats) -> Floats:
     return observed if observed.ndim == 1 else Spells.of(observed).event
 
 
+def as_one_number(observed: Floats, family: Likelihood) -> Floats:
+    """The response; or for survival a rough stand-in: the time of the event, or midway from censoring to the horizon."""
+    if not isinstance(family, Lifetime):
+        return observed
+    spells = Spells.of(observed)
+    seen = np.minimum(spells.stop, family.horizon)
+    return np.where(spells.event > 0, seen, (seen + family.horizon) / 2)
+
+
 def restricted_mean(rows: Scored) -> float:
     """The area under the rows' Kaplan-Meier curve up to the horizon, which their predictions should average."""
     from understanding.survival.curves import StepCurves, Steps

@@ -10,6 +10,7 @@ from prediction.resampling.experiment import Experiment
 from prediction.scoring.held_out import Losses
 from prediction.scoring.metrics import Metric
 from prediction.validation import assess
+from understanding.dispatch import model_for
 from understanding.errors import TwoCulturesError
 from understanding.forecasting.forecaster import has_only_probabilities
 from understanding.model import Model
@@ -27,12 +28,15 @@ def without_terms(experiment: Experiment, metric: Metric) -> Iterator[Losses]:
         target = experiment.targets[name]
         formula = replace(target.formula, terms=(), intercept=True)
         key = (formula.text(), target.family.name, model.link_name)
+        if formula.is_survival:  # the rows' own curve, whatever the family
+            formula = replace(formula, strata=(), offsets=())
+            key = (formula.text(), "cox", None)
         needs_distribution = metric.need is not None and not has_only_probabilities(target)
         if not (formula.offsets or needs_distribution) or key in tried:
             continue
         tried.add(key)
-        intercepts: list[Model] = [Regression(*key)]
-        if needs_distribution:
+        intercepts: list[Model] = [model_for(key[0]) if formula.is_survival else Regression(*key)]
+        if needs_distribution and not formula.is_survival:
             intercepts.append(Tree(key[0], family=key[1], complexity=0))
         for alone in intercepts:
             alone = alone.with_defaults(

@@ -20,8 +20,8 @@ from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import Test
 from understanding.errors import TwoCulturesError, counted, listing
 from understanding.fits import Fit, FormulaFit
+from understanding.inference.testing import Tests
 from understanding.model import model_of
-from understanding.regression.model import Regression
 
 _MOST_INFLUENTIAL = 5
 # Times the root mean square of the other rows, at 100 rows. A product of two normals passes it once in 12,000
@@ -84,6 +84,8 @@ class _Dispute:
     def training(self) -> list[Scored]:
         """Each model's predictions of its own training rows."""
         table = self.study.risks[self.by_aic].table
+        if table.target.outcome == "survival":
+            return [self.study.risks[name].source.training(table, self.squared.need) for name in self.names]
         return [
             Scored(table.observed, values, table.weights, table.folds[0], table.family, slice(None))
             for values in map(_fitted, self.fits)
@@ -91,7 +93,9 @@ class _Dispute:
 
     @property
     def squared(self) -> MeanLoss:
-        metric = METRICS["mse" if self.fits[0].target.outcome == "number" else "brier"]
+        metric = self.study.risks[self.by_aic].find(
+            "mse" if self.fits[0].target.outcome == "number" else "brier"
+        )
         assert isinstance(metric, MeanLoss)
         return metric
 
@@ -176,6 +180,8 @@ def _errors_of(fit: Fit) -> str:
 
 def _error_model(dispute: _Dispute) -> Finding | None:
     (first, second), rival, refits = dispute.fits, dispute.rival, dispute.refits
+    if first.target.outcome == "survival":
+        return None
     if _errors_of(first) == _errors_of(second):
         return _misjudged_variance(dispute, *refits)
     errors = [dispute.squared.score(rows) for rows in dispute.training]
@@ -252,7 +258,7 @@ def _without_evidence(dispute: _Dispute) -> Finding:
     behind = [f"{called(by_aic)} is behind {called(rival)} by ", gap]
     if not gap.lower > 0:
         return dispute.finding("tie", [*behind, ", which may be chance."], **numbers)
-    own = METRICS["mse" if dispute.fits[0].target.outcome == "number" else "log_loss"]
+    own = dispute.squared if dispute.fits[0].target.outcome in ("number", "survival") else METRICS["log_loss"]
     first, second = (study.risks[name].score(own) for name in dispute.names)
     if first < second:
         lead = f"By {own.label}, cross-validation prefers {called(by_aic)} too ("
@@ -264,7 +270,7 @@ def _against_bic(study: Evidence, by_aic: str, by_bic: str) -> Finding:
     """The penalty is the cause only if BIC turns down more than chance would have earned."""
     large, small = study.fits[by_aic], study.fits[by_bic]
     earned, extra = 2 * (large.loglik - small.loglik), large.df - small.df
-    gain, price = share(earned, extra), float(np.log(large.n))
+    gain, price = share(earned, extra), float(np.log(large.sample_size))
     if extra > 0 and (p_value := Test(earned, extra).p_value) > _CHANCE and _is_nested(small, large):
         tie = [f"What {called(by_aic)} adds to {called(by_bic)} may be chance."]
         return Finding(
@@ -301,12 +307,11 @@ def _idle_terms(study: Evidence, by_aic: str) -> Iterator[Finding]:
 
 
 def _is_nested(small: Fit, large: Fit) -> bool:
-    first, second = small.model, large.model
-    if not (isinstance(first, Regression) and isinstance(second, Regression)):
+    if not (isinstance(small, Tests) and isinstance(large, Tests)):
         return False
-    if (_errors_of(small), first.link, small.design.formula.offsets) != (
+    if (_errors_of(small), small.link.name, small.design.formula.offsets) != (
         _errors_of(large),
-        second.link,
+        large.link.name,
         large.design.formula.offsets,
     ):
         return False

@@ -65,7 +65,8 @@ def _is_harder(trial: Trial, order: Ints, times: Floats | Ints) -> bool:
     predicted = _over_repeats(random, random.predicted)[order]
     if np.isnan(predicted).any():
         return True
-    if predicted.ndim == 1 and _persist(forward.observed - predicted, times):
+    # Later rows have been followed for less time, so their censored errors would always seem to persist.
+    if predicted.ndim == forward.observed.ndim == 1 and _persist(forward.observed - predicted, times):
         return True
     at_random = replace(forward, predicted=predicted[None])
     if (needed := random.for_metric(scorer)[0].needed) is not None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from prediction.risk.result import Risk
+from prediction.scoring.censored import as_one_number
 from twocultures.evidence import repeats
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.findings import Finding
@@ -47,7 +48,10 @@ def related_rows(
 def _possible_units(
     study: Evidence, predictors: list[str], response: list[str], originals: Ints
 ) -> Iterator[repeats.Grouping]:
-    data, observed = study.experiment.data, study.experiment.response.observed
+    data, observed = (
+        study.experiment.data,
+        as_one_number(study.experiment.response.observed, study.experiment.target.family),
+    )
     unused = [name for name in data.names if name not in {*predictors, *response, *data.reserved}]
     # A black box that has learnt the units leaves nothing of them in its residuals.
     readable = [name for name, count in study.parameters.items() if np.isfinite(count)]
@@ -64,7 +68,8 @@ def _possible_units(
 
 def _residuals(risk: Risk) -> Floats:
     table = risk.table
-    return table.observed if table.predicted.ndim == 3 else np.nan_to_num(table.observed - table.predicted[0])
+    observed = as_one_number(table.observed, table.family)
+    return observed if table.predicted.ndim == 3 else np.nan_to_num(observed - table.predicted[0])
 
 
 def _as_column(grouping: repeats.Grouping, data: Dataset) -> tuple[str, str]:

@@ -31,6 +31,7 @@ from understanding.display import Block, Described, Facts, Interval, Note, Plot,
 from understanding.errors import OptionError, listing
 from understanding.model import Model
 from understanding.regression.model import Regression
+from understanding.survival.fit import SurvivalFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,8 +127,9 @@ class Price(Described):
         }
         if self.is_brief:
             more = Text("tc.price_of_interpretability splits this into curvature and interaction.")
+            can_split = self.lower > 0 and self.experiment.target.outcome != "survival"
             opening: list[Block] = [Text(self._on_total(), lead=True), Facts(facts)]
-            return Summary(_TITLE, [*opening, *self._where_paid(), *([more] if self.lower > 0 else [])])
+            return Summary(_TITLE, [*opening, *self._where_paid(), *([more] if can_split else [])])
         blocks: list[Block] = [
             Text([*self._on_total(), *self._on_parts()], lead=True),
             Facts({**facts, "of the formula with curves": self.additive.interval}),
@@ -236,7 +238,8 @@ def price_in(study: Evidence) -> Price | None:
     formulas = {
         name: study.risks[name]
         for name, model in study.experiment.models.items()
-        if isinstance(model, Regression) and is_searchable(study.fits[name].design)
+        if (isinstance(model, Regression) and is_searchable(study.fits[name].design))
+        or isinstance(study.fits[name], SurvivalFit)
     }
     if not formulas:
         return None
@@ -259,10 +262,10 @@ def _best(risks: Mapping[str, Risk]) -> Risk:
 
 def _row_losses(risk: Risk) -> Floats:
     """Weighted, and summed over repeats. A metric without a loss for each row gives way to the squared error."""
-    usual = "brier" if risk.table.family.outcome == "classes" else "mse"
+    usual = "brier" if risk.table.family.outcome in ("classes", "survival") else "mse"
     metric = risk.scorer if isinstance(risk.scorer, MeanLoss) else risk.find(usual)
     assert isinstance(metric, MeanLoss)
-    return row_losses(risk.table, metric)
+    return row_losses(risk.table if metric.need is None else risk.table_for(metric.need), metric)
 
 
 def _regions(name: str, data: Dataset) -> Iterator[tuple[str, Bools]]:
