@@ -18,6 +18,8 @@ from understanding.arrays import Floats, Ints
 from understanding.distributions.lifetimes import Lifetime, Spells
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError
+from understanding.survival.concordance import concordant_pairs, ranks_of
+from understanding.survival.curves import StepCurves, Steps
 
 STEPS = 50
 
@@ -58,8 +60,6 @@ class Failing(Need):
 
         Censoring comes after the events of the same time. If it leaves no row under observation, the weights are NaN.
         """
-        from understanding.survival.curves import Steps
-
         spells = Spells.of(rows.observed)
         duration, is_event = spells.duration, spells.event > 0
         stop = np.where(is_event, np.nextafter(duration, -np.inf), duration)
@@ -89,8 +89,6 @@ class Failing(Need):
 
 def harrell(rows: Scored, units: Ints | None = None) -> Area:
     """A shorter predicted time should mark the row that fails first."""
-    from understanding.survival.concordance import concordant_pairs, ranks_of
-
     weights = np.ones(len(rows.observed)) if rows.weights is None else rows.weights
     pairs = partial(concordant_pairs, Spells.of(rows.observed), weights, ranks_of(-rows.predicted))
     return within_fits(pairs, rows.folds, units)
@@ -102,7 +100,7 @@ def events_of(observed: Floats) -> Floats:
 
 
 def as_one_number(observed: Floats, family: Likelihood) -> Floats:
-    """The response; or for survival a rough stand-in: the time of the event, or midway from censoring to the horizon."""
+    """The response; or for survival a rough stand-in, in which a censored time is halfway to the horizon."""
     if not isinstance(family, Lifetime):
         return observed
     spells = Spells.of(observed)
@@ -112,8 +110,6 @@ def as_one_number(observed: Floats, family: Likelihood) -> Floats:
 
 def restricted_mean(rows: Scored) -> float:
     """The area under the rows' Kaplan-Meier curve up to the horizon, which their predictions should average."""
-    from understanding.survival.curves import StepCurves, Steps
-
     assert isinstance(rows.family, Lifetime)
     weights = np.ones(len(rows.observed)) if rows.weights is None else rows.weights
     curve = Steps.product_limit(Spells.of(rows.observed), weights)

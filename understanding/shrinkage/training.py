@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,10 +24,8 @@ from understanding.linalg.root import Linear, require_room
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
 from understanding.solvers.solver import Solver
-
-if TYPE_CHECKING:
-    from understanding.survival.partial import PartialLikelihood
-    from understanding.survival.risk_sets import RiskSets
+from understanding.survival.partial import CoxSolver, PartialLikelihood
+from understanding.survival.risk_sets import RiskSets
 
 # Beyond so many columns, a decomposition costs more than eliminating a large factor at each penalty.
 _MOST_DECOMPOSED = 1000
@@ -229,8 +226,6 @@ class CoxTraining(Training):
 
     @classmethod
     def of_cox(cls, design: Design) -> CoxTraining:
-        from understanding.survival.risk_sets import RiskSets
-
         spells = Spells.of(design.y)
         plain = Training.on(design, LocalBlocks.of(replace(design.batch.block(), y=spells.event)))
         sets = RiskSets.of(spells, design.unit_weights, design.counts is not None)
@@ -238,13 +233,9 @@ class CoxTraining(Training):
 
     @cached_property
     def _likelihood(self) -> PartialLikelihood:
-        from understanding.survival.partial import PartialLikelihood
-
         return PartialLikelihood(self.standardised, self.sets)
 
     def solver_on(self, basis: Basis) -> Solver:
-        from understanding.survival.partial import CoxSolver
-
         return CoxSolver(basis, self.family, sets=self.sets)
 
     @property

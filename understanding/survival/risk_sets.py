@@ -7,35 +7,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.compiling import kernel
 from understanding.distributions.lifetimes import Spells
 from understanding.linalg.root import Linear, as_array
 
 
-@kernel()
-def _accumulate(values: Floats, carry: Floats, backwards: bool) -> None:
-    """Running sums down the rows, in place. What passes between rows k and k + 1 is multiplied by carry[k]."""
-    for step in range(len(values) - 1):
-        k = len(values) - 2 - step if backwards else step
-        source, target = (k + 1, k) if backwards else (k, k + 1)
-        if carry[k] != 0:
-            for j in range(values.shape[1]):
-                values[target, j] += carry[k] * values[source, j]
-
-
-@kernel()
-def _accumulate_largest(values: Floats, continues: Floats) -> None:
-    for k in range(len(values) - 2, -1, -1):
-        if continues[k] != 0:
-            values[k] = max(values[k], values[k + 1])
-
-
 def running(values: Floats, carry: Floats, backwards: bool = False) -> Floats:
+    from understanding.survival.kernels import accumulate
+
     sums = np.array(values, dtype=float, order="C")
-    _accumulate(sums[:, None] if sums.ndim == 1 else sums, carry, backwards)
+    accumulate(sums[:, None] if sums.ndim == 1 else sums, carry, backwards)
     return sums
 
 
@@ -108,9 +90,11 @@ class RiskSets:
 
     def at(self, eta: Floats) -> Hazards:
         """Each slot is measured against the largest eta that it could hold, so that no exponential overflows."""
+        from understanding.survival.kernels import accumulate_largest
+
         shift = np.full(self.size + 1, -np.inf)
         np.maximum.at(shift, self.last, eta)
-        _accumulate_largest(shift[:-1], self.continues)
+        accumulate_largest(shift[:-1], self.continues)
         shift[-1] = np.inf
         carry = np.exp(np.minimum(np.diff(shift), 0)) * self.continues
         late = self.late
@@ -146,6 +130,8 @@ class Hazards:
 
     def moments(self, rows: Linear) -> Moments:
         """Of a matrix of rows by columns."""
+        from scipy.sparse import csc_array
+
         sets, n, size = self.sets, len(self.ratios), self.sets.size + 1
         slots = sets.last + size * sets.event.astype(np.intp)
         sums = as_array(
