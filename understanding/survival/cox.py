@@ -134,7 +134,10 @@ class CoxFit(SurvivalFit):
         The residuals of a stratum sum to zero, so few groups would hide its error. Independent rows set a floor.
         """
         weights, (units, copies) = self.design.unit_weights, self.units
-        direct, count = by_unit(residuals, weights, units, copies), len(np.unique(units[residuals != 0]))
+        direct, count = (
+            by_unit(residuals, weights, units, copies),
+            copies[residuals != 0][np.unique(units[residuals != 0], return_index=True)[1]].sum(),
+        )
         by_groups = (direct @ direct + 2 * slopes @ (direct @ moves)) * count / max(count - 1, 1)
         return np.maximum(
             by_groups, residuals**2 @ (weights if self.design.counts is not None else weights**2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -88,6 +88,10 @@ class RiskSets:
             (self.deaths / tied)[slots],
         )
 
+    @cached_property
+    def first_ties(self) -> Ints:
+        return np.searchsorted(self.ties[0], np.arange(self.size))
+
     def at(self, eta: Floats) -> Hazards:
         """Each slot is measured against the largest eta that it could hold, so that no exponential overflows."""
         from understanding.survival.kernels import accumulate_largest
@@ -127,6 +131,7 @@ class Hazards:
     carry: Floats
     ratios: Floats
     entering: Floats
+    _terms: dict[tuple[int, int], Floats] = field(default_factory=dict)
 
     def moments(self, rows: Linear) -> Moments:
         """Of a matrix of rows by columns."""
@@ -166,8 +171,12 @@ class Hazards:
 
     def terms(self, gone_power: int, power: int) -> Floats:
         """For each slot, the weighted sum over Efron's terms of (share gone)^gone_power / denominator^power."""
-        slots, gone, weights = self.sets.ties
-        return self.sets.total(slots, weights * gone**gone_power / self.denominators**power)
+        if (gone_power, power) not in self._terms:
+            _, gone, weights = self.sets.ties
+            values = weights / self.denominators**power
+            values = values * gone**gone_power if gone_power else values
+            self._terms[gone_power, power] = np.add.reduceat(values, self.sets.first_ties)
+        return self._terms[gone_power, power]
 
     def loglik(self, eta: Floats) -> float:
         sets = self.sets
