@@ -1,5 +1,5 @@
 # Writes survival.json: Rscript tests/reference/survival.R > tests/reference/survival.json
-suppressMessages({library(survival); library(jsonlite)})
+suppressMessages({library(survival); library(jsonlite); library(riskRegression); library(glmnet)})
 tight <- coxph.control(eps = 1e-13, toler.chol = 1e-14, iter.max = 100)
 sets <- list(lung = lung, veteran = veteran, heart = heart, cgd = cgd, retinopathy = retinopathy, pbc = pbc,
              rotterdam = rotterdam, gbsg = gbsg, bladder2 = bladder2, ovarian = ovarian,
@@ -56,6 +56,23 @@ km <- function(name, formula, times, test = formula) {
        mean = unname(t[, "rmean"]), at_risk = if (m$type == "right") s$n.risk,
        log_rank = if (m$type == "right") survdiff(as.formula(test), d)$chisq)
 }
+# A fit to the odd rows, scored on the even ones. No time of the grid is a whole day.
+scores <- function(name, formula, horizon) {
+  d <- prepared(name)
+  train <- d[c(TRUE, FALSE), ]; test <- d[c(FALSE, TRUE), ]
+  m <- coxph(as.formula(formula), train, x = TRUE, control = tight)
+  times <- 1:50 / 50 * horizon
+  chances <- t(1 - summary(survfit(m, newdata = test), times = times)$surv)
+  brier <- Score(list(cox = chances), update(as.formula(formula), . ~ 1), test, times = times, metrics = "brier",
+                 null.model = FALSE, se.fit = FALSE)$Brier$score$Brier
+  list(data = name, formula = formula, horizon = horizon, brier = brier, concordance = concordance(m, newdata = test)$concordance)
+}
+# glmnet has Breslow's ties, so those are broken first. coxph's ridge divides variances by n - 1.
+columns <- c("age", "meno", "size", "grade", "nodes", "pgr", "er", "hormon")
+untied <- with(gbsg, Surv(rfstime + seq_along(rfstime) / 1000, status))
+net <- function(alpha) as.numeric(coef(glmnet(as.matrix(gbsg[columns]), untied, "cox", alpha = alpha, lambda = c(0.1, 0.05, 0.02), thresh = 1e-20))[, 3])
+ridged <- coxph(Surv(rfstime, status) ~ ridge(age, size, grade, nodes, pgr, theta = 50 * 685 / 686) + strata(meno), gbsg, control = tight)
+searched <- step(coxph(reformulate(columns, "Surv(rfstime, status)"), gbsg), trace = 0)
 days <- c(90, 365, 700)
 cat(toJSON(list(
   cox = list(
@@ -85,6 +102,12 @@ cat(toJSON(list(
     aft("ovarian", "Surv(futime, fustat) ~ age + rx", "exponential", days),
     aft("kidney", "Surv(time, status) ~ age + sex", "weibull", c(30, 100, 300), "id")
   ),
+  scores = list(
+    scores("gbsg", "Surv(rfstime, status) ~ age + nodes + pgr + hormon", 1826.01),
+    scores("rotterdam", "Surv(dtime, death) ~ age + size + nodes", 3652.01)
+  ),
+  lasso = net(1), elastic_net = net(0.5), stepwise = list(terms = attr(terms(searched), "term.labels"), aic = AIC(searched)),
+  ridge = list(estimate = unname(coef(ridged)), std_error = unname(sqrt(diag(ridged$var))), edf = sum(ridged$df)),
   kaplan_meier = list(
     km("lung", "Surv(time, status) ~ sex", days),
     km("veteran", "Surv(time, status) ~ celltype", c(30, 100, 150), "Surv(time, status) ~ celltype + strata(trt)"),

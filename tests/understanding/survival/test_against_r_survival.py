@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import r_data
 
+import prediction as pred
 import understanding as und
 
 R = json.loads((Path(__file__).parents[2] / "reference" / "survival.json").read_text())
@@ -85,3 +86,39 @@ def test_kaplan_meier_and_the_log_rank_test(case):
     if case["log_rank"] is not None:
         agree(found.log_rank.statistic, case["log_rank"])
         assert at["at_risk"].tolist() == case["at_risk"]
+
+
+@each("scores")
+def test_the_brier_score_is_risk_regressions_and_the_concordance_survivals(case):
+    data = rows_of(case)
+    fit = und.fit(case["formula"].replace(") ~", f", horizon={case['horizon']}) ~"), data[::2])
+    risk = pred.evaluate(fit, data[1::2])
+    agree(risk.brier_curve(), case["brier"])
+    agree(risk.estimate, np.trapezoid([0, *case["brier"]]) / 50)
+    agree(risk.score(pred.brier_at(case["horizon"])), case["brier"][-1])
+    agree(risk.score("concordance"), case["concordance"])
+
+
+GBSG = r_data("survival", "gbsg")
+EVERYTHING = "Surv(rfstime, status) ~ age + meno + size + grade + nodes + pgr + er + hormon"
+
+
+@pytest.mark.parametrize(("make", "name"), [(und.Lasso, "lasso"), (und.ElasticNet, "elastic_net")])
+def test_the_lasso_is_glmnets(make, name):
+    untied = GBSG.assign(rfstime=GBSG.rfstime + np.arange(1, len(GBSG) + 1) / 1000)
+    assert_allclose(make(EVERYTHING, penalty=0.02).fit(untied).coefficients["estimate"], R[name], rtol=1e-5)
+
+
+def test_ridge_is_coxphs():
+    fit = und.Ridge(
+        "Surv(rfstime, status) ~ age + size + grade + nodes + pgr + strata(meno)", penalty=50
+    ).fit(GBSG)
+    agree(fit.coefficients["estimate"], R["ridge"]["estimate"])
+    agree(fit.coefficients["std_error"], R["ridge"]["std_error"])
+    agree(fit.edf, R["ridge"]["edf"])
+
+
+def test_the_stepwise_search_is_rs():
+    fit = und.Stepwise(EVERYTHING).fit(GBSG)
+    assert fit.terms == R["stepwise"]["terms"]
+    agree(fit.aic, R["stepwise"]["aic"])
