@@ -66,6 +66,7 @@ class Additive(FormulaModel):
         return {"stiffness": [100.0, 10.0, 3.0, 1.0, 0.3, 0.1]}
 
     def fit(self, data: Data, *, seed: int = 0) -> AdditiveFit:
+        self.parse(data := Dataset.of(data))
         functions = {**(self.functions or {}), **SMOOTH}
         plain = Regression(
             self.formula,
