@@ -23,6 +23,7 @@ from understanding.inference.errors import RobustFit
 from understanding.inference.estimates import Estimates
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.maximum import Maximum
+from understanding.linalg.root import Linear
 from understanding.parametric import ParametricFit
 from understanding.problems import Problem, kind_of
 
@@ -76,6 +77,9 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
     def estimates(self) -> Estimates:
         estimates = super().estimates
         return replace(estimates, unknown=estimates.unknown | self.infinite)
+
+    def without_error(self, combinations: Linear) -> Bools:
+        return super().without_error(combinations) | (abs(combinations) @ self.infinite > 1e-6)
 
     @cached_property
     def smooths(self) -> list[str]:

@@ -59,7 +59,8 @@ class Rows:
             return ()
         return (
             f"Only {self.usable:,} of {counted(self.total, 'row')} are complete, and they may not be typical: "
-            f"{_account(gaps)}. Leave the emptiest columns out, or keep the rows with prediction.Imputed.",
+            f"{_account(gaps)}. Leave the emptiest columns out, or keep the rows with MultiplyImputed; only to "
+            "predict, with prediction.Imputed.",
         )
 
 

@@ -20,6 +20,7 @@ DENSITY, MASS = "a density", "a probability mass"
 _TAIL = 1e-5
 _NODES = 24
 _MOST_TERMS = 200
+_HALVINGS = 26
 _ROWS_AT_ONCE = 10_000
 
 
@@ -148,6 +149,52 @@ class Student(Distribution):
         between = 2 * np.sqrt(df) * np.exp(special.betaln(0.5, df - 0.5) - 2 * special.betaln(0.5, df / 2))
         scores = z * (2 * self.cdf(y) - 1) + (2 * density * (df + z**2) - between) / (df - 1)
         return self.scale * np.where(df > 1, scores, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Distribution):
+    """Several distributions for the same rows, with equal shares."""
+
+    parts: Sequence[Distribution]
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def take(self, rows: Ints | slice) -> Mixture:
+        return Mixture([part.take(rows) for part in self.parts])
+
+    @property
+    def measure(self) -> str:
+        return self.parts[0].measure
+
+    @property
+    def step(self) -> Any:
+        return self.parts[0].step
+
+    def mean(self) -> Floats:
+        return np.mean([part.mean() for part in self.parts], axis=0)
+
+    def cdf(self, y: Floats) -> Floats:
+        return np.mean([part.cdf(y) for part in self.parts], axis=0)
+
+    def log_density(self, y: Floats) -> Floats:
+        return special.logsumexp([part.log_density(y) for part in self.parts], axis=0) - np.log(
+            len(self.parts)
+        )
+
+    def quantile(self, share: Any) -> Floats:
+        """By bisection between the parts' own. Some survival curves may never fall so far."""
+        own = np.array([part.quantile(share) for part in self.parts])
+        finite = np.where(np.isfinite(own), own, np.nan)
+        least, high = np.fmin.reduce(finite), np.fmax.reduce(finite)
+        low, is_beyond = least, ~np.isfinite(own).all(axis=0) & ~(self.cdf(high) >= share)
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            is_reached = self.cdf(middle) >= share
+            low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
+        if self.measure == MASS:
+            high = np.rint(high / self.step) * self.step
+        return np.where(is_beyond, own.max(axis=0), np.where(self.cdf(least) >= share, least, high))
 
 
 class InPieces(Distribution):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,9 +106,10 @@ class _Estimator:
         name, factors = column.name, self.fit.design.encoding.factors
         if column.is_factor:
             reference = column.reference
+            low = cache(lambda surface: surface.setting({name: column.constant(reference)}))
             for level in column.levels:
                 if level != reference:
-                    found = self.compare(partial(_between, column, level, reference), self.measures)
+                    found = self.compare(partial(_against, column, level, low), self.measures)
                     yield Effect(f"{name}[T.{level}]", name, f"{level} vs {reference}", self._bounded(found))
         elif column.levels:
             yield self._binary(column)
@@ -185,15 +186,13 @@ class _Estimator:
         if not self.inference.determines(exact.high, exact.low):
             return {}
         rough, found = exact if sample is whole else recipe(sample), {}
-        scales = list(dict.fromkeys(scale for scale, _ in measures.values()))
-        sides = zip(scales, whole.values(exact.high, scales), whole.values(exact.low, scales), strict=True)
-        gaps = {scale: high - low for scale, high, low in sides}
-        for name, (scale, by_x) in measures.items():
-            weights = _weights(sample, rough, by_x)
-            gradient = sample.gradient(rough.high, scale, weights) - sample.gradient(
-                rough.low, scale, weights
-            )
-            found[name] = Average(_weights(whole, exact, by_x) @ gaps[scale], gradient)
+        wanted = tuple(measures.values())
+        weights = [(_weights(whole, exact, by_x), _weights(sample, rough, by_x)) for _, by_x in wanted]
+        # All the levels of a factor have one reference.
+        low = whole.remembered("low", exact.low, lambda: self._side(exact.low, rough.low, wanted, weights))
+        high = self._side(exact.high, rough.high, wanted, weights)
+        for name, (own, _), first, second in zip(measures, weights, high, low, strict=True):
+            found[name] = Average(own @ (first[0] - second[0]), first[1] - second[1])
         if self.inference.changes_scatter(rough.high, rough.low, _weights(sample, rough, False)):
             found["estimate"] = Average(*(np.full_like(part, np.nan) for part in found["estimate"]))
         elif exact.x is None and "ratio" in found:
@@ -205,6 +204,21 @@ class _Estimator:
                 )
         return found
 
+    def _side(
+        self,
+        exact: Change,
+        rough: Change,
+        measures: Sequence[Measure],
+        weights: Sequence[tuple[Floats, Floats]],
+    ) -> list[tuple[Floats, Floats]]:
+        """For each measure, the value in each row and the gradient of their weighted sum."""
+        scales = [scale for scale, _ in measures]
+        values, sample = self.inference.whole.values(exact, scales), self.inference.sample
+        return [
+            (own, sample.gradient(rough, scale, shares))
+            for own, scale, (_, shares) in zip(values, scales, weights, strict=True)
+        ]
+
 
 def _weights(surface: Surface, comparison: Comparison, by_x: bool) -> Floats:
     weights = surface.shares * comparison.factor
@@ -214,6 +228,10 @@ def _weights(surface: Surface, comparison: Comparison, by_x: bool) -> Floats:
 def _between(column: Input, high: Any, low: Any, surface: Surface) -> Comparison:
     first, second = (surface.setting({column.name: column.constant(value)}) for value in (high, low))
     return Comparison(first, second)
+
+
+def _against(column: Input, value: Any, low: Callable[[Surface], Change], surface: Surface) -> Comparison:
+    return Comparison(surface.setting({column.name: column.constant(value)}), low(surface))
 
 
 def _between_codes(name: str, levels: tuple[Any, ...], code: int, surface: Surface) -> Comparison:

@@ -174,7 +174,7 @@ class Surface:
         terms = frozenset(
             term.name for term in encoding.formula.terms if any(v.name in values for v in term.variables)
         )
-        part = self._remembered("terms", terms, lambda: replace(encoding, only=terms))
+        part = self.remembered("terms", terms, lambda: replace(encoding, only=terms))
         used = {
             name: values.get(name, self.predictors.values[name])
             for piece in part.pieces
@@ -185,7 +185,7 @@ class Surface:
         changed = Predictors(part, rows, _stretched(used, rows), None, unseen)
         return Change(values, encoding.columns_of(terms), changed, self.predictors.offset)
 
-    def _remembered[Value](self, name: str, key: object, make: Callable[[], Value]) -> Value:
+    def remembered[Value](self, name: str, key: object, make: Callable[[], Value]) -> Value:
         if name not in self._last or self._last[name][0] != key:
             self._last[name] = key, make()
         return self._last[name][1]
@@ -270,7 +270,7 @@ class LinearSurface(Surface):
         return self.matrix.times(self.coefficients)
 
     def eta(self, change: Change) -> Floats:
-        rest = self._remembered(
+        rest = self.remembered(
             "rest", change.part.encoding.only, lambda: self._unchanged(change, self.coefficients)
         )
         eta = rest + change.matrix.times(self.coefficients[change.columns])
@@ -339,9 +339,11 @@ def is_linear(fit: EstimatedFit) -> bool:
     """Whether the mean is the inverse link of the design's columns times the first parameters."""
     if fit.target.outcome == "classes" or len(fit.parameters) < fit.design.encoding.width:
         return False
-    trial = LinearSurface(fit, np.arange(min(fit.design.n, 100)))
+    trial, moved = LinearSurface(fit, np.arange(min(fit.design.n, 100))), fit.parameters.copy()
+    # Any further parameters must play no part, whatever their estimates happen to be.
+    moved[fit.design.encoding.width :] += 0.1
     mean = fit.link.inverse(trial.eta(trial.holding({})))
-    return np.allclose(mean, fit.mean_at(trial.predictors, fit.parameters), rtol=1e-9, atol=0)
+    return np.allclose(mean, fit.mean_at(trial.predictors, moved), rtol=1e-9, atol=0)
 
 
 def in_full(rows: Linear, columns: Ints, width: int) -> Linear:

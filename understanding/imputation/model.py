@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import pandas as pd
 
+from understanding.additive.terms import is_smooth
 from understanding.arrays import Bools
 from understanding.data.dataset import Data, Dataset
 from understanding.data.rows import Rows, keep_usable
@@ -48,7 +49,7 @@ class MultiplyImputed(Wrapper):
 
     Examples
     --------
-    >>> fit = und.MultiplyImputed("Ozone ~ Solar.R + Wind * Temp").fit(tc.datasets.load("airquality"))
+    >>> fit = und.MultiplyImputed("Status ~ Income + Assets + Records").fit(tc.datasets.load("credit"))
     >>> fit.coefficients
     """
 
@@ -77,7 +78,12 @@ class MultiplyImputed(Wrapper):
         formula = self.parse(data)
         if both := [name for name in self.auxiliary if data.resolve(name) in formula.response.columns]:
             raise OptionError(f"{listing(both)} is the response, which the imputation uses already.")
-        data.missing(self.auxiliary)
+        if smooths := [variable.name for variable in formula.variables if is_smooth(variable.node)]:
+            raise OptionError(
+                f"Each imputation would give {listing(smooths)} another basis, so they could not be pooled. Use a "
+                "spline of fixed size, such as ns(x, df=4)."
+            )
+        data.missing(self.auxiliary)  # reads them, so that they travel to workers
         groups = [name for name in formula.predictors if name not in imputable(formula)]
         return self.model.unusable(data, predictors=False) | unusable_rows(data, groups if predictors else ())
 

@@ -12,14 +12,16 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, missing
 from understanding.data.dataset import Dataset
 from understanding.design import read_weights
+from understanding.design.grouping import Grouping, is_constant_within
 from understanding.design.response import Response
 from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError, FormulaError
-from understanding.formula import Formula, Variable
+from understanding.formula import Formula, Term, Variable, quote
 from understanding.formula.evaluation import Evaluator
 from understanding.formula.expressions import Call, Name
 from understanding.imputation.columns import MOST_LEVELS, Incomplete, Levels, Number, Outcome, features_of
 from understanding.model import Model
+from understanding.survival.risk_sets import RiskSets
 
 _STRAIGHT = ("I", "C", "factor", "ordered", "center", "scale", "standardize")
 _WIDEST_TERM = 200
@@ -29,7 +31,9 @@ _FEWEST_AGREEING = 15
 
 def imputable(formula: Formula) -> list[str]:
     """The columns of the terms and offsets. One that defines groups is never imputed."""
-    groups = {name for names in _groupings(formula) for name in names}
+    groups = {
+        name for term in _groupings(formula) for variable in term.variables for name in variable.columns
+    }
     return [name for name in formula.predictors if name not in groups]
 
 
@@ -47,9 +51,8 @@ def without_groups(formula: Formula) -> Formula:
     return replace(formula, intercept=True, absorbed=(), strata=(), random=())
 
 
-def _groupings(formula: Formula) -> list[tuple[str, ...]]:
-    terms = (*formula.absorbed, *formula.strata, *(random.grouping for random in formula.random))
-    return [tuple(name for variable in term.variables for name in variable.columns) for term in terms]
+def _groupings(formula: Formula) -> tuple[Term, ...]:
+    return *formula.absorbed, *formula.strata, *(random.grouping for random in formula.random)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +76,10 @@ class Setting:
     @cached_property
     def groups(self) -> list[Ints]:
         """Each way in which the rows are grouped, as codes, with the fewest groups first."""
-        data, formula = self.given, self.formula
-        large = [(name,) for name in self.names if self._is_large(name) and not data.missing([name])]
-        own = [] if self.model.grouping is None else [(self.model.grouping,)]
-        found = []
-        for names in dict.fromkeys([*own, *_groupings(formula), *large]):
-            codes = np.column_stack([as_factor(data[name]).codes for name in names])
-            found.append(np.unique(codes, axis=0, return_inverse=True)[1].ravel())
+        large = [name for name in self.names if self._is_large(name) and not self.given.missing([name])]
+        columns = [*filter(None, [self.model.grouping]), *large]
+        terms = [*(Term((Variable(quote(name), Name(name)),)) for name in columns), *_groupings(self.formula)]
+        found = [Grouping.learn(term, self.given)[1] for term in dict.fromkeys(terms)]
         return sorted(found, key=np.max)
 
     def _is_large(self, name: str) -> bool:
@@ -93,9 +93,9 @@ class Setting:
         found = {}
         for name, gaps in self.given.missing(self.names if self.groups else ()).items():
             codes = as_factor(self.given[name]).codes[~gaps]
-            for group in reversed(self.groups):
-                first, inverse = np.unique(group[~gaps], return_index=True, return_inverse=True)[1:]
-                if len(codes) - len(first) >= _FEWEST_AGREEING and (codes[first][inverse] == codes).all():
+            for group in reversed(self.groups) if len(codes) else ():
+                agreeing = len(codes) - len(np.unique(group[~gaps]))
+                if agreeing >= _FEWEST_AGREEING and is_constant_within(codes, group[~gaps]):
                     found[name] = group
         return found
 
@@ -274,14 +274,5 @@ def _is_straight(variable: Variable) -> bool:
 
 
 def exposures(spells: Spells, risks: Floats) -> Floats:
-    """What Breslow's baseline hazard adds up to over each row's time at risk."""
-    total = np.zeros(len(risks))
-    for stratum in np.unique(spells.stratum):
-        rows = np.flatnonzero(spells.stratum == stratum)
-        times, events = np.unique(spells.stop[rows][spells.event[rows] > 0], return_counts=True)
-        first, last = (np.searchsorted(times, end[rows], "right") for end in (spells.start, spells.stop))
-        entering, leaving = (np.bincount(end, risks[rows], len(times) + 1) for end in (first, last))
-        at_risk = np.cumsum((leaving - entering)[::-1])[::-1][1:]
-        hazard = np.append(0, np.cumsum(events / at_risk))
-        total[rows] = hazard[last] - hazard[first]
-    return total
+    """What the baseline hazard adds up to over each row's time at risk, given the rows' relative risks."""
+    return RiskSets.of(spells, np.ones(len(risks))).at(np.log(risks)).expected() / risks
