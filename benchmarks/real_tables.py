@@ -63,6 +63,23 @@ class Table:
         if kind == "share":
             wholes = {name: 10 ** int(np.log10(data[name].max()) // 1 + 1) for name in positive}
             return [(f"I({quote(name)} / {whole})", [name]) for name, whole in wholes.items()]
+        if kind in ("survival", "entry"):
+            times = [name for name in measured if data[name].min() >= 0]
+            flags = [(name, data[name].dropna().iloc[0]) for name in labels if self.distinct(name) == 2]
+            ends = [
+                (name, f"{quote(name)} == {repr(value) if isinstance(value, str) else value}")
+                for name, value in flags
+            ]
+            spans = [[time] for time in times[:20]]
+            if kind == "entry":
+                spans = [
+                    [a, b] for a in times[:20] for b in times[:20] if a != b and not (data[a] > data[b]).any()
+                ]
+            return [
+                (f"Surv({', '.join(map(quote, span))}, {event})", [*span, name])
+                for span in spans
+                for name, event in ends[:5]
+            ]
         patterns = {
             "number": ("{}", measured),
             "positive": ("{}", positive),
@@ -101,6 +118,13 @@ class Table:
         ]
         if kind in ("count", "zeros") and exposures and rng.random() < 0.2:
             terms.append(f"offset(log({quote(exposures[0])}))")
+        if (
+            kind == "survival"
+            and len(terms) > 1
+            and terms[-1] in map(quote, self.factors)
+            and rng.random() < 0.4
+        ):
+            terms[-1] = f"strata({terms[-1]})"
         return f"{left} ~ {' + '.join(terms)}"
 
     def _term(self, name, rng):

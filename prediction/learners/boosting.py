@@ -86,7 +86,7 @@ class Boosting(BuiltIn):
     def train(self, task: Task) -> Trained:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-        rows = len(task.y)
+        rows = task.size
         leaves = self.leaves or int(np.clip(rows // 200, 8, 31))
         min_leaf = self.min_leaf or int(np.clip(rows // 50, 2, 20))
         if task.is_number:
@@ -100,7 +100,7 @@ class Boosting(BuiltIn):
             min_samples_leaf=min_leaf,
             max_features=float(self.features),
             # Without it, a leaf of one rare class or of zero counts takes an enormous Newton step.
-            l2_regularization=1.0,
+            l2_regularization=task.damping,
             random_state=task.seed,
         )
         with _threads_for(task.x):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,6 +33,13 @@ class HazardTask(Task):
     """`y` is a rate and `weights` its exposure. `owners` gives the design's row of which each is a period."""
 
     owners: Ints = field(kw_only=True)
+
+    # In expected events. One early event has an enormous rate, which a leaf must not follow.
+    damping: ClassVar[float] = 50.0
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.y))
 
     @property
     def is_number(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -56,6 +56,14 @@ class Task:
     y: Floats
     weights: Floats | None
     seed: int
+
+    # The information, in rows, that holds a leaf's step back.
+    damping: ClassVar[float] = 1.0
+
+    @property
+    def size(self) -> int:
+        """How many cases there are to learn from."""
+        return len(self.y)
 
     @property
     def is_number(self) -> bool:

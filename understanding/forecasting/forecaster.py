@@ -144,6 +144,8 @@ class Forecaster(Described):
             return None
 
     def _learn_conformal(self, as_counts: bool) -> Conformal:
+        if self.design.target.outcome == "survival":
+            raise OptionError("A censored time has no residual for conformal intervals. Leave method= open.")
         held_out, precisions = self.held_out_predictions(), self.precisions(self.design.data)
         with np.errstate(all="ignore"):
             return Conformal.learn(self.design, held_out, precisions, self.model.grouping, as_counts)
