@@ -15,6 +15,7 @@ from understanding.errors import OptionError
 from understanding.tolerances import TINY
 
 _MOST_STEPS = 1200
+_SMALL_COUNT = 100
 _SETTLED = 1e-10
 
 
@@ -89,12 +90,33 @@ class Predictive(Distribution):
             values[rows] = self.take(rows).quantile(share[rows]) if len(rows) else 0.0
             return values
         with np.errstate(all="ignore"):
-            own = self.family.exact_quantile(share, self.means, self.dispersions)
-            if own is not None and len(own) == 1:
-                return own[0]
-            low, high = self._bracket(share) if own is None else (own.min(axis=0), own.max(axis=0))
-            low = np.maximum(low, 0) if self.family.has_zero_mass else low
-            return self._invert(share, low, high, (low + high) / 2 if own is None else self.shares @ own)
+            if not (self.family.discrete and self.family.outcome == "number"):
+                return self._searched(share)
+            values = self._counted_up(share)
+            if len(rows := np.flatnonzero(np.isnan(values))):
+                values[rows] = self.take(rows)._searched(share[rows])
+            return values
+
+    def _counted_up(self, share: Floats) -> Floats:
+        """Small counts' quantiles, by adding up their masses, which cost far less than `cdf`. The others are NaN."""
+        values, reached = np.full(len(self), np.nan), np.zeros(len(self))
+        left = np.flatnonzero(self.mean() < _SMALL_COUNT * self.step)
+        for count in range(4 * _SMALL_COUNT):
+            if not len(left):
+                break
+            at = count * self.step[left]
+            reached[left] += np.exp(self.take(left).log_density(at))
+            values[left] = np.where(reached[left] >= share[left], at, np.nan)
+            left = left[reached[left] < share[left]]
+        return values
+
+    def _searched(self, share: Floats) -> Floats:
+        own = self.family.exact_quantile(share, self.means, self.dispersions)
+        if own is not None and len(own) == 1:
+            return own[0]
+        low, high = self._bracket(share) if own is None else (own.min(axis=0), own.max(axis=0))
+        low = np.maximum(low, 0) if self.family.has_zero_mass else low
+        return self._invert(share, low, high, (low + high) / 2 if own is None else self.shares @ own)
 
     def sample(self, rng: np.random.Generator) -> Floats:
         """A value from each component for each row. Where the shares are equal, those are draws of the mixture."""

@@ -127,7 +127,14 @@ class Conformal:
         rows, residuals = rows[np.isfinite(residuals)], residuals[np.isfinite(residuals)]
         data = design.data.take(rows)
         folds = dealt(len(rows), units_of(data, grouping))
-        spread, own = Spread.learn(residuals, held_out[rows], data, spread_columns(design, grouping), folds)
+        spread, own = Spread.learn(
+            residuals,
+            design.response.observed[rows],
+            held_out[rows],
+            data,
+            spread_columns(design, grouping),
+            folds,
+        )
         kind = design.target.weights_are
         weights = design.unit_weights[rows] if kind in ("counts", "sampling") else np.ones(len(rows))
         cases = weights.sum() if kind == "counts" else weights.sum() ** 2 / (weights @ weights)

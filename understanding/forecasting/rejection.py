@@ -37,7 +37,7 @@ def misstated_spread(
     if squares > n * _TOO_LARGE**2 and special.chdtrc(n, squares) < _ALPHA:
         return "the response varies more than the family allows"
     folds = dealt(n, None if units is None else units[rows])
-    logs = np.log(Spread.learn(residuals, predicted[rows], data.take(rows), columns, folds)[1])
+    logs = np.log(Spread.learn(residuals, y[rows], predicted[rows], data.take(rows), columns, folds)[1])
     if logs.std() > _UNEVEN and np.corrcoef(logs, np.abs(residuals))[0, 1] * np.sqrt(n) > -special.ndtri(
         _ALPHA
     ):

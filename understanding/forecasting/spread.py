@@ -19,6 +19,7 @@ _PENALTIES = np.array([np.inf, 3000, 1000, 300, 100, 30, 10, 3])
 # The prediction's features are penalised less, since the spread most often follows the mean.
 _FAVOUR = 3.0
 _STEPS = 8
+_LEAST_GAP = 0.3
 # No residual counts as less than this share of the average, or rows that are predicted exactly would get no spread.
 _LEAST_SIZE = 0.02
 
@@ -40,6 +41,20 @@ class Coding:
             )
         known = column[np.isfinite(column)]
         return cls(np.unique(np.quantile(known, _KNOTS)) if len(known) else np.empty(0))
+
+    @classmethod
+    def of_predictions(cls, predicted: Floats, errors: Floats) -> Coding:
+        """With no knots that are close beside the `errors` of the rows between them.
+
+        Among like rows, a leave-one-out prediction is the lower the higher its own response is. Close knots would
+        magnify that, and learn each row's residual from it.
+        """
+        kept = list((knots := cls.of(predicted).knots)[:1])
+        for knot in knots[1:]:
+            between = np.abs(errors[(predicted >= kept[-1]) & (predicted <= knot)])
+            if len(between) and knot - kept[-1] > _LEAST_GAP * between.mean():
+                kept.append(knot)
+        return cls(np.array(kept))
 
     def __call__(self, column: Column, name: str) -> list[Floats]:
         if self.levels:
@@ -64,10 +79,19 @@ class Spread:
 
     @classmethod
     def learn(
-        cls, residuals: Floats, predicted: Floats, data: Dataset, columns: Sequence[str], folds: Ints
+        cls,
+        residuals: Floats,
+        y: Floats,
+        predicted: Floats,
+        data: Dataset,
+        columns: Sequence[str],
+        folds: Ints,
     ) -> tuple[Spread, Floats]:
         """The model, and each row's spread as the other `folds` predict it, which also choose the penalty."""
-        own, codings = Coding.of(predicted), {name: Coding.of(data[name]) for name in columns[:_MOST_COLUMNS]}
+        own, codings = (
+            Coding.of_predictions(predicted, y - predicted),
+            {name: Coding.of(data[name]) for name in columns[:_MOST_COLUMNS]},
+        )
         x = _features(own, codings, predicted, data)
         centres = x.mean(axis=0)
         centres[0] = 0

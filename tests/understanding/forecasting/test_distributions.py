@@ -191,3 +191,9 @@ def test_bad_requests_name_the_way_out():
         tree.distribution().cdf([1, 2])
     with pytest.raises(und.DataError, match="at least 5 rows"):
         pred.Tree("hwy ~ displ").fit(CARS.head(4)).distribution()
+
+
+def test_leave_one_out_predictions_do_not_give_their_residuals_away():
+    rng = np.random.default_rng(0)
+    train, test = (pd.DataFrame({"g": rng.random(n) < 0.1, "y": rng.uniform(size=n)}) for n in (200, 2000))
+    assert covered(und.fit("y ~ g", train), test, method="conformal").mean() > 0.9
