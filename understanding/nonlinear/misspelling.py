@@ -72,7 +72,7 @@ def _is_slip(name: str, column: str) -> bool:
 
 def _resembles(name: str, column: str) -> bool:
     shorter, longer = sorted((name, column), key=len)
-    if len(shorter) < 2:
+    if len(shorter) < 2 or name[0] != column[0]:
         return name == column
     return (len(shorter) > 3 and longer.startswith(shorter)) or SequenceMatcher(
         None, name, column

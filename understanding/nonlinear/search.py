@@ -20,7 +20,7 @@ from understanding.nonlinear.curve import linear_among
 from understanding.nonlinear.guesses import guess
 from understanding.tolerances import TINY
 
-_ROWS = 300
+_ROWS, _MORE_ROWS = 300, 5000
 # For each nonlinear parameter: the guesses, and how many of them are improved.
 _GUESSES, _IMPROVED = 120, 10
 _FINISHED = 6
@@ -85,30 +85,44 @@ class Search:
 
     def run(self, given: Mapping[str, float], rng: np.random.Generator) -> list[dict[str, float]]:
         """The best distinct minima, best first. The first guesses start from the values that are `given`."""
-        if len(self.y) > _ROWS:
-            return self.take(self._sample(rng)).run(given, rng)
-        width = len(self.nonlinear)
+        width, n = len(self.nonlinear), len(self.y)
         if not width:
             return [self.completed({})]
         with np.errstate(all="ignore"):
-            guesses = [self._guesses({}, _GUESSES * width, rng)]
-            if given := {name: given[name] for name in self.nonlinear if name in given}:
-                guesses.append(self._guesses(given, 1 + _GUESSES * (width - len(given)), rng))
-            found = self._improve(*guesses)
-            failures = 0
-            for _ in range(_MOST_ROUNDS if width > 1 and len(found.squares) else 0):
-                least = found.squares[0]
-                found = found.joined(self._improve(self._neighbours(found, rng))).best(_FINISHED)
-                failures = 0 if found.squares[0] < (1 - 1e-3) * least else failures + 1
-                if failures >= min(width - 1, 3):
-                    break
-            return [self._tidied(values) for values in found.values]
+            found = self._sample(_ROWS, rng)._explore(given, rng)
+            # Minima move as rows are added, and the best of a few rows need not stay the best.
+            if n > _ROWS:
+                more = self._sample(_MORE_ROWS, rng)
+                fresh = more._project(more._guesses({}, _GUESSES // 3 * width, rng))[0].best(2)
+                found = more._descend(found.joined(fresh).values[:, :width], _LAST_STEPS).best(_FINISHED)
+            if n > _MORE_ROWS and len(found.squares):
+                first = self._descend(found.values[:1, :width], _LAST_STEPS)
+                found = first.joined(Points(found.values[1:], found.squares[1:]))
+            few = self._sample(_ROWS, rng)
+            return [few._tidied(values) for values in found.values]
 
-    def _sample(self, rng: np.random.Generator) -> Any:
-        """Rows at random, and those with the extremes, where a curve is most likely to be undefined."""
-        ends = [end(column) for column in (self.y, *self.columns.values()) for end in (np.argmin, np.argmax)]
-        ends = ends[: _ROWS // 2]
-        return np.union1d(ends, rng.choice(len(self.y), _ROWS - len(ends), replace=False))
+    def _explore(self, given: Mapping[str, float], rng: np.random.Generator) -> Points:
+        width = len(self.nonlinear)
+        guesses = [self._guesses({}, _GUESSES * width, rng)]
+        if given := {name: given[name] for name in self.nonlinear if name in given}:
+            guesses.append(self._guesses(given, 1 + _GUESSES * (width - len(given)), rng))
+        found, failures = self._improve(*guesses), 0
+        for _ in range(_MOST_ROUNDS if width > 1 and len(found.squares) else 0):
+            least = found.squares[0]
+            found = found.joined(self._improve(self._neighbours(found, rng))).best(_FINISHED)
+            failures = 0 if found.squares[0] < (1 - 1e-3) * least else failures + 1
+            if failures >= min(width - 1, 3):
+                break
+        return found
+
+    def _sample(self, count: int, rng: np.random.Generator) -> Search:
+        """Rows at random, and those with the columns' extremes, where a curve is most likely to be undefined."""
+        if len(self.y) <= count:
+            return self
+        ends = [end(column) for column in self.columns.values() for end in (np.argmin, np.argmax)][
+            : count // 2
+        ]
+        return self.take(np.unique([*ends, *rng.choice(len(self.y), count - len(ends), replace=False)]))
 
     def _guesses(self, known: Mapping[str, float], count: int, rng: np.random.Generator) -> Floats:
         held = {name: np.full(count, value) for name, value in known.items()}
@@ -175,26 +189,30 @@ class Search:
             step = _regress(slopes, residuals[:, None], damping[active, None] * scales)[..., 0]
             trial, columns = self._project(np.clip(here + step, *self.limits[:, :width]))
             gain = 1 - trial.squares / squares[active]
-            better = gain > 0
+            # A curve at the edge of overflow would leave no room for the last steps.
+            better = (gain > 0) & (np.vecdot(columns, columns) < 1e240).all(axis=1)
             moved = active[better]
             values[moved], squares[moved], basis[moved] = (
                 trial.values[better],
                 trial.squares[better],
                 columns[better],
             )
+            # A heavily damped step gains little, however far the minimum is.
+            is_moving = (np.abs(gain) > _SAME / 10) | (better & (damping[active] > 1e-6))
             damping[active] *= np.where(better, 0.15, 8)
-            active = active[(np.abs(gain) > _SAME / 10) & (damping[active] < 1e6)]
+            active = active[is_moving & (damping[active] < 1e6)]
         return Points(values, squares)
 
     def _tidied(self, values: Floats) -> dict[str, float]:
         """Of solutions that give one curve, the usual one: widths positive, and like terms in ascending order."""
         width = len(self.nonlinear)
-        point = self._project(values[None, :width])[0]
+        curve = self.y * self.roots - self._evaluate(values[None], [])[0][0]
+        same = replace(self, y=curve / self.roots)
         for k in np.flatnonzero(values[:width] < 0):
-            mirrored = point.values[:, :width] * np.where(np.arange(width) == k, -1, 1)
-            other = self._project(np.clip(mirrored, *self.limits[:, :width]))[0]
-            point = other if other.squares[0] <= point.squares[0] * (1 + 1e-9) else point
-        found = dict(zip(self.names, point.values[0], strict=True))
+            mirrored = values[None, :width] * np.where(np.arange(width) == k, -1, 1)
+            other = same._project(np.clip(mirrored, *self.limits[:, :width]))[0]
+            values = other.values[0] if other.squares[0] <= 1e-18 * (curve @ curve) else values
+        found = dict(zip(self.names, values, strict=True))
         for terms in self._like_terms:
             ranked = sorted(terms, key=lambda names: [found[n] for n in names if n in self.nonlinear])
             found |= {

@@ -18,10 +18,11 @@ from understanding.nonlinear.curve import Curve
 from understanding.tolerances import CONVERGED_SCORE, EPSILON, TINY
 
 _MOST_EVALUATIONS = 1000
-_POLISHING_STEPS = 60
+_RESTARTS, _POLISHING_STEPS = 5, 60
 # Singular values of the Jacobian, with columns of length 1. Below the first a direction has no effect on the curve.
 # Below the second, it is one along which a fit that has not converged may be running off.
 _NO_EFFECT, _RUNNING_OFF = 1e-9, 1e-3
+_DRAGGED = 0.1
 
 
 def sizes_of(curve: Curve, encoding: Encoding) -> list[int]:
@@ -196,8 +197,23 @@ class Squares:
         return moved if self.total(moved) <= total * (1 + 1e-9) else parameters
 
     def minimum(self, start: Floats) -> Minimum:
+        """scipy's scales are those of its start, so it starts again for as long as that helps."""
         found = self.examine(self.descend(start))
+        for _ in range(_RESTARTS):
+            if found.converged or not np.isfinite(found.squares):
+                break
+            further = self.examine(self._firm_step(self.descend(found.parameters, _MOST_EVALUATIONS // 5)))
+            if not further.squares < found.squares:
+                break
+            found = further
         return self.examine(self._polished(found)) if found.converged and found.kept.any() else found
+
+    def _firm_step(self, parameters: Floats) -> Floats:
+        """A Gauss-Newton step across a valley, and not along it, if that is a gain."""
+        jacobian = self.jacobian(parameters)
+        lengths = np.linalg.norm(jacobian, axis=0) + TINY
+        step = np.linalg.lstsq(jacobian / lengths, self.residuals(parameters), _RUNNING_OFF)[0] / lengths
+        return min(parameters, np.clip(parameters + step, self.lower, self.upper), key=self.total)
 
     def _polished(self, found: Minimum) -> Floats:
         """Near the minimum the sum of squares changes by less than its rounding error, while the gradient still
@@ -237,16 +253,17 @@ class Squares:
         axes, values, directions = np.linalg.svd(jacobian[:, free] / lengths[free], full_matrices=False)
         is_exact = np.sqrt(total) <= 20 * EPSILON * self.size
 
-        def is_settled(rank: int) -> bool:
+        def is_settled(rank: int, offset: float = CONVERGED_SCORE) -> bool:
             left = np.linalg.norm(residuals @ axes[:, :rank])
-            return bool(left <= CONVERGED_SCORE * sigma * np.sqrt(rank) + 100 * EPSILON * self.size)
+            return bool(left <= offset * sigma * np.sqrt(rank) + 100 * EPSILON * self.size)
 
         rank = int((values > _NO_EFFECT).sum())
         converged = is_settled(rank) or (
             self.rows.curve.has_corners and self._is_corner(parameters, sigma / (lengths + TINY))
         )
         if not converged:
-            firm = [k for k in range(int((values > _RUNNING_OFF).sum()), rank) if is_settled(k)]
+            # A parameter that runs off drags the others along, so they are never quite settled.
+            firm = [k for k in range(int((values > _RUNNING_OFF).sum()), rank) if is_settled(k, _DRAGGED)]
             rank, converged = max(firm, default=rank), bool(firm)
         loose = np.zeros((len(free) - rank, len(none)))
         loose[:, free] = np.where(np.abs(directions[rank:]) > 1e-3, directions[rank:], 0) / lengths[free]
