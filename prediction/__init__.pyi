@@ -2,6 +2,7 @@ from .analysis.decisions import confusion as confusion
 from .analysis.discrimination import roc as roc
 from .analysis.reliability import calibration as calibration
 from .complexity import effective_df as effective_df
+from .estimator import as_estimator as as_estimator
 from .evaluation import evaluate as evaluate
 from .inspection.bounds import structural_risk as structural_risk
 from .inspection.bounds import vapnik_bound as vapnik_bound

@@ -2,6 +2,8 @@ from . import datasets as datasets
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .comparison.blocks import compare_block as compare_block
+from .migration.pickles import migrate as migrate
+from .monitoring.judging import drift as drift
 from .report import caption as caption
 from .report import coefficient_table as coefficient_table
 from .report import methods as methods
@@ -12,6 +14,7 @@ from .report import to_markdown as to_markdown
 from .report import write_report as write_report
 from .saving.files import load as load
 from .saving.files import save as save
+from .sql.fits import to_sql as to_sql
 from .suggestion.model import TermSearch as TermSearch
 from .suggestion.price import price_of_interpretability as price_of_interpretability
 from .suggestion.suggest import suggest as suggest

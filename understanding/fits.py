@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from html import escape
@@ -24,8 +25,9 @@ from understanding.display import Interval
 from understanding.distributions.distribution import Distribution, Joined
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import NotOffered
+from understanding.explaining.explainer import Explainer
 from understanding.forecasting.conformal import Conformal
-from understanding.forecasting.forecaster import LEARNT, Forecaster
+from understanding.forecasting.forecaster import LEARNT
 from understanding.forecasting.forecaster import Predicted as Predicted
 from understanding.forecasting.survival import survival_table
 from understanding.forecasting.transformed import Transformed
@@ -69,7 +71,7 @@ class Conditional(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Forecaster):
+class Fit(Explainer):
     """What every fit offers. `df`, `loglik`, `aic` and `bic` are NaN where there is no likelihood.
 
     Each kind of fit has the further methods that are valid for it, and no others. Asking for one that it lacks
@@ -350,6 +352,13 @@ class FormulaFit(Fit):
         vars(fit)["smear"] = self.smear
         return fit
 
+    def unrestored(self, data: Dataset, unseen: Unseen) -> Floats | None:
+        if self.target.transform is None:
+            return None
+        bare = copy(self)
+        vars(bare)["design"] = replace(self.design, target=replace(self.target, transform=None))
+        return bare.predict_rows(data, unseen).values
+
     def restore(self, mean: Floats) -> Floats:
         """From the formula's scale to the response's own units."""
         transform = self.target.transform
@@ -423,6 +432,13 @@ class WrappedFit(Fit):
         fit = super().without_rows()
         vars(fit)["inner"] = self.inner.without_rows()
         return fit
+
+    def explained_by(self, data: Dataset) -> tuple[Explainer, Dataset]:
+        return self.inner.explained_by(data) if self.forwarded is None else (self, data)
+
+    @property
+    def coded_by(self) -> Design:
+        return self.inner.coded_by
 
     @property
     def core(self) -> Fit:

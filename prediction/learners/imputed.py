@@ -20,6 +20,7 @@ from understanding.design.response import Response
 from understanding.display import Note, Summary, Table
 from understanding.distributions.distribution import Distribution
 from understanding.errors import NotOffered, OptionError, listing
+from understanding.explaining.explainer import Explainer
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen, quote
 from understanding.inference.estimates import EstimatedFit
@@ -148,6 +149,9 @@ class ImputedFit(WrappedFit):
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         return self.inner.predict_rows(self.filler(data), unseen)
+
+    def explained_by(self, data: Dataset) -> tuple[Explainer, Dataset]:
+        return self.inner.explained_by(self.filler(data))
 
     def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
         """The inner fit's, for the rows once they are filled. There are none if a training row was."""

@@ -154,7 +154,8 @@ class HeldOut(Losses):
         for fold in range(len(sums)) if self.splits.training else ():
             train = self.splits.train((repeat, fold))
             sums[fold], totals[fold] = weights[train] @ self.observed[train], weights[train].sum()
-        return (sums / totals)[folds]
+        with np.errstate(all="ignore"):  # a test set has no training rows
+            return (sums / totals)[folds]
 
     def to_frame(self) -> pd.DataFrame:
         """With more than two classes, `predicted` is the likeliest, and each class has a column of probabilities."""

@@ -28,6 +28,7 @@ from understanding.data.rows import keep_usable
 from understanding.design.response import Response
 from understanding.display import Facts, Plot, Summary, Text
 from understanding.errors import OptionError, require_whole
+from understanding.explaining.explainer import Explainer
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen
 from understanding.wrappers import Wrapper
@@ -124,6 +125,9 @@ class ThresholdedFit(WrappedFit):
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         probability, strangers = self.inner.predict_rows(data, unseen)
         return Predicted(np.where(np.isnan(probability), np.nan, probability > self.threshold), strangers)
+
+    def explained_by(self, data: Dataset) -> tuple[Explainer, Dataset]:
+        return self.inner.explained_by(data)
 
     def decide(self, new: Data | None = None, *, unseen: Unseen = "error") -> pd.Series:
         """The class decided for each row."""

@@ -4,31 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 import prediction as pred
 from prediction.risk.result import Risk
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import METRICS, find_metric
 from prediction.validation import preferred_metric
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, missing
 from understanding.data.dataset import Dataset
-from understanding.design import Batch
+from understanding.design.overview import overview
 from understanding.display import Interval
 from understanding.distributions.tails import critical_value
 from understanding.errors import OptionError, TwoCulturesError
+from understanding.explaining.background import coded_levels, is_grouping
 from understanding.fits import Fit
 from understanding.model import model_of
 from understanding.settings import quiet_libraries
 
 BINS, FEWEST_IN_BIN = 10, 5
 FOLDS = 5
-_PARTITIONED_SAMPLE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +43,7 @@ class Spread:
     levels: tuple[Hashable, ...] = ()
     low: float = np.nan
     high: float = np.nan
+    median: float = np.nan
     missing: float = 0.0
     likeness: float = 0.0
 
@@ -61,6 +60,9 @@ class Spread:
         else:
             low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
             spread = cls("number", np.empty(0), _edges(values, cases), low=float(low), high=float(high))
+            if len(values):
+                middle = np.quantile(values, [0.45, 0.55], weights=cases, method="inverted_cdf").mean()
+                spread = replace(spread, median=float(middle))
         bins = spread.bins_of(values)
         likeness = 0.0 if groups is None else _likeness(bins, groups)
         return replace(spread, counts=spread.tally(values, cases), likeness=likeness)
@@ -69,6 +71,10 @@ class Spread:
         if self.edges is None:
             return as_factor(values).recoded(self.levels).codes
         return np.searchsorted(self.edges, np.asarray(values))
+
+    def is_outside(self, values: Column) -> Bools:
+        """Of numbers."""
+        return (np.asarray(values) < self.low) | (np.asarray(values) > self.high)
 
     def tally(self, values: Column, cases: Floats) -> Floats:
         size = len(self.levels if self.edges is None else self.edges) + 1
@@ -170,7 +176,7 @@ class Baseline:
         if not fit.design.has_rows:
             columns = {name: _unseen_column(fit, name) for name in fit.design.formula.predictors}
             return cls(columns, {}, {}, fit.design.rows.total, 1.0, None)
-        data, cases = _training_rows(fit)
+        data, cases = overview(fit.design, fit.model.grouping)
         groups = groups_in(fit, data)
         columns = {name: _column(fit, name, data, cases, groups) for name in fit.design.formula.predictors}
         predicted = scores_of(fit, fit.predict_rows(data, "average").values)
@@ -197,41 +203,15 @@ def groups_in(fit: Fit, data: Dataset) -> Ints | None:
     return as_factor(data[name]).codes + 1 if name is not None and str(name) in data.names else None
 
 
-def _training_rows(fit: Fit) -> tuple[Dataset, Floats]:
-    """All rows in memory. Of partitions, an even sample and the rows that hold each column's extremes."""
-    design = fit.design
-    if design.in_memory:
-        return design.data, np.ones(design.n) if design.counts is None else design.counts
-    names = list(dict.fromkeys(filter(None, (*design.formula.predictors, fit.model.grouping))))
-    frames = design.reduce(partial(_sample, names, -(-design.n // _PARTITIONED_SAMPLE)))
-    data = Dataset(pd.concat([frame for frame, _ in frames], ignore_index=True))
-    data.dates |= design.encoding.dates
-    return data, np.concatenate([cases for _, cases in frames])
-
-
-def _sample(names: list[str], step: int, rows: Batch) -> list[tuple[pd.DataFrame, Floats]]:
-    even, notable = np.arange(0, rows.n, step), list[Any]()
-    for column in (rows.data[name] for name in names if rows.n):
-        if isinstance(column, Factor):
-            notable.extend(np.unique(column.codes, return_index=True)[1])
-        else:
-            notable.extend([column.argmin(), column.argmax()])
-    chosen = np.union1d(even, notable).astype(np.intp)
-    cases = np.where(chosen % step == 0, 1.0 if rows.counts is None else rows.counts[chosen], 1e-6)
-    return [(rows.data.take(chosen).to_pandas(names), cases)]
-
-
 def _column(fit: Fit, name: str, data: Dataset, cases: Floats, groups: Ints | None) -> Spread:
-    formula, values, rows = fit.core.design.formula, data[name], fit.design.rows
+    values, rows = data[name], fit.design.rows
     gaps = (rows.dropped.get(f"missing {name}", 0) + missing(values).mean() * rows.usable) / rows.total
-    if name in formula.predictors and not any(
-        name in v.columns for v in (*formula.variables, *formula.offsets)
-    ):
+    if fit.design.in_memory:  # a comparison drops incomplete rows before its models see them
+        gaps = data.share_missing(name) or gaps
+    if is_grouping(fit.coded_by, name):
         is_text = isinstance(values, Factor) and all(isinstance(level, str) for level in values.levels)
         return Spread("text" if is_text else "level", np.empty(0), missing=float(gaps))
-    # A level that no term singles out, as in I(name == "x"), may be a person's name.
-    coded = {v.columns: fit.core.design.encoding.factors.get(v.name) for v in formula.variables}.get((name,))
-    is_coded = coded is not None and set(coded.levels) >= set(as_factor(values).trimmed().levels)
+    is_coded = bool(coded_levels(fit.coded_by, name, values))
     spread = _without_gaps(as_factor(values) if is_coded else values, cases, groups, is_coded)
     return replace(spread, missing=float(gaps), kind="date" if name in data.dates else spread.kind)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -44,7 +44,12 @@ _APPROXIMATE = (
 
 
 def save(
-    fit: Fit, path: str | os.PathLike[str], *, risk: Risk | bool = True, allow_private: bool = False
+    fit: Fit,
+    path: str | os.PathLike[str],
+    *,
+    risk: Risk | bool = True,
+    allow_private: bool = False,
+    missing: Iterable[object] = (),
 ) -> Path:
     """Write a fit to a ``.tcmodel`` file, which holds no training row and which later releases open.
 
@@ -59,6 +64,8 @@ def save(
         False for none.
     allow_private : bool
         Agree to save a fit that is some of its rows, such as an SVM, or has an effect for each named group.
+    missing : list, optional
+        Codes that meant a missing value in the training file, such as -999. They will in the files that it scores.
 
     Returns
     -------
@@ -96,7 +103,11 @@ def save(
         "functions": list(packer.functions),
         "private": list(packer.private),
         "left_out": list(packer.left_out),
-        "provenance": {**saved.provenance, "remarks": [_APPROXIMATE] if packer.is_approximate else []},
+        "provenance": {
+            **saved.provenance,
+            "missing": [*saved.provenance.get("missing", ()), *map(str, missing)],
+            "remarks": [_APPROXIMATE] if packer.is_approximate else [],
+        },
     }
     write_archive(path, header, {FIT: json_bytes(stored), **packer.members})
     _announce(packer)

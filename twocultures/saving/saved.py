@@ -14,6 +14,8 @@ from understanding.account import Account
 from understanding.data.dataset import Data
 from understanding.design.design import NeedsRows
 from understanding.display import Note, Summary
+from understanding.explaining.background import Background
+from understanding.explaining.explainer import LinearPart
 from understanding.fits import WrappedFit
 
 
@@ -68,6 +70,14 @@ class SavedFit(WrappedFit):
     def distribution(self, *arguments: Any, **options: Any) -> Any:
         with self._naming("distribution()"):
             return self.inner.distribution(*arguments, **options)
+
+    @property
+    def background(self) -> Background:
+        return self.inner.background
+
+    @property
+    def linear_part(self) -> LinearPart | None:
+        return self.inner.linear_part
 
     def without_rows(self) -> Self:
         return self

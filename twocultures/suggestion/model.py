@@ -18,6 +18,7 @@ from understanding.design import Design
 from understanding.display import Facts, Summary
 from understanding.distributions.distribution import Distribution
 from understanding.errors import FormulaError, OptionError, require_whole
+from understanding.explaining.explainer import Explainer
 from understanding.fits import Fit, Predicted, WrappedFit
 from understanding.formula import Unseen
 from understanding.model import Model
@@ -129,6 +130,9 @@ class SearchFit(WrappedFit):
 
     def test_spread(self) -> str:
         return self.chosen.rejected_spread
+
+    def explained_by(self, data: Dataset) -> tuple[Explainer, Dataset]:
+        return self.chosen.explained_by(self._floored(data))
 
     def _floored(self, data: Dataset) -> Dataset:
         """Where a log or a root that the search chose is undefined, the least training value stands in."""

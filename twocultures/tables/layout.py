@@ -26,8 +26,13 @@ def rows_named(rows: np.ndarray) -> str:
     return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
 
 
-def split_header(grid: Grid, header: int | None, notes: list[str]) -> tuple[list[str], Grid]:
-    """The column names, and the rows below them without blanks, units, footnotes and repeated headers."""
+def split_header(
+    grid: Grid, header: int | None, notes: list[str], is_first: bool = True, is_last: bool = True
+) -> tuple[list[str], Grid]:
+    """The column names, and the rows below them without blanks, units, footnotes and repeated headers.
+
+    Of a file that is read in blocks, only the first can have units, and only the last footnotes.
+    """
     overflow = [row for row, cells in grid.uneven.items() if any(cells)]
     filled = grid.filled()
     if not (used := filled.any(axis=1) | np.isin(grid.rows, overflow)).all():
@@ -61,9 +66,10 @@ def split_header(grid: Grid, header: int | None, notes: list[str]) -> tuple[list
             )
 
     leave_out(np.arange(top), "above the header")
-    if top + 2 < len(keep) and _holds_units(grid, top + 1, numeric):
+    if is_first and top + 2 < len(keep) and _holds_units(grid, top + 1, numeric):
         leave_out(np.array([top + 1]), "units, not data")
-    leave_out(_footnotes(grid, filled, top, numeric), "text below the table")
+    if is_last:
+        leave_out(_footnotes(grid, filled, top, numeric), "text below the table")
     repeated = keep.copy()
     for cells, name in zip(grid.columns, grid.row(top), strict=True):
         if not (repeated := repeated & np.asarray(pc.equal(cells, name))).any():

@@ -97,9 +97,7 @@ def read_table(
     require_choice("totals", totals, ["auto", "drop", "keep"])
     if header is not None:
         require_whole("header", header, 1)
-    sep = "\t" if sep in ("\\t", "tab") else sep
-    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
-        raise OptionError(f"sep must be one character, such as ';', or 'tab', not {sep!r}.")
+    sep = separator(sep)
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"read_table takes a file's path, not a {type(path).__name__}.")
     source, notes = expanded(path), list[str]()
@@ -107,7 +105,7 @@ def read_table(
     spellings += tuple(map(number_text, codes_of(spellings).tolist()))
     reader = _Reader(spellings, _words(text), None if used is None else _words(used), notes)
     suffix, labels = source.suffix.lower(), {}
-    with _naming(source):
+    with naming_file(source):
         if suffix in READERS:
             require_file(source)
             stored = READERS[suffix](source, sheet)
@@ -128,12 +126,19 @@ def read_table(
     return frame
 
 
+def separator(sep: str | None) -> str | None:
+    sep = "\t" if sep in ("\\t", "tab") else sep
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
+        raise OptionError(f"sep must be one character, such as ';', or 'tab', not {sep!r}.")
+    return sep
+
+
 def _words(given: object) -> tuple[str, ...]:
     return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
 
 
 @contextmanager
-def _naming(source: Path) -> Iterator[None]:
+def naming_file(source: Path) -> Iterator[None]:
     """Put the file's name on every failure. Each format's library has its own errors for a damaged file."""
     name = "standard input" if str(source) == "-" else repr(str(source))
     try:
@@ -146,7 +151,7 @@ def _naming(source: Path) -> Iterator[None]:
         raise DataError(f"Cannot read {name} as a {source.suffix or 'text'} file: {error}") from error
 
 
-def _settling_mark(marks: set[str | None], cells: pa.Array, unit: str, sep: str | None) -> str | None:
+def settling_mark(marks: set[str | None], cells: pa.Array, unit: str, sep: str | None) -> str | None:
     """The decimal mark for a column that fits both, from the `marks` that the other columns show."""
     if len(marks) == 1 and (marks == {"."} or sep in (";", "\t")):
         return next(iter(marks))
@@ -177,7 +182,7 @@ class _Reader:
             if self._is_text(name):
                 return column.as_text()
             return column.interpret(
-                values, decimal or values.mark or _settling_mark(marks, cells, values.unit, grid.sep)
+                values, decimal or values.mark or settling_mark(marks, cells, values.unit, grid.sep)
             )
 
         index, makers = None, list[Maker]()

@@ -35,13 +35,13 @@ class Variable:
         except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
             raise Unreadable(f"Column {self.name!r} cannot be read: {error}.") from error
         if values.dtype.kind in "iuf":
-            values = _without_codes(values, missing)
+            values = without_codes(values, missing)
         if self.value_labels:
             values = self._labelled(values, missing, notes)
         if values.dtype == "category" and not as_text:
             # The file's author declared these levels, so "N/A" is an answer, and "AA" is not "Aa".
             levels = values.cat.categories.to_series()
-            kept = _without_codes(levels, missing) if levels.dtype.kind in "iuf" else levels
+            kept = without_codes(levels, missing) if levels.dtype.kind in "iuf" else levels
             return values.cat.remove_categories(levels[kept.isna() | kept.isin(["", *missing])])
         if pd.api.types.infer_dtype(values) != "string" and not as_text:
             return values
@@ -89,7 +89,7 @@ class Stored:
     index: pd.Index | None = None
 
 
-def _without_codes(values: pd.Series, missing: tuple[str, ...]) -> pd.Series:
+def without_codes(values: pd.Series, missing: tuple[str, ...]) -> pd.Series:
     """A code is matched in the column's own precision, and in single precision in case it was widened."""
     codes = codes_of(missing)
     if values.dtype.kind == "f":

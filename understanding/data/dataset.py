@@ -90,6 +90,13 @@ class Dataset:
         except DataError:
             return None
 
+    def share_missing(self, name: str) -> float | None:
+        """In the table as it was given, before any row was dropped; None if that is no longer at hand."""
+        names = [] if self._frame is None else list(map(str, self._frame))
+        if self._frame is None or (exact := self.resolve(name)) not in names:
+            return None
+        return float(self._frame.iloc[:, names.index(exact)].isna().mean())
+
     @contextmanager
     def forgetting(self) -> Iterator[None]:
         """The columns that are first read inside are not kept, so they stay out of pickles."""

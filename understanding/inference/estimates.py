@@ -95,6 +95,9 @@ class EstimatedFit(FormulaFit):
     def mean(self, predictors: Predictors) -> Floats:
         return self.mean_at(predictors, self.parameters)
 
+    def link_coefficients(self) -> Floats | None:
+        return self.parameters
+
     @property
     def covariance(self) -> pd.DataFrame:
         table = self.coefficients

@@ -78,6 +78,9 @@ class LinearFit(FormulaFit):
     def mean(self, predictors: Predictors) -> Floats:
         return self.mean_at(predictors, self.parameters)
 
+    def link_coefficients(self) -> Floats | None:
+        return self.parameters
+
     @cached_property
     def inputs(self) -> Inputs:
         """Of the training rows."""

@@ -86,8 +86,10 @@ class MaximumFit(LinearFit, EstimatedFit):
         return self.family.mean(self.inputs)
 
     def mean(self, predictors: Predictors) -> Floats:
-        tempered = self.maximum.tempered
-        return self.mean_at(predictors, self.parameters if tempered is None else tempered)
+        return self.mean_at(predictors, self.link_coefficients())
+
+    def link_coefficients(self) -> Floats:
+        return self.parameters if self.maximum.tempered is None else self.maximum.tempered
 
     def fitted_on(self, rows: Batch) -> Floats:
         return self.fitted if rows is self.design.source else self.mean_at(rows.predictors, self.parameters)

@@ -43,6 +43,7 @@ class PooledDegrees(Degrees):
         def pooled(gains: float | Floats) -> Floats:
             return (rows.T * pieces.copies * gains) @ rows
 
+        sums: tuple[Floats, Floats, Floats | None, Floats]
         if rows.shape[1] <= MOST_EXACT:
             sums = pooled(1), pooled(degrees._gains[1]), _fourth_moments(degrees), nothing
         else:
@@ -53,9 +54,9 @@ class PooledDegrees(Degrees):
         return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *sums, axes=degrees.axes)
 
     def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
-        mean = np.vecdot(unit @ self.mean, unit)
+        mean: Floats = np.vecdot(unit @ self.mean, unit)
         if self.fourth is None:
-            return 1 / np.interp(mean, *self.curve)
+            return 1 / np.interp(mean, self.curve[0], self.curve[1])
         rest = np.maximum(1 - np.vecdot(unit @ self.held, unit), 0)
         variance, (first, second) = np.empty(len(unit)), np.triu_indices(unit.shape[1])
         for rows in runs(len(unit), _CELLS_AT_ONCE // max(len(first), 1)):

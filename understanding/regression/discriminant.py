@@ -175,6 +175,9 @@ class DiscriminantFit(FormulaFit):
         posterior = special.softmax(logs + np.log(self.class_priors), axis=1)
         return posterior[:, 1] if self.target.outcome == "event" else posterior
 
+    def link_coefficients(self) -> Floats:
+        return self.coefficients["estimate"].fillna(0).to_numpy()
+
     def scores(self, new: Data | None = None, *, unseen: Unseen = "error") -> pd.DataFrame:
         """Each row's position on the discriminants."""
         data = self.design.data if new is None else Dataset.of(new)

@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose
 
 import twocultures as tc
 import understanding as und
-from twocultures.migration.pickles import migrate
 
 with tarfile.open(Path(__file__).with_name("pickles_0_1_0.tar.xz")) as archive:
     FILES = {member.name: archive.extractfile(member).read() for member in archive}
@@ -26,7 +25,7 @@ FUNCTIONS = {"half": np.tanh}
 
 def migrated(content, folder, **options):
     (folder / "old.pkl").write_bytes(content)
-    return migrate(folder / "old.pkl", folder / "new.tcmodel", **options)
+    return tc.migrate(folder / "old.pkl", folder / "new.tcmodel", **options)
 
 
 def numbers_in(printed):
@@ -64,7 +63,7 @@ def test_what_needs_the_user_is_asked_for(tmp_path):
     with pytest.raises(und.DataError, match=r"half\(\), which is your own code"):
         migrated(FILES["own_function.pkl"], tmp_path)
     with pytest.raises(und.OptionError, match="is an input"):
-        migrate(tmp_path / "old.pkl", tmp_path / "old.pkl")
+        tc.migrate(tmp_path / "old.pkl", tmp_path / "old.pkl")
     with pytest.raises(und.DataError, match=r"is a pickle.*twocultures migrate"):
         tc.load(tmp_path / "old.pkl")
 

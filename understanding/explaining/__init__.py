@@ -1,0 +1,1 @@
+"""Each variable's part in one row's prediction."""
