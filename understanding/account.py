@@ -24,11 +24,16 @@ class Reference(NamedTuple):
 class Statement(NamedTuple):
     """A sentence in the past tense, without its full stop, and the works that it cites.
 
-    A column in backticks is shown by its label.
+    A column that is `marked` is shown by its label.
     """
 
     text: str
     references: tuple[Reference, ...] = ()
+
+
+def marked(name: str) -> str:
+    """A column's name as a `Statement` holds it."""
+    return name if "`" in name else f"`{name}`"
 
 
 class Part(NamedTuple):

@@ -6,6 +6,7 @@ from twocultures.report.content import caption
 from twocultures.report.latex import to_latex
 from twocultures.report.markdown import to_markdown
 from twocultures.report.paragraph import methods
+from twocultures.report.performance import validation_table
 from twocultures.report.records import to_json
 from twocultures.report.writing import write_report
 
@@ -17,5 +18,6 @@ __all__ = [
     "to_json",
     "to_latex",
     "to_markdown",
+    "validation_table",
     "write_report",
 ]

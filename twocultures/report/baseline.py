@@ -11,7 +11,16 @@ import pandas as pd
 
 from twocultures.report.characteristics import Characteristic, Groups, Statistic, suitable_statistic
 from twocultures.report.sample import YANG_DALTON
-from twocultures.report.wording import Labels, LevelLabels, Wording, as_names, listed, p_value, require_digits
+from twocultures.report.wording import (
+    Labels,
+    LevelLabels,
+    Worded,
+    Wording,
+    as_names,
+    listed,
+    p_value,
+    require_digits,
+)
 from understanding.account import Stated, Statement
 from understanding.data.columns import Column, Factor, as_factor, missing
 from understanding.data.dataset import Data, Dataset
@@ -34,7 +43,7 @@ _COLUMNS = ["n", "missing", "share", "mean", "std_dev", "median", "q1", "q3"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TableOne(Described, Stated):
+class TableOne(Described, Stated, Worded):
     """What `table_one` returns. `sizes` holds each group's number of rows."""
 
     characteristics: Sequence[Characteristic]
@@ -195,7 +204,7 @@ def table_one(
     columns : list of str, optional
         The variables, in order. By default, all but identifiers and text with over 30 values.
     statistic : {"mean", "median"} or dict, optional
-        For all measurements; or by column, where "count" is a choice too. By default levels and up to five whole
+        For all measurements; or by column, where "count" is a choice too. By default levels and up to five distinct
         numbers are counted, a skewness beyond 1 calls for the median, and other numbers get the mean.
     labels : dict, optional
         Text for columns. By default, the labels that the file had.

@@ -89,7 +89,7 @@ class Characteristic:
 
 
 def suitable_statistic(column: Column, groups: Groups, is_date: bool) -> Statistic:
-    """Counts for levels and for a few whole numbers, the median for what is skewed, and otherwise the mean."""
+    """Counts for levels and for a few values, the median for what is skewed, and otherwise the mean."""
     if isinstance(column, Factor):
         return "count"
     present = np.isfinite(column)
@@ -97,9 +97,7 @@ def suitable_statistic(column: Column, groups: Groups, is_date: bool) -> Statist
     distinct = pd.unique(whole.values)
     if is_date or not len(distinct):
         return "median"
-    if set(distinct[:3]) <= {0, 1} or (
-        len(distinct) <= min(_MOST_CODES, whole.size / 3) and not (distinct % 1).any()
-    ):
+    if set(distinct[:3]) <= {0, 1} or len(distinct) <= min(_MOST_CODES, whole.size / 3):
         return "count"
     return "median" if abs(whole.moment(3)) > _SKEWED * whole.moment(2) ** 1.5 else "mean"
 

@@ -14,7 +14,7 @@ from twocultures.report.coefficient_layout import STARS, Style, is_shown, lay_ou
 from twocultures.report.entries import Entry, term_label
 from twocultures.report.estimates import Column, Source, crude_sources, has_coefficients
 from twocultures.report.foot import foot_rows, notes_of
-from twocultures.report.wording import Labels, LevelLabels, Wording, as_names, listed, require_digits
+from twocultures.report.wording import Labels, LevelLabels, Worded, Wording, as_names, listed, require_digits
 from understanding.display import Described, Note, Summary
 from understanding.errors import OptionError, listing, naming, nearest, require_choice
 from understanding.fits import Fit
@@ -27,7 +27,7 @@ _LEGENDS = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CoefficientTable(Described):
+class CoefficientTable(Described, Worded):
     """What `coefficient_table` returns."""
 
     fits: Mapping[str, Any]

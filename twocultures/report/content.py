@@ -8,11 +8,16 @@ from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
+from twocultures.report.relabelling import for_a_journal, relabelled
+from twocultures.report.wording import Worded, Wording, as_names
 from understanding.additive.model import AdditiveFit
 from understanding.display import Block, Described, Detail, Note, Plot, Summary, Table, Text
 from understanding.display.grid import shown_blocks
+from understanding.display.noted import NotedFrame
 from understanding.display.row_names import LABEL
-from understanding.errors import OptionError, TwoCulturesError
+from understanding.effects.means import MarginalTable
+from understanding.effects.table import Effects
+from understanding.errors import OptionError, TwoCulturesError, require_choice
 from understanding.parametric import EffectsFit
 
 
@@ -34,26 +39,38 @@ class Captioned(Described):
 
     text: str
     result: Reportable
+    drop: Sequence[str]
 
     def summary(self) -> Summary:
-        own = in_full(without_details(as_summary(self.result), plots=True))
-        blocks = list(own.blocks)
-        places = [at for kind in (Table, Plot) for at, block in enumerate(blocks) if isinstance(block, kind)]
-        if not places:
+        return self.around(as_summary(self.result))
+
+    def around(self, summary: Summary) -> Summary:
+        """A table stands without its result's figures. Its own title may say what its numbers are, so that stays."""
+        own = in_full(without_details(summary, plots=True))
+        tables, plots = ([block for block in own.blocks if isinstance(block, kind)] for kind in (Table, Plot))
+        columns = [name for table in tables if isinstance(table, Table) for name in table.frame]
+        for name in self.drop:
+            require_choice("column to drop", name, columns)
+        if not tables and not plots:
             raise OptionError(
                 f"The caption {self.text!r} has no table or figure. Make it a key of a dict instead."
             )
-        match blocks[places[0]]:
-            case Table() as table:
-                # The result's own title may say what its numbers are.
-                legend = " ".join(filter(None, [own.title and f"{own.title.rstrip('.')}.", table.legend]))
-                blocks[places[0]] = replace(table, title=self.text, legend=legend)
-            case Plot() as plot:
-                blocks[places[0]] = replace(plot, caption=self.text)
+        level = self.result.level if isinstance(self.result, MarginalTable) else None
+        blocks: list[Block] = []
+        for block in own.blocks:
+            if isinstance(block, Table):
+                shown = for_a_journal(block, self.drop, level)
+                title = block.title or (own.title if isinstance(self.result, NotedFrame) else "")
+                legend = " ".join(filter(None, [title and f"{title.rstrip('.')}.", block.legend]))
+                blocks.append(replace(shown, title=self.text, legend=legend) if block is tables[0] else shown)
+            elif not isinstance(block, Plot):
+                blocks.append(block)
+            elif not tables:
+                blocks.append(replace(block, caption=self.text) if block is plots[0] else block)
         return Summary("", blocks)
 
 
-def caption(text: str, result: Reportable) -> Captioned:
+def caption(text: str, result: Reportable, *, drop: str | Sequence[str] | None = None) -> Captioned:
     """Give a figure or a table its caption in a report.
 
     Parameters
@@ -62,6 +79,8 @@ def caption(text: str, result: Reportable) -> Captioned:
         The caption, with any number that you want it to have.
     result : Figure, DataFrame or result
         Of a result, the first table takes the caption; if it has none, its first figure.
+    drop : str or list of str, optional
+        Columns of the table to leave out, such as ``["std_error", "df"]``.
 
     Examples
     --------
@@ -74,7 +93,7 @@ def caption(text: str, result: Reportable) -> Captioned:
         raise OptionError(
             f"A caption's text comes first, as in caption('Figure 1', figure), not a {type(text).__name__}."
         )
-    return Captioned(text, result)
+    return Captioned(text, result, as_names("drop", drop))
 
 
 def results_in(results: Reportable) -> Iterator[object]:
@@ -89,13 +108,34 @@ def results_in(results: Reportable) -> Iterator[object]:
             yield results
 
 
+def wording_of(results: Reportable) -> Wording:
+    """The labels that any table among the results has hold for the others too."""
+    tables = [result.wording for result in results_in(results) if isinstance(result, Worded)]
+    return Wording(
+        {name: label for own in tables for name, label in own.labels.items()},
+        {name: words for own in tables for name, words in own.levels.items()},
+    )
+
+
 def as_summary(
-    results: Reportable, describe: Callable[[Described], Summary] = methodcaller("summary")
+    results: Reportable,
+    describe: Callable[[Described], Summary] = methodcaller("summary"),
+    wording: Wording | None = None,
 ) -> Summary:
-    """A list becomes sections, a dict sections under its keys, and a string a paragraph."""
+    """A list becomes sections, a dict sections under its keys, and a string paragraphs, cut at its blank lines."""
+    wording = wording or wording_of(results)
     match results:
         case Summary():
             return results
+        case Captioned():
+            return results.around(as_summary(results.result, wording=wording))
+        case MarginalTable() | Effects() | NotedFrame() if wording.labels or wording.levels:
+            subject = (
+                results.variables[0]
+                if isinstance(results, MarginalTable) and not results.variables[1:]
+                else None
+            )
+            return relabelled(results.summary(), wording, subject)
         case Described():
             return describe(results)
         case pd.DataFrame():
@@ -106,13 +146,18 @@ def as_summary(
             # Axes may lie in a subfigure, whose own figure is the whole one.
             return Summary("", [Plot(lambda: results.figure.figure, "", is_given=True)])
         case str():
-            return Summary("", [Text(results)])
+            paragraphs = re.split(r"\n\s*\n", results.strip())
+            return Summary("", [Text(re.sub(r"[ \r\t]*\n[ \t]*", " ", text).strip()) for text in paragraphs])
         case Mapping():
             return Summary(
-                "", [titled(as_summary(result, describe), str(name)) for name, result in results.items()]
+                "",
+                [
+                    titled(as_summary(result, describe, wording), str(name))
+                    for name, result in results.items()
+                ],
             )
         case Sequence():
-            return Summary("", [as_summary(result, describe) for result in results])
+            return Summary("", [as_summary(result, describe, wording) for result in results])
         case _ if isinstance(results, Block.__value__):
             return Summary("", [results])
     raise OptionError(

@@ -113,6 +113,7 @@ def _other(name: str, has_cuts: bool, wording: Wording) -> Entry:
 
 def _design_entries(encoding: Encoding, wording: Wording) -> Iterator[tuple[str, Entry]]:
     terms, names = {term.name: term for term in encoding.formula.terms}, iter(encoding.names)
+    owners: dict[Hashable, Term] = {}
     for piece in encoding.pieces:
         variables = (
             [v for v in terms[piece.term].variables if v.name in piece.variables] if piece.variables else []
@@ -120,7 +121,10 @@ def _design_entries(encoding: Encoding, wording: Wording) -> Iterator[tuple[str,
         for members in combinations([_members(v, piece, encoding, wording) for v in variables]):
             name = next(names)
             if variables:
-                yield name, _entry(name, terms[piece.term], piece, members, encoding, wording)
+                entry = _entry(name, term := terms[piece.term], piece, members, encoding, wording)
+                # Two spellings of one factor in one formula must not share their rows.
+                is_first = owners.setdefault((term.part, entry.group), term) == term
+                yield name, entry if is_first else replace(entry, group=term.name)
 
 
 def _members(variable: Variable, piece: Piece, encoding: Encoding, wording: Wording) -> list[_Member]:
@@ -169,7 +173,7 @@ def _entry(
     )
     present = [v for v in term.variables if v.name in piece.variables]
     keys = frozenset(
-        (bare_column(v), m.key) for v, m in zip(present, members, strict=True) if m.key is not None
+        (bare_column(v) or v.node, m.key) for v, m in zip(present, members, strict=True) if m.key is not None
     )
     label = wording.labels.get(name) or TIMES.join(
         member.label for member in members if member.key is not None
@@ -211,7 +215,7 @@ def _with_references(entries: list[Entry], encoding: Encoding, wording: Wording)
                 own[0],
                 kind="reference",
                 names=frozenset([term.name, *term.variables[0].columns]),
-                member=frozenset([(column, (level, False))]),
+                member=frozenset([(column or term.variables[0].node, (level, False))]),
                 label=wording.level(column, level),
                 position=None,
             )

@@ -103,7 +103,7 @@ class Column:
         """What holds for only some of the crude fits says for which."""
         found: dict[str, list[Source]] = {}
         for source in self.sources:
-            for caveat in dict.fromkeys((*source.fit.design.rows.notes, *source.fit.caveats)):
+            for caveat in source.fit.caveats:
                 found.setdefault(caveat, []).append(source)
         return [
             caveat

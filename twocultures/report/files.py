@@ -15,7 +15,7 @@ from understanding.errors import OptionError
 MARK = "Made with twocultures"
 _SIGNED = re.compile(
     rb"\A<!doctype html>\s.{0,500}<meta name=\"generator\" content=\"twocultures "
-    rb'|\A\{\s*"format_version": \d+,.*"(?:fits|summary)": '
+    rb'|\A\{\s*"format_version": \d+,.*"(?:fits|summary|results)": '
     rb"|\n(?:<!--|%) Made with twocultures(?: -->)?\s*\Z",
     re.DOTALL,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -32,25 +33,36 @@ def foot_rows(columns: Sequence[Column], wording: Wording) -> dict[str, list[obj
     ]
     rows: dict[str, list[object]] = {}
     for section in sections:
-        for at, facts in enumerate(section):
-            for name, value in facts.items():
+        for name in _merged([list(facts) for facts in section]):
+            values = [facts.get(name, "") for facts in section]
+            for at, value in enumerate(values):
                 if not is_missing(value) and value != "":
                     rows.setdefault(name, [""] * len(columns))[at] = value
-    kinds = [name.partition(":")[0] for name in rows]
-    return {
-        name: _rounded(rows[name]) for name in sorted(rows, key=lambda n: kinds.index(n.partition(":")[0]))
-    }
+    kinds: dict[str, list[object]] = {}
+    for name, values in rows.items():
+        kinds.setdefault(name.partition(":")[0], []).extend(values)
+    return {name: _rounded(values, kinds[name.partition(":")[0]]) for name, values in rows.items()}
+
+
+def _merged(orders: Sequence[Sequence[str]]) -> list[str]:
+    """A name that is new stands just before the next one of its own list that is not."""
+    merged: list[str] = []
+    for names in orders:
+        place = len(merged)
+        for name in reversed(names):
+            if name not in merged:
+                merged.insert(place, name)
+            place = merged.index(name)
+    return merged
 
 
 def notes_of(columns: Sequence[Column], has_criteria: bool) -> list[str]:
     """Each caveat once, with the columns that it is about."""
     about: dict[str, list[str]] = {}
     for column in columns:
-        # Crude fits are given the rows that the whole one kept.
-        inherited = column.whole.fit.design.rows if column.is_crude else None
-        for caveat in dict.fromkeys(
-            [*(inherited.notes + inherited.caveats if inherited else ()), *column.caveats]
-        ):
+        # Crude fits are given the rows that the whole one kept, so they share its loss.
+        rows = column.whole.fit.design.rows
+        for caveat in dict.fromkeys([*(rows.caveats or rows.notes), *column.caveats]):
             about.setdefault(caveat, []).append(column.name)
     notes = [
         caveat if len(names) == len(columns) else f"{listed(names)}: {caveat}"
@@ -63,19 +75,16 @@ def notes_of(columns: Sequence[Column], has_criteria: bool) -> list[str]:
 def not_ranked(columns: Sequence[Column]) -> dict[str, str]:
     """Criteria in one row invite a ranking, so those that cannot be ranked are left out."""
     fits = {column.name: column.whole.fit for column in columns if not column.is_crude}
-    first, design = next((name, fit.design) for name, fit in fits.items())
+    held = {name: fit for name, fit in fits.items() if fit.design.has_rows}
+    first = next(iter(held), "")
     alike = {
         name: fit
-        for name, fit in fits.items()
-        if name == first
-        or (
-            design.has_rows
-            and fit.design.has_rows
-            and fit.design.shares(design, lambda rows: rows.response.observed)
-        )
+        for name, fit in held.items()
+        if name == first or fit.design.shares(held[first].design, lambda rows: rows.response.observed)
     }
-    others = {name: f"its rows or response are not those of {first}" for name in fits if name not in alike}
-    reasons = (unrankable(alike) if design.has_rows else {first: "it no longer has its rows"}) | others
+    reasons = dict.fromkeys(fits.keys() - held.keys(), "it no longer has its rows")
+    reasons |= dict.fromkeys(held.keys() - alike.keys(), f"its rows or response are not those of {first}")
+    reasons |= unrankable(alike) if alike else {}
     return {name: reasons[name] for name in fits if name in reasons}
 
 
@@ -121,15 +130,14 @@ def _setting(fit: Fit, wording: Wording) -> dict[str, object]:
     }
 
 
-def _rounded(values: list[object]) -> list[object]:
-    """Three digits of a row's largest number, but no more than three decimals unless it would then vanish."""
-    numbers = {
-        at: float(v) for at, v in enumerate(values) if type(v) in (float, np.float64) and isinstance(v, float)
-    }
-    sizes = [abs(number) for number in numbers.values() if 0 < abs(number) < np.inf]
-    if not sizes or not 1e-4 <= max(sizes) < 1e9:
+def _rounded(values: list[object], alike: list[object]) -> list[object]:
+    """Rows of one kind share three digits of their largest number, or three decimals unless it would then vanish."""
+    largest = max((abs(value) for value in alike if _is_plain(value)), default=0.0)
+    if not 1e-4 <= largest < 1e9:
         return values
-    decimals = max(min(3, decimals_for(max(sizes), 3)), decimals_for(max(sizes), 1), 0)
-    return [
-        Rounded(with_places(numbers[at], decimals)) if at in numbers else v for at, v in enumerate(values)
-    ]
+    decimals = max(min(3, decimals_for(largest, 3)), decimals_for(largest, 1), 0)
+    return [Rounded(with_places(value, decimals)) if _is_plain(value) else value for value in values]
+
+
+def _is_plain(value: object) -> TypeGuard[float]:
+    return type(value) in (float, np.float64)

@@ -14,14 +14,16 @@ from prediction.risk.result import Risk
 from twocultures.evidence.base import Evidence
 from twocultures.report.baseline import TableOne
 from twocultures.report.coefficients import CoefficientTable
-from twocultures.report.content import Reportable, results_in
+from twocultures.report.content import Reportable, results_in, wording_of
 from twocultures.report.entries import offset_label, spline_kind, term_label
+from twocultures.report.performance import ValidationTable, has_calibration
 from twocultures.report.wording import Labels, Wording, listed, plural
 from understanding.account import Reference, Stated, Statement
 from understanding.display import Described, Note, Summary, Text
 from understanding.errors import OptionError, counted
 from understanding.fits import Fit
 from understanding.formula import Term
+from understanding.model import model_of
 
 _MOST_TERMS = 25
 _WEIGHTS = {
@@ -32,6 +34,9 @@ _WEIGHTS = {
 }
 _COX = Reference(
     "Cox DR", 1958, "Two further applications of a model for binary regression", "Biometrika 45, 562-565"
+)
+_CALIBRATION = Statement(
+    "Calibration was assessed by regressing the outcome on the predicted log odds", (_COX,)
 )
 
 
@@ -57,7 +62,8 @@ class Methods(Described):
         """In the order of the alphabet."""
         works = {work for statement in self.statements for work in statement.references}
         entries = (
-            f"{work.authors} ({work.year}). {work.title.rstrip('.')}. {work.source}." for work in works
+            f"{work.authors} ({work.year}). {work.title.rstrip('.')}. {_pages(work.source)}."
+            for work in works
         )
         return sorted(entries, key=str.casefold)
 
@@ -91,11 +97,8 @@ def methods(results: Reportable, *, labels: Labels | None = None) -> Methods:
     """
     found = list(results_in(results))
     fits = _fits_in(found)
-    tables = [result.wording for result in found if isinstance(result, CoefficientTable | TableOne)]
-    shared = Wording.of((fit.design.encoding.labels for fit in fits), labels)
-    given = {name: label for own in tables for name, label in own.labels.items()}
-    levels = {name: words for own in tables for name, words in own.levels.items()}
-    wording = Wording({**shared.labels, **given, **(labels or {})}, levels)
+    own, shared = Wording.of((fit.design.encoding.labels for fit in fits), labels), wording_of(results)
+    wording = Wording({**own.labels, **shared.labels, **(labels or {})}, shared.levels)
     sample = dict.fromkeys(
         said for result in found if isinstance(result, TableOne) for said in result.statements
     )
@@ -131,30 +134,22 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
     groups: dict[Statement, list[Fit]] = {}
     for fit in fits:
         groups.setdefault(_method(fit, wording), []).append(fit)
+    earlier = ""
     for method, own in groups.items():
         names = [fits[fit] for fit in own]
         if "" in names or len(set(names)) < len(names):
             names = [f"({number})" for number in range(1, len(own) + 1)]
         terms = [_terms(fit, wording) for fit in own]
-        if len(set(terms)) == 1:
-            yield from [
-                method,
-                *(
-                    [
-                        Statement(
-                            f"The {'predictor was' if len(own[0].terms) == 1 else 'predictors were'} {terms[0]}"
-                        )
-                    ]
-                    if terms[0]
-                    else []
-                ),
-            ]
-        else:
-            yield method
+        yield method
+        if len(set(terms)) > 1:
             yield from (
                 Statement(f"Model {name} had {text or 'no terms'}")
                 for name, text in zip(names, terms, strict=True)
             )
+        elif terms[0]:
+            subject = "The predictor was" if len(own[0].terms) == 1 else "The predictors were"
+            yield Statement(f"{subject} {'the same' if terms == [earlier] * len(own) else terms[0]}")
+        earlier = terms[0] if len(set(terms)) == 1 else ""
         details: dict[Statement, list[str]] = {}
         for name, fit in zip(names, own, strict=True):
             for said in dict.fromkeys(_details(fit, wording)):
@@ -170,10 +165,14 @@ def _method(fit: Fit, wording: Wording) -> Statement:
     if target.event is not None and target.event is not True:
         response += f" (event: {wording.level(target.name, target.event)})"
     estimation = f", fitted by {account.estimation}" if account.estimation else ""
+    if not model_of(fit).has_terms and fit.design.formula.response.name not in fit.formula:
+        return Statement(f"We used {account.method}{estimation}", account.references)
     return Statement(f"We modelled {response} by {account.method}{estimation}", account.references)
 
 
 def _terms(fit: Fit, wording: Wording) -> str:
+    if not model_of(fit).has_terms:
+        return ""
     terms = dict.fromkeys(term_label(term, wording) for term in fit.design.formula.terms if not term.part)
     return counted(len(terms), "term") if len(terms) > _MOST_TERMS else listed(terms) if terms else ""
 
@@ -220,12 +219,15 @@ def _of_result(result: object, wording: Wording) -> Iterator[Statement]:
             )
             if len(result.ranked) > 1:
                 yield Statement("Those with comparable likelihoods were also ranked by AIC and BIC")
+        case ValidationTable():
+            for name, risk in result.risks.items():
+                yield from _of_risk(risk, [own.scorer.label for own in result.scored[name]])
+            if any(map(has_calibration, result.risks.values())):
+                yield _CALIBRATION
         case Risk():
             yield from _of_risk(result)
         case Calibration():
-            yield Statement(
-                "Calibration was assessed by regressing the outcome on the predicted log odds", (_COX,)
-            )
+            yield _CALIBRATION
         case RocCurve():
             yield Statement("Discrimination was measured by the area under the ROC curve")
 
@@ -253,12 +255,13 @@ def _of_table(table: CoefficientTable) -> Iterator[Statement]:
         yield Statement("Each term was tested as a whole")
 
 
-def _of_risk(risk: Risk) -> Iterator[Statement]:
+def _of_risk(risk: Risk, metrics: Sequence[str] = ()) -> Iterator[Statement]:
+    scores = listed(metrics or [risk.scorer.label])
     if risk.method == "test":
-        yield Statement(f"Predictions were scored by {risk.scorer.label} on {counted(risk.n, 'test row')}")
+        yield Statement(f"Predictions were scored by {scores} on {counted(risk.n, 'test row')}")
     else:
         yield Statement(
-            f"Predictions of held-out rows ({risk.losses.splits.description}) were scored by {risk.scorer.label}, with "
+            f"Predictions of held-out rows ({risk.losses.splits.description}) were scored by {scores}, with "
             "every step of a model repeated on the training rows of each split"
         )
 
@@ -266,3 +269,8 @@ def _of_risk(risk: Risk) -> Iterator[Statement]:
 def _citation(work: Reference) -> str:
     surnames = [re.sub(r" [A-Z-]+$", "", author) for author in work.authors.split(", ")]
     return f"{surnames[0]} et al., {work.year}" if surnames[2:] else f"{' and '.join(surnames)}, {work.year}"
+
+
+def _pages(source: str) -> str:
+    """One style between the volume and the pages."""
+    return re.sub(r"(?<=[\d)]):(?=\d)", ", ", source)

@@ -190,6 +190,8 @@ def _fill(
         paragraph.paragraph_format.keep_with_next = True
     if column.numeric:
         paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if column.is_centred else WD_ALIGN_PARAGRAPH.RIGHT
+    elif cell._tc.grid_offset:
+        paragraph.paragraph_format.left_indent = Pt(6)  # away from the number on its left
     if text:
         paragraph.add_run(text).bold = is_head or None
     if rules:

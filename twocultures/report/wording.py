@@ -64,6 +64,12 @@ class Wording:
         return f"{level:.10g}" if isinstance(level, float) else str(level)
 
 
+class Worded:
+    """A table for a paper, which has labels."""
+
+    wording: Wording
+
+
 def bare_column(variable: Variable) -> str | None:
     """The column that a variable is, or that it only declares to be a factor."""
     match variable.node:

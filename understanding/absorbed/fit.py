@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from understanding.absorbed.dummies import Dummies
 from understanding.absorbed.estimation import partialled
 from understanding.absorbed.within import WithinFit
-from understanding.account import Account, Reference, Statement
+from understanding.account import Account, Reference, Statement, marked
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.dataset import Dataset
 from understanding.design.grouping import Grouping
@@ -327,7 +327,7 @@ class AbsorbedFit(LinearFit, EffectsFit):
             f"Absorbed: {g.name}": counted(len(g), "level") for g in absorbed.groupings
         }
         statement = Statement(
-            f"Fixed effects of {listing(absorbed.names)} were absorbed",
+            f"Fixed effects of {listing(map(marked, absorbed.names))} were absorbed",
             () if self.family.is_least_squares else (CORREIA,),
         )
         account = replace(account, foot=super().account.foot)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understanding.account import Statement
+from understanding.account import Statement, marked
 from understanding.arrays import Floats, Ints
 from understanding.effects.cells import Axis, spoken
 from understanding.effects.means import Marginal, MarginalTable
@@ -86,11 +86,19 @@ def contrasts(
     ]
     heading = _heading(marginal, scale, is_latent) + cells.holding
     title = f"Contrasts of {listing(marginal.variables)} in {fit.model.label}"
-    said = f"{heading} were estimated for {_COMPARED[kind]} {listing(marginal.variables)}"
+    said = f"{heading} were estimated for {_COMPARED[kind]} {listing(map(marked, marginal.variables))}"
     if adjust != "none" and len(labels) > 1:
         said += f", with adjustment for multiplicity by {ADJUSTMENTS[adjust]}"
     statements = marginal.statement, Statement(said, SOURCES.get(adjust, ()) if len(labels) > 1 else ())
-    return MarginalTable.of(table, title, tuple(notes), heading=heading, statements=statements)
+    return MarginalTable.of(
+        table,
+        title,
+        tuple(notes),
+        heading=heading,
+        statements=statements,
+        variables=tuple(marginal.variables),
+        level=level,
+    )
 
 
 def _is_ordinal(marginal: Marginal) -> bool:

@@ -57,6 +57,7 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
     for ax in axes.flat[len(columns) :]:
         ax.remove()
     label = response_label(fit) if inferences[0].smears else f"median {fit.target.name}"
+    label = fit.design.encoding.labels.get(label, label)
     figure.supylabel(literal("Probability" if fit.target.outcome == "classes" else label), fontsize=10)
     handles, labels = axes.flat[0].get_legend_handles_labels()
     if len(labels) > 1:
@@ -68,6 +69,11 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
             f"{left_out:,} more panels are not shown; name the variables that you want.", fontsize=9
         )
     return with_problems(figure, fit.problems)
+
+
+def _label(column: Input) -> str:
+    """The file's own, if it has one."""
+    return column.design.encoding.labels.get(column.name, column.name)
 
 
 def _interactions(fit: EstimatedFit, wanted: Sequence[Input]) -> list[tuple[Input, Cells]]:
@@ -91,7 +97,7 @@ def _legend_above(ax: Axes, by: Cells, by_class: bool) -> None:
     legend = ax.legend(
         handles[: len(axis.shown)],
         [literal(spoken(value)[:14]) for value in axis.shown],
-        title=literal(axis.column.name),
+        title=literal(_label(axis.column)),
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
         ncols=3 if sum(len(spoken(value)) for value in axis.shown[:3]) < 16 else 2,
@@ -191,4 +197,4 @@ def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
             locator = AutoDateLocator(minticks=2, maxticks=5)
             ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     some = f" ({_MOST_LEVELS} commonest levels)" if len(column.levels) > _MOST_LEVELS else ""
-    ax.set_xlabel(literal(column.name + some))
+    ax.set_xlabel(literal(_label(column) + some))

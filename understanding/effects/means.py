@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from understanding.account import Reference, Stated, Statement
+from understanding.account import Reference, Stated, Statement, marked
 from understanding.arrays import Floats
 from understanding.display import Block, Note, Plot, Summary, Table
 from understanding.display.blocks import Format
@@ -148,8 +148,8 @@ class Marginal:
     @property
     def statement(self) -> Statement:
         """For a methods paragraph."""
-        names = listing(self.variables) + "".join(
-            f" within {name}" for name in self.cells.names[: -len(self.variables)]
+        names = listing(map(marked, self.variables)) + "".join(
+            f" within {marked(name)}" for name in self.cells.names[: -len(self.variables)]
         )
         if self.over == "rows":
             return Statement(
@@ -189,8 +189,16 @@ class Marginal:
 class MarginalTable(DescribedFrame, Stated):
     """Means or contrasts. `heading` says what the estimates are."""
 
-    _metadata: ClassVar[list[str]] = [*DescribedFrame._metadata, "heading", "statements"]
+    _metadata: ClassVar[list[str]] = [
+        *DescribedFrame._metadata,
+        "heading",
+        "statements",
+        "variables",
+        "level",
+    ]
     heading: str
+    variables: tuple[str, ...]
+    level: float
 
     def _figures(self) -> list[Block]:
         return []
@@ -248,6 +256,8 @@ def means(marginal: Marginal, scale: str, level: float) -> Means:
         tuple(marginal.notes(table, compared=False)),
         heading=f"Estimates of {response}{marginal.cells.holding}",
         statements=(marginal.statement,),
+        variables=tuple(marginal.variables),
+        level=level,
         response=response,
         problems=fit.problems,
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from understanding.account import Account, Reference, Statement
+from understanding.account import Account, Reference, Statement, marked
 from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Dataset
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table
@@ -279,8 +279,10 @@ class MultiplyImputedFit(EffectsFit):
             else value
             for name, value in own.foot.items()
         }
-        columns = listing((f"{name} ({row.share:.1%})" for name, row in self.imputed.iterrows()), most=12)
-        sources = listing(["the response", "the other predictors", *self.auxiliary], most=12)
+        columns = listing(
+            (f"{marked(str(name))} ({row.share:.1%})" for name, row in self.imputed.iterrows()), most=12
+        )
+        sources = listing(["the response", "the other predictors", *map(marked, self.auxiliary)], most=12)
         is_compatible = self.imputed["method"].str.contains("compatible").any()
         method = "drawn compatibly with the model" if is_compatible else "predictive mean matching"
         if self.imputed["method"].eq("multinomial").any():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from understanding.account import Account, Reference, Statement, regression_account
+from understanding.account import Account, Reference, Statement, marked, regression_account
 from understanding.display import Block, Criterion, Detail, Facts, Note, Plot, Summary, Table, Text
 from understanding.errors import listing
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
@@ -127,13 +127,13 @@ def account(fit: MixedEstimates) -> Account:
     foot |= {f"Groups: {name}": count for name, count in fit.groups.items()}
     terms = []
     for term in fit.design.formula.random:
-        slopes = [f"random slopes of {listing(own.name for own in term.terms)}"] if term.terms else []
+        slopes = [f"random slopes of {listing(marked(own.name) for own in term.terms)}"] if term.terms else []
         effects = " and ".join([*(["random intercepts"] if term.intercept else []), *slopes])
         is_several = learnt.random.encodings[term].width > 1
         relation = (", correlated," if term.correlated else ", uncorrelated,") if is_several else ""
-        terms.append(f"{effects}{relation} for {term.grouping.name}")
+        terms.append(f"{effects}{relation} for {marked(term.grouping.name)}")
     statements = [
-        Statement(f"The model had {'; '.join(terms)}"),
+        Statement(f"There were {'; '.join(terms)}"),
         Statement("Degrees of freedom were Satterthwaite's", (_KUZNETSOVA,)),
     ]
     estimation = ""

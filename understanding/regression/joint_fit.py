@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from understanding.account import Account, Part, Statement, regression_account
+from understanding.account import Account, Part, Statement, marked, regression_account
 from understanding.arrays import Bools, Floats
 from understanding.cores import runs
 from understanding.display import Summary
@@ -17,7 +17,7 @@ from understanding.distributions.estimated import jointly_estimated
 from understanding.distributions.jets import Jet
 from understanding.distributions.joint import Joint
 from understanding.distributions.tails import Test, critical_value
-from understanding.errors import NotOffered
+from understanding.errors import NotOffered, listing
 from understanding.forecasting.forecaster import Forecaster
 from understanding.formula import Predictors
 from understanding.inference.anova import Tester, UntestableError
@@ -270,7 +270,7 @@ class JointFit(RegressionFit):
         said = [
             Statement(f"The {parts[name].title[0].lower()}{parts[name].title[1:]} depended on {terms}")
             for name in family.parts[1:]
-            if (terms := ", ".join(term.name for term in formulas[name].terms))
+            if (terms := listing((marked(term.name) for term in formulas[name].terms), 25))
         ]
         return replace(
             super().account,
