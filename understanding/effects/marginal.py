@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from understanding.effects.variables import (
 from understanding.errors import DataError, FormulaError, OptionError, listing
 from understanding.formula.expressions import Name
 from understanding.inference.estimates import EstimatedFit
+from understanding.model import model_of
 
 _STEP = 1e-4  # in SDs
 _MISLEADING = 4
@@ -146,7 +148,7 @@ class _Estimator:
         found = self.compare(partial(_slope, column, spread, _STEP if is_smooth else 0.5), measures)
         if is_smooth and found and not is_held and self._misleads(found["estimate"], column, spread):
             is_smooth, found = False, self.compare(partial(_slope, column, spread, 0.5), measures)
-        if _is_curved(column) and not is_held:
+        if (_is_curved(column) or not model_of(self.fit).has_terms) and not is_held:
             found.pop("ratio", None)
         low, high = quantiles_of(x, (0.25, 0.75), weights)
         if high > low and found and not is_held:
@@ -255,12 +257,20 @@ def _slope(column: Input, spread: float, step: float, surface: Surface) -> Compa
         return Comparison(first, second, 1 / (high - low), x)
 
     if not is_wide:
-        try:
-            return across(x + reach, x - reach)
-        except (DataError, FormulaError):
-            return across(np.minimum(x + reach, most), np.maximum(x - reach, least))
+        with suppress(DataError, FormulaError):
+            if np.isfinite(_curve_changes(surface, central := across(x + reach, x - reach))).all():
+                return central
+        return across(np.minimum(x + reach, most), np.maximum(x - reach, least))
     low = np.clip(x - reach, least, max(most - 2 * reach, least))
     return across(np.minimum(low + 2 * reach, most), low)
+
+
+def _curve_changes(surface: Surface, comparison: Comparison) -> Floats:
+    """Each row's slope, if the formula is a curve, which hides its logs and roots from the terms; else none."""
+    if model_of(surface.fit).has_terms:
+        return np.empty(0)
+    (high,), (low,) = (surface.values(change) for change in (comparison.high, comparison.low))
+    return (high - low)[:, 0] * comparison.factor
 
 
 def _is_curved(column: Input) -> bool:
@@ -290,4 +300,5 @@ def _is_smooth(column: Input, spread: float, surface: Surface) -> bool:
         ]
         if not abs(slopes[0] - slopes[1]) < 0.01 * slopes[0]:
             return False
-    return True
+    near, far = (np.abs(_curve_changes(surface, one)).sum() for one in (fine, coarse))
+    return bool(abs(near - far) <= 0.01 * near)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
 from understanding.data.columns import Factor
-from understanding.data.dataset import Dataset
+from understanding.data.dask_frames import is_dask_frame, needs_all_rows
+from understanding.data.dataset import Data, Dataset
 from understanding.distributions.distribution import Distribution, Student
 from understanding.errors import DataError, NotOffered
 from understanding.external.fit import StatsmodelsFit
@@ -43,6 +44,11 @@ class SeriesFit(StatsmodelsFit):
         fit = super().without_rows()
         vars(fit)["one_step"] = None
         return fit
+
+    def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
+        if is_dask_frame(new) and self.process.clock.column is None:
+            raise needs_all_rows("A series without time=")
+        return super().predict(new, unseen=unseen)
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         mean, variance, count = self._moments(data, unseen)

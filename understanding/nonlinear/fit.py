@@ -63,8 +63,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     curve: Curve
     minimum: Minimum
-    lower: Floats
-    upper: Floats
+    bounds: tuple[Floats, Floats]
     asked: str | None
     remarks: tuple[str, ...]
 
@@ -90,7 +89,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
     def _squares(self) -> Squares:
         design = self.design
         rows = Evaluation(self.curve, design.predictors)
-        return Squares(rows, design.y, np.sqrt(design.unit_weights), self.lower, self.upper)
+        return Squares(rows, design.y, np.sqrt(design.unit_weights), *self.bounds)
 
     @cached_property
     def linearised(self) -> RegressionFit | None:
@@ -257,7 +256,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
         margins = (
             np.array([[-1], [1]]) * critical_value(self.estimates.df, level) * table["std_error"].to_numpy()
         )
-        bounds = np.clip(self.parameters + margins, self.lower, self.upper)
+        bounds = np.clip(self.parameters + margins, *self.bounds)
         wanted = self.names.isin(chosen)
         if method == "profile" and self.converged and not self.is_exact:
             if self.robust:

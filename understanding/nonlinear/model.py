@@ -145,7 +145,7 @@ class Nonlinear(FormulaModel):
                 f"found this one, with {minimum.squares:.4g}. To keep a parameter in a range, give it bounds."
             )
         fit = NonlinearFit(
-            self, design, curve, minimum, squares.lower, squares.upper, self.covariance, tuple(notes)
+            self, design, curve, minimum, (squares.lower, squares.upper), self.covariance, tuple(notes)
         )
         if design.resampled:
             return fit

@@ -261,6 +261,11 @@ class PathFit(FormulaFit):
         )
 
     @property
+    def rank(self) -> float:
+        """A prediction is linear in the indicators of the sources."""
+        return self.design.encoding.width
+
+    @property
     def converged(self) -> bool:
         return bool(self.solution.converged)
 

@@ -153,3 +153,12 @@ def test_the_figure_draws_a_curve_for_each_level():
     assert_allclose(
         [lines["treated"], lines["untreated"]], [[1.1, top * 1.1 / (half + 1.1)] for top in tops], rtol=1e-6
     )
+
+
+def test_a_dose_of_zero_has_a_limit_and_a_slope():
+    grass = r_data("drc", "ryegrass")
+    fit = und.Nonlinear("rootl ~ c + (d - c) / (1 + exp(b * (log(conc) - log(e))))").fit(grass)
+    assert_allclose(fit.predict(grass[:1]), fit.coefficients.loc["d", "estimate"])
+    (c, d, b, e), x = fit.parameters, grass.conc
+    slopes = -(d - c) * b / e * (x / e) ** (b - 1) / (1 + (x / e) ** b) ** 2
+    assert_allclose(fit.effects("conc")["estimate"], slopes.mean(), rtol=1e-5)
