@@ -31,8 +31,10 @@ import understanding as und
 from benchmarks import field_comparisons, oracles, real_tables
 from benchmarks.catalogue import ENTRIES
 from twocultures.report.estimates import has_coefficients
+from understanding.data.dataset import Dataset
 
 CASES_IN_A_TABLE = 6
+_MOST_SCORED = 20_000
 _LARGEST = 12
 # Rows times columns, beyond which a report's checks and effects are left out.
 _REPORTED_CELLS = 100_000
@@ -112,7 +114,10 @@ def _examine(model, data):
     expected = fit.predict(some, unseen="average")
     for copy in (pickle.loads(pickle.dumps(fit)), fit.without_rows()):
         np.testing.assert_allclose(copy.predict(some, unseen="average"), expected, rtol=1e-12)
+    require_distribution(fit, some)
     _require_shortcut(model, data)
+    if isinstance(fit, und.RegressionFit) and fit.target.outcome == "number" and len(data) <= _MOST_SCORED:
+        _require_shortcut(model, data, "log_score")
     return "passed", ", ".join(problem.kind for problem in fit.problems), difference is not None
 
 
@@ -142,16 +147,40 @@ def require_tabled(fit):
         raise Fault("its table loses a caveat")
 
 
-def _require_shortcut(model, data):
+def require_distribution(fit, new):
+    """Wherever a number is predicted and determined, its quantiles invert its `cdf` and lie in order."""
+    if fit.target.outcome != "number":
+        return
+    try:
+        found, bounds = (
+            fit.distribution(new, unseen="average"),
+            fit.intervals(new, "observation", unseen="average"),
+        )
+    except und.TwoCulturesError:
+        return
+    is_known = bounds.estimate.notna().to_numpy() & ~fit.undetermined_rows(Dataset.of(new), "average")
+    if fit.model.weights is not None:
+        is_known &= (new[fit.model.weights] > 0).to_numpy()
+    high = found.quantile(0.8).to_numpy()
+    if not (bounds.lower <= bounds.upper).to_numpy()[is_known].all():
+        raise Fault("an observation has no interval")
+    shares = found.cdf(high).to_numpy()[is_known]
+    if not (shares > 0.79).all() or np.isnan(found.log_density(high).to_numpy()[is_known]).any():
+        raise Fault(f"the cdf at the 80% quantile is {shares.min():.3g}, or the density there is missing")
+
+
+def _require_shortcut(model, data, metric=None):
     """To 1e-5 of the predictions' spread. A refusal must be the same either way."""
     found = []
     for method in ("auto", "refit"):
         try:
-            risk = pred.cross_validate(model, data, pred.KFold(3, 1), method=method, jobs=1)
+            risk = pred.cross_validate(model, data, pred.KFold(3, 1), metric=metric, method=method, jobs=1)
         except und.TwoCulturesError as error:
             found.append(error)
         else:
-            found.append(risk.table.predicted)
+            found.append(
+                risk.table.predicted if metric is None else risk.table.for_metric(risk.scorer)[0].needed[1]
+            )
             if risk.method == "refit":
                 return
     quick, slow = found
