@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from prediction.risk.result import Risk
+from prediction.validation import assess
 from twocultures.comparison.describe import complexity_section, tables
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.causes import find_causes
 from twocultures.evidence.complexity import complexity_table
 from twocultures.evidence.findings import Finding
 from twocultures.evidence.notes import notes_on
+from twocultures.evidence.questions import other_experiment
 from twocultures.evidence.traps import find_traps
 from twocultures.evidence.verdict import sentences
 from twocultures.report.provenance import outline_of
 from understanding.data.dask_frames import needs_all_rows
 from understanding.display import Block, Code, Detail, Facts, Note, Plot, Summary, Text
 from understanding.display.rounding import show
+from understanding.errors import TwoCulturesError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +40,39 @@ class Comparison(Evidence):
     @cached_property
     def causes(self) -> tuple[Finding, ...]:
         """Why AIC, BIC and risk disagree, where they do."""
-        return () if not self.experiment.in_memory else tuple(find_causes(self, self.traps))
+        return () if not self.experiment.in_memory or self.question else tuple(find_causes(self, self.traps))
+
+    @property
+    def known_groups(self) -> Comparison | None:
+        """If a model has random effects, the comparison for new rows of known groups."""
+        return self if self.question and not self.question.is_of_new_groups else self._other
+
+    @property
+    def new_groups(self) -> Comparison | None:
+        """If a model has random effects, the comparison for new groups."""
+        return self if self.question and self.question.is_of_new_groups else self._other
+
+    @cached_property
+    def _other(self) -> Comparison | None:
+        """For the question that these folds do not ask. A model that cannot be validated there is left out."""
+        if self.question is None:
+            return None
+        risks: dict[str, Risk] = {}
+        with suppress(TwoCulturesError):
+            experiment = other_experiment(self.experiment, self.question)
+            for name in self.risks:
+                with suppress(TwoCulturesError):
+                    risks[name] = assess(experiment, name, self.scorer, self.jobs)
+        if not risks:
+            return None
+        experiment = replace(experiment, models={name: experiment.models[name] for name in risks})
+        options = {name: value for name, value in self.options.items() if name != "groups"}
+        other = replace(self, test=None, options=options, experiment=experiment, risks=risks)
+        question = replace(self.question, is_of_new_groups=not self.question.is_of_new_groups)
+        vars(other).update(
+            fits={name: self.fits[name] for name in risks}, question=question, _other=self, traps=()
+        )
+        return other
 
     @cached_property
     def traps(self) -> tuple[Finding, ...]:
@@ -48,7 +85,7 @@ class Comparison(Evidence):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What else a reader of the table must know, such as dropped rows and the fits' problems."""
-        return tuple(notes_on(self, self.traps))
+        return tuple(notes_on(self, self.traps, self._other))
 
     @property
     def verdict(self) -> str:
@@ -80,14 +117,14 @@ class Comparison(Evidence):
 
     @cached_property
     def _sentences(self) -> tuple[Text, ...]:
-        return tuple(sentences(self, self.causes, self.traps))
+        return tuple(sentences(self, self.causes, self.traps, self._other))
 
     def summary(self) -> Summary:
         """Whatever needs refitting beyond the verdict waits for a report."""
         experiment = self.experiment
         blocks: list[Block] = [
             Facts({"rows": experiment.n, "plan": experiment.splits.description}),
-            *tables(self),
+            *tables(self, self._other),
             *self._sentences,
             *(Code(trap.code) for trap in self.traps if trap.code),
             *map(Note, self.notes),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from prediction.validation import assess
 from twocultures.evidence.baseline import without_terms
 from twocultures.evidence.choice import Choice, choose, parameters_of
 from twocultures.evidence.log_scores import LOG_SCORE, at_hand, log_score_risks
+from twocultures.evidence.questions import Question, question_of
 from twocultures.evidence.standings import Standings, Status
 from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Data, Dataset
@@ -90,6 +91,18 @@ class Evidence(Described):
         return [name for name in self.fits if name not in self.unrankable]
 
     @cached_property
+    def question(self) -> Question | None:
+        """If a model has random effects, whether the folds are for known groups or for new ones."""
+        return question_of(self.experiment)
+
+    @cached_property
+    def matching_aic(self) -> dict[str, float]:
+        """The AIC that estimates what the folds do: with random effects, the conditional one for known groups."""
+        if self.question is None:
+            return {name: self.fits[name].aic for name in self.ranked}
+        return self.question.aic(self.fits, self.ranked)
+
+    @cached_property
     def standings(self) -> Standings:
         unconverged = frozenset(name for name, fit in self.fits.items() if not fit.converged)
         baselines = tuple(without_terms(self.experiment, self.scorer))
@@ -123,8 +136,13 @@ class Evidence(Described):
     def _log_score_table(self, names: Iterable[str]) -> pd.DataFrame:
         table = pd.DataFrame(np.nan, pd.Index(list(self.risks), name="model"), _LOG_SCORE_COLUMNS)
         table["aic_per_row"] = pd.Series(
-            {n: self.fits[n].aic / (2 * self.fits[n].n) for n in self.ranked}, dtype=float
+            {n: aic / (2 * self.fits[n].n) for n, aic in self.matching_aic.items()}, dtype=float
         )
+        if self.question and self.question.is_of_new_groups:
+            # Marginal AIC is of a group's rows together, and the log score of one at a time.
+            table.loc[
+                [bool(self.fits[name].design.formula.random) for name in table.index], "aic_per_row"
+            ] = np.nan
         if standings := self.by_log_score(names):
             for name in standings.risks:
                 table.loc[name, _LOG_SCORE_COLUMNS[1:]] = [*standings.interval(name), *standings.joint(name)]
@@ -195,6 +213,12 @@ class Evidence(Described):
         ]
         gains = [self.standings.gain(name) for name in self.risks]
         table = _tabulate(self.standings, criteria, "n df loglik aic bic").assign(gain=gains)
+        if self.question is not None:
+            known = replace(self.question, is_of_new_groups=False).aic(self.fits, self.ranked)
+            table["conditional_df"] = pd.Series(
+                {name: self.fits[name].conditional.df for name in known}, dtype=float
+            )
+            table["conditional_aic"] = pd.Series(known, dtype=float)
         return table.join(self.stated_log_scores[["log_score", "aic_per_row"]])
 
     @property
@@ -205,6 +229,7 @@ class Evidence(Described):
         `joint_lower` and `joint_upper` allow for all of them, and decide ties. `gain` is the share of the way
         from the baseline to a perfect score. The held-out `log_score` stands beside `aic_per_row`, which estimates
         it; a black box for numbers has one only if the metric scores distributions, or in `log_scores`.
+        With random effects `aic` is marginal, and `conditional_df` and `conditional_aic` are added.
         """
         return self._table.copy()
 

@@ -1,6 +1,7 @@
 """The notes under a comparison. Each is said once, with the models that it is about."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.findings import Finding, called
@@ -11,7 +12,7 @@ from understanding.problems import kind_of
 _UNSEARCHED = "Repeated units, duplicates, leaks and time were not looked for: that needs all rows at once."
 
 
-def notes_on(study: Evidence, traps: Sequence[Finding]) -> Iterator[str]:
+def notes_on(study: Evidence, traps: Sequence[Finding], other: Evidence | None) -> Iterator[str]:
     yield from study.experiment.notes
     if not study.experiment.in_memory:
         yield _UNSEARCHED
@@ -25,8 +26,13 @@ def notes_on(study: Evidence, traps: Sequence[Finding]) -> Iterator[str]:
     yield from (f"On the test rows: {note}" for note in on_test if note not in about)
     yield from _unclustered(study)
     yield from _independence(study)
+    yield from _unanswered(study, other)
     # That a black box has no AIC needs no saying.
-    reasons = {name: why for name, why in study.unrankable.items() if study.fits[name].df > 0}
+    reasons = {
+        name: why
+        for name, why in study.unrankable.items()
+        if study.fits[name].df > 0 and name not in study.matching_aic
+    }
     for why in dict.fromkeys(reasons.values()):
         first, *others = (called(name) for name, own in reasons.items() if own == why)
         also = f" The same holds for {listing(others, len(others))}." if others else ""
@@ -45,9 +51,18 @@ def _own(study: Evidence, name: str, traps: Sequence[Finding]) -> Iterator[str]:
         yield loo.warning
 
 
+def _unanswered(study: Evidence, other: Evidence | None) -> Iterator[str]:
+    if study.question is None:
+        return
+    purpose = replace(study.question, is_of_new_groups=not study.question.is_of_new_groups).purpose
+    if absent := [called(name) for name in study.risks if other is None or name not in other.risks]:
+        yield f"{listing(absent, len(absent))} could not be cross-validated for {purpose}."
+
+
 def _independence(study: Evidence) -> Iterator[str]:
     if (
         study.ranked
+        and study.question is None
         and study.experiment.in_memory
         and (groups := study.experiment.data.grouped_by) is not None
     ):
@@ -61,7 +76,9 @@ def _unclustered(study: Evidence) -> Iterator[str]:
     names = [
         called(name)
         for name, fit in study.fits.items()
-        if isinstance(fit.core, EstimatedFit) and fit.core.model.grouping is None
+        if isinstance(fit.core, EstimatedFit)
+        and fit.core.model.grouping is None
+        and not fit.design.formula.random
     ]
     if names:
         whose = listing(names, len(names))

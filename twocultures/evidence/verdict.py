@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from twocultures.evidence.answer import answer
 from twocultures.evidence.base import Evidence
 from twocultures.evidence.findings import Finding, called, rows_called
-from understanding.display import Text
+from understanding.display import Criterion, Text
 from understanding.errors import counted, listing
 
 # The winner's luck is worth a sentence if it is this large, and so many models could have won.
@@ -18,12 +18,15 @@ _NO_GAP, _SMALL_GAP = 1e-4, 0.01
 _CLOSE_CALL = 2.0
 
 
-def sentences(study: Evidence, causes: Sequence[Finding], traps: Sequence[Finding]) -> Iterator[Text]:
-    """The first paragraph is the answer, and the others qualify it."""
+def sentences(
+    study: Evidence, causes: Sequence[Finding], traps: Sequence[Finding], other: Evidence | None
+) -> Iterator[Text]:
+    """The first paragraph is the answer, and the others qualify it. `other` answers any second question."""
     yield answer(study, traps)
     paragraphs = [
         [*_rivals(study), *_far_behind(study), *_luck(study)],
-        _criteria(study, causes),
+        _criteria(study, causes) if study.question is None else _matching_aic(study),
+        [] if other is None else [*_other_question(study, other), *_matching_aic(other)],
         _on_test(study),
     ]
     for paragraph in filter(None, paragraphs):
@@ -111,6 +114,40 @@ def _criteria(study: Evidence, causes: Sequence[Finding]) -> list[list[object]]:
     clauses = [f"{listing(who)} prefer{'s' * (len(who) == 1)} {called(name)}" for name, who in judges.items()]
     agreed = f"AIC, BIC and cross-validation agree on {called(study.best_ranked)}"
     return [[f"{among}{agreed if len(judges) == 1 else '; '.join(clauses)}."], *reasons]
+
+
+def _matching_aic(study: Evidence) -> list[list[object]]:
+    """Only the AIC that asks what the folds ask is set against them."""
+    if study.question is None or len(aic := study.matching_aic) < 2 or study.recommended is None:
+        return []
+    criterion, by_aic = study.question.criterion, min(aic, key=aic.__getitem__)
+    opening = f"{criterion[0].upper()}{criterion[1:]}"
+    if study.question.is_of_new_groups:
+        opening += ", which judges a new group's rows together,"
+    if study.recommended not in aic:
+        return [[f"{opening} prefers {called(by_aic)} of the models that it can rank."]]
+    if by_aic == study.recommended:
+        return [[f"{opening} agrees."]]
+    if (lead := aic[study.recommended] - aic[by_aic]) < _CLOSE_CALL:
+        return [[f"{opening} puts {called(study.recommended)} level with {called(by_aic)}."]]
+    return [[f"{opening} prefers {called(by_aic)}, by ", Criterion(lead), "."]]
+
+
+def _other_question(study: Evidence, other: Evidence) -> list[list[object]]:
+    assert other.question is not None
+    opening, name, first = f"For {other.question.purpose}", other.recommended, study.recommended
+    if name is None:
+        return [[f"{opening}, none of these models is worth using."]]
+    risk = [f"{other.scorer.label} ", other.standings.interval(name)]
+    if len(study.risks) == 1 or first is None:
+        return [[f"{opening}, {called(name)} has ", *risk, "."]]
+    if name == first:
+        return [[f"{opening} the choice is the same: {called(name)}, with ", *risk, "."]]
+    behind = (
+        [", against ", other.risks[first].estimate, f" for {called(first)}"] if first in other.risks else []
+    )
+    doubt = f", so {called(first)} may do as well" if first in other.tied else ""
+    return [[f"{opening} the choice differs: {called(name)}, with ", *risk, *behind, f"{doubt}."]]
 
 
 def _adds_something(study: Evidence, cause: Finding) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from understanding.arrays import Floats
 from understanding.distributions.tails import critical_value
 from understanding.mixed.learnt import Learnt
 from understanding.mixed.profile import Profile, Quantity
-from understanding.mixed.terms import Block
+from understanding.mixed.terms import RandomDesign
 
 RESIDUAL = ("Residual", "")
 
@@ -33,16 +34,12 @@ def _angle(learnt: Learnt, pair: tuple[int, int], theta: Floats, shape: Floats, 
     return float(2 * np.arctan2(np.linalg.norm(first - second), np.linalg.norm(first + second)))
 
 
-def _slots(block: Block) -> range:
-    return range(block.slots.start, block.slots.stop)
-
-
 def std_devs(learnt: Learnt) -> pd.Series:
     random, variances = learnt.random, learnt.covariance.diagonal()
     found = {
         (random.groupings[block.grouping].name, random.names[slot]): variances[slot]
         for block in random.written
-        for slot in _slots(block)
+        for slot in block.each
     }
     if learnt.family.is_least_squares:
         found[RESIDUAL] = learnt.scale
@@ -51,7 +48,7 @@ def std_devs(learnt: Learnt) -> pd.Series:
 
 def variance_table(learnt: Learnt, profile: Profile, level: float) -> pd.DataFrame:
     quantities: list[Quantity] = [
-        partial(_std_dev, learnt, slot) for block in learnt.random.written for slot in _slots(block)
+        partial(_std_dev, learnt, slot) for block in learnt.random.written for slot in block.each
     ]
     estimates, cutoff = std_devs(learnt), critical_value(level=level)
     if RESIDUAL in estimates:
@@ -63,16 +60,11 @@ def variance_table(learnt: Learnt, profile: Profile, level: float) -> pd.DataFra
     return table.assign(**dict(zip(("lower", "upper"), np.transpose(bounds), strict=True)))
 
 
-def correlations(learnt: Learnt) -> dict[tuple[str, str, str], tuple[tuple[int, int], float]]:
-    """The slots and the estimate of each; NaN where a variance is zero."""
-    random = learnt.random
+def correlations(learnt: Learnt) -> dict[tuple[str, str, str], float]:
+    """NaN where a variance is zero."""
+    pairs = learnt.random.pairs.items()
     return {
-        (random.groupings[block.grouping].name, *(random.names[slot] for slot in pair)): (  # type: ignore[misc]
-            pair,
-            float(np.cos(_angle(learnt, pair, learnt.theta, np.empty(0), 1))),
-        )
-        for block in random.written
-        for pair in combinations(_slots(block), 2)
+        key: float(np.cos(_angle(learnt, pair, learnt.theta, np.empty(0), 1))) for key, (_, pair) in pairs
     }
 
 
@@ -80,15 +72,34 @@ def correlation_table(
     learnt: Learnt, profile: Profile, level: float, variances: pd.DataFrame
 ) -> pd.DataFrame:
     rows = {}
-    for (group, *terms), (pair, estimate) in correlations(learnt).items():
+    for key, estimate in correlations(learnt).items():
         # If either variance may be zero, the data allow any correlation.
-        is_open = any(variances["lower"][group, term] == 0 for term in terms)
+        is_open = any(variances["lower"][key[0], term] == 0 for term in key[1:])
         angles = (0.0, np.pi) if learnt.converged else (np.nan, np.nan)
         if learnt.converged and not is_open:
-            angles = profile.bounds(partial(_angle, learnt, pair), np.pi, critical_value(level=level))
-        rows[group, *terms] = (estimate, *np.cos(angles[::-1]))
+            angle = partial(_angle, learnt, learnt.random.pairs[key][1])
+            angles = profile.bounds(angle, np.pi, critical_value(level=level))
+        rows[key] = (estimate, *np.cos(angles[::-1]))
+    return pair_table(rows)
+
+
+def pair_table(rows: Mapping[tuple[str, str, str], Sequence[float]]) -> pd.DataFrame:
     index = pd.MultiIndex.from_tuples(list(rows), names=["group", "term", "other"])
     return pd.DataFrame(list(rows.values()), index, ["correlation", "lower", "upper"], dtype=float)
+
+
+def variance_foot(random: RandomDesign, sizes: pd.Series, pairs: Any) -> dict[str, object]:
+    """For the foot of a table, from the standard deviations and the correlations."""
+    foot: dict[str, object] = {
+        f"SD: {term} | {group}" if term else "SD: residual": size
+        for (group, term), size in dict(sizes).items()
+    }
+    foot |= {
+        f"Correlation: {a}, {b} | {group}": value
+        for (group, a, b), value in pairs.items()
+        if np.isfinite(value)
+    }
+    return foot | {f"Groups: {name}": count for name, count in random.counts.items()}
 
 
 def boundary_notes(learnt: Learnt) -> list[str]:
@@ -114,13 +125,12 @@ def boundary_notes(learnt: Learnt) -> list[str]:
     return notes
 
 
-def effect_tables(learnt: Learnt) -> dict[str, pd.DataFrame]:
-    random, tables = learnt.random, {}
-    parts = zip(random.by_grouping(learnt.effects), learnt.conditional_errors(), random.spans, strict=True)
-    for grouping, (effects, errors, span) in zip(random.groupings, parts, strict=True):
+def effect_tables(random: RandomDesign, effects: Floats, errors: Floats) -> dict[str, pd.DataFrame]:
+    tables, parts = (
+        {},
+        zip(random.groupings, random.spans, *map(random.by_grouping, (effects, errors)), strict=True),
+    )
+    for grouping, span, *values in parts:
         names = [*random.names[span], *(f"{name}_std_error" for name in random.names[span])]
-        tables[grouping.name] = pd.DataFrame(np.hstack([effects, errors]), grouping.index, names)
-    return {
-        name: tables[name]
-        for name in dict.fromkeys(random.groupings[b.grouping].name for b in random.written)
-    }
+        tables[grouping.name] = pd.DataFrame(np.hstack(values), grouping.index, names)
+    return {name: tables[name] for name in random.counts}

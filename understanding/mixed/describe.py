@@ -16,6 +16,7 @@ from understanding.inference.describe import coefficient_table, likelihood_facts
 from understanding.mixed import components, diagnostics
 from understanding.mixed.estimated import MixedEstimates
 from understanding.mixed.significance import FEW_GROUPS
+from understanding.mixed.terms import RandomDesign
 from understanding.regression.printing import details
 
 _BATES = Reference(
@@ -72,7 +73,7 @@ def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]
     setting = {
         "family": f"{family.name} ({fit.link.name} link)",
         "rows": fit.n,
-        "groups": ", ".join(f"{count:,} of {name}" for name, count in fit.groups.items()),
+        "groups": fit.learnt.random.description,
         "response": fit.target.description if fit.target.outcome == "event" else None,
         "weights": fit.weighting,
         "method": _estimation(fit),
@@ -91,7 +92,7 @@ def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]
             *(Text(caveat, lead=True) for caveat in fit.design.rows.caveats),
             Facts({name: value for name, value in setting.items() if value is not None}),
             *([coefficient_table(fit.coefficients, fit.reference_df)] if fit.design.encoding.width else []),
-            *_variances(tables),
+            *variance_blocks(tables.variances, tables.correlations),
             Facts(quality),
             Facts(criteria),
             *map(Note, [*notes_below(fit), *diagnostics.findings(fit)]),
@@ -103,12 +104,11 @@ def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]
     )
 
 
-def _variances(tables: Tables) -> list[Block]:
+def variance_blocks(variances: pd.DataFrame, pairs: pd.DataFrame) -> list[Block]:
     def table(frame: pd.DataFrame, title: str, labels: list[str]) -> Table:
         names = {"std_dev": "std. dev.", "lower": "2.5%", "upper": "97.5%"}
         return Table(frame.set_axis(labels), title, labels=names)
 
-    variances, pairs = tables.variances, tables.correlations
     labels = [f"{term} | {group}" if term else group for group, term in variances.index]
     blocks: list[Block] = [table(variances, "Random effects", labels)]
     if len(pairs := pairs.dropna(subset="correlation")):
@@ -116,24 +116,25 @@ def _variances(tables: Tables) -> list[Block]:
     return blocks
 
 
-def account(fit: MixedEstimates) -> Account:
-    plain, learnt = regression_account(fit.family, fit.target), fit.learnt
-    foot: dict[str, object] = {
-        f"SD: {term} | {group}" if term else "SD: residual": value
-        for (group, term), value in components.std_devs(learnt).items()
-    }
-    for (group, first, second), (_, value) in components.correlations(learnt).items():
-        foot[f"Correlation: {first}, {second} | {group}"] = value
-    foot |= {f"Groups: {name}": count for name, count in fit.groups.items()}
+def structure(random: RandomDesign) -> Statement:
     terms = []
-    for term in fit.design.formula.random:
+    for term in random.encoding.formula.random:
         slopes = [f"random slopes of {listing(marked(own.name) for own in term.terms)}"] if term.terms else []
         effects = " and ".join([*(["random intercepts"] if term.intercept else []), *slopes])
-        is_several = learnt.random.encodings[term].width > 1
-        relation = (", correlated," if term.correlated else ", uncorrelated,") if is_several else ""
-        terms.append(f"{effects}{relation} for {marked(term.grouping.name)}")
+        relation = ", correlated," if term.correlated else ", uncorrelated,"
+        terms.append(
+            f"{effects}{relation if random.encodings[term].width > 1 else ''} for {marked(term.grouping.name)}"
+        )
+    return Statement(f"There were {'; '.join(terms)}")
+
+
+def account(fit: MixedEstimates) -> Account:
+    plain, learnt = regression_account(fit.family, fit.target), fit.learnt
+    foot = components.variance_foot(
+        learnt.random, components.std_devs(learnt), components.correlations(learnt)
+    )
     statements = [
-        Statement(f"There were {'; '.join(terms)}"),
+        structure(learnt.random),
         Statement("Degrees of freedom were Satterthwaite's", (_KUZNETSOVA,)),
     ]
     estimation = ""

@@ -53,12 +53,15 @@ def findings(fit: MixedEstimates) -> list[str]:
     return [slopes.finding] if slopes.grade == "notable" else diagnostics.findings(fit, _replaced(fit))
 
 
-def _replaced(fit: MixedEstimates) -> dict[str, Checker]:
+def unsuited_checks(*further: str) -> dict[str, Checker]:
     def unsuited(_: Residuals) -> Check:
         raise NotApplicable("its distribution does not hold once the groups' effects are estimated")
 
-    suite: dict[str, Checker] = dict.fromkeys(_UNSUITED, unsuited)
-    suite |= {"reset": partial(_reset, fit), "curvature": partial(_curvature, fit)}
+    return dict.fromkeys((*_UNSUITED, *further), unsuited)
+
+
+def _replaced(fit: MixedEstimates) -> dict[str, Checker]:
+    suite = unsuited_checks() | {"reset": partial(_reset, fit), "curvature": partial(_curvature, fit)}
     if fit.family.discrete and not fit.family.shapes:
         suite["overdispersion"] = _overdispersion
     return suite
@@ -177,7 +180,7 @@ def _group_normality(fit: MixedEstimates, _: Residuals) -> Check:
         random.groupings,
         random.spans,
         random.by_grouping(learnt.effects),
-        learnt.conditional_errors(),
+        random.by_grouping(learnt.conditional_errors()),
         strict=True,
     )
     for grouping, span, effects, errors in parts:

@@ -90,8 +90,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
     @property
     def groups(self) -> dict[str, int]:
         """The number of groups in each grouping."""
-        random = self.learnt.random
-        return {own.name: len(own) for own in (random.groupings[block.grouping] for block in random.written)}
+        return self.learnt.random.counts
 
     @cached_property
     def null(self) -> NullSpace:
@@ -222,14 +221,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
     # Predictions.
 
     def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
-        """A row without a group is of a new one."""
-        encoding, random = self.design.encoding, self.learnt.random
-        used = (*encoding.formula.variables, *encoding.formula.offsets)
-        complete: Any = slice(None)
-        if incomplete := data.missing(name for variable in used for name in variable.columns):
-            data = data.take(complete := np.flatnonzero(~np.logical_or.reduce(list(incomplete.values()))))
-        codes = [grouping.codes(data) for grouping in random.groupings]
-        return random.carrying(encoding.apply(data, unseen), codes), complete
+        return self.learnt.random.encode(data, unseen)
 
     def mean(self, predictors: Predictors) -> Floats:
         return Placed(self.learnt, predictors).mean()

@@ -12,12 +12,15 @@ from matplotlib.figure import Figure
 from understanding.display.captions import with_problems
 from understanding.display.theme import GREY, PALETTE, literal, new_figure
 from understanding.distributions.tails import critical_value
+from understanding.errors import require_choice
 
 _MOST_NAMED, _MOST_DRAWN, _MOST_ACROSS = 40, 400, 3
 
 
-def caterpillars(tables: Mapping[str, pd.DataFrame], problems: Sequence[str]) -> Figure:
+def caterpillars(tables: Mapping[str, pd.DataFrame], grouping: str | None, problems: Sequence[str]) -> Figure:
     """Panels that name the groups share the order of their first effect. Any other has its own."""
+    require_choice("grouping", grouping, (None, *tables))
+    tables = tables if grouping is None else {grouping: tables[grouping]}
     panels = [(name, term) for name, table in tables.items() for term in table.columns[: table.shape[1] // 2]]
     columns = min(len(panels), _MOST_ACROSS)
     rows = -(-len(panels) // columns)

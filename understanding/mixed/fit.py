@@ -71,7 +71,9 @@ class MixedFit(MixedEstimates):
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
-        return components.effect_tables(self.learnt)
+        return components.effect_tables(
+            self.learnt.random, self.learnt.effects, self.learnt.conditional_errors()
+        )
 
     @property
     def theta(self) -> float:
@@ -194,9 +196,7 @@ class MixedFit(MixedEstimates):
         """
         from understanding.mixed.figures import caterpillars
 
-        tables = self.random_effects
-        require_choice("grouping", grouping, (None, *tables))
-        return caterpillars(tables if grouping is None else {grouping: tables[grouping]}, self.problems)
+        return caterpillars(self.random_effects, grouping, self.problems)
 
     @cached_property
     def error_notes(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from understanding.arrays import Floats, Ints
 from understanding.design import Design
 from understanding.design.grouping import is_constant_within
-from understanding.errors import DataError, counted
+from understanding.errors import DataError, OptionError, counted
 from understanding.formula import Formula
 from understanding.formula.parsing import RandomTerm
 from understanding.linalg.conditioning import Basis
@@ -26,6 +26,12 @@ def refusal(formula: Formula, term: RandomTerm, reason: str, simpler: RandomTerm
 
 def require_identified(design: Design, random: RandomDesign, z: Floats) -> None:
     formula, codes = design.formula, random.codes(design.predictors)
+    if design.target.weights_are == "sampling":
+        raise OptionError(
+            "Random effects cannot take sampling weights, which they would need for the groups as well as the rows. "
+            "If the weights count rows, pass weights_are='counts'; to multiply each row's log-likelihood, as lme4 "
+            "does, weights_are='precision'. For a survey, use Regression with groups=."
+        )
     for block in random.written:
         _require_enough_rows(design, random, block)
         _require_varying(random, block, codes[block.grouping], z)
@@ -41,7 +47,8 @@ def require_identified(design: Design, random: RandomDesign, z: Floats) -> None:
             simpler = replace(second.term, intercept=False) if second.term.terms else None
             is_simpler = shared == ["Intercept"] and second.term.terms
             raise refusal(formula, second.term, reason, simpler if is_simpler else None)
-    if design.target.family.estimates_dispersion:
+    family = design.target.family
+    if family.estimates_dispersion or (family.outcome == "event" and not (design.y % 1).any()):
         for terms, grouping, own in zip(random.terms, random.groupings, codes, strict=True):
             if terms[0].intercept and is_constant_within(design.y, own):
                 reason = f"{formula.response.name} never varies within {grouping.name}. Keep one row for each"

@@ -93,8 +93,8 @@ class Learnt:
         """From effects of variance `scale`, which `cholesky` and `shifts` describe, to those of the slots."""
         return self.z_whitener @ self.structure.root(self.theta)
 
-    def conditional_errors(self) -> list[Floats]:
-        """Groups by slots, for each grouping: each effect's standard deviation given the data and the estimates."""
+    def conditional_errors(self) -> Floats:
+        """Each effect's standard deviation given the data and the estimates."""
         errors, random = [], self.random
         for span, at in zip(random.spans, random.by_grouping(np.arange(len(self.effects))), strict=True):
             first, second = (pick(at[:, :, None], at[:, None]) for pick in (np.minimum, np.maximum))
@@ -102,7 +102,7 @@ class Learnt:
             errors.append(
                 np.sqrt(self.scale * np.vecdot(root @ self.cholesky.inverse_at(first, second), root))
             )
-        return errors
+        return np.concatenate([own.ravel() for own in errors])
 
 
 def _smear(training: Training, rows: Rows, point: Evaluation) -> Floats:
@@ -134,7 +134,17 @@ def averaged(link: Link, eta: Floats, variance: Floats) -> Floats:
     if not (spread := np.sqrt(variance)).any():
         return link.inverse(eta)
     rule = zip(*normal_grid(0.5 / spread.max()), strict=True)
-    return sum((share * link.inverse(eta + node * spread) for node, share in rule), np.zeros(len(eta)))
+    return sum((share * link.inverse(eta + node * spread) for node, share in rule), np.zeros(eta.shape))
+
+
+def restored(transform: Transform, mean: Floats, variance: Floats, smear: Floats) -> Floats:
+    """The mean in the response's own units, over a normal error on the formula's scale; or else the median."""
+    if transform.back != "mean":
+        return transform.invert(mean)
+    spread, rule = np.sqrt(variance), zip(*normal_grid(0.7, 10), strict=True)
+    return sum(
+        (share * transform.restore(mean + node * spread, smear) for node, share in rule), np.zeros(len(mean))
+    )
 
 
 def quadratic(z: Floats, matrix: Floats) -> Floats:
@@ -184,11 +194,7 @@ class Placed:
             return self.mean()
         if transform.back != "mean" or not self.learnt.family.is_least_squares:
             return transform.restore(self.mean(), self.learnt.smear)
-        spread, rule = np.sqrt(self.between + self.within), zip(*normal_grid(0.7, 10), strict=True)
-        means = (
-            share * transform.restore(self.eta + node * spread, self.learnt.smear) for node, share in rule
-        )
-        return sum(means, np.zeros(len(spread)))
+        return restored(transform, self.eta, self.between + self.within, self.learnt.smear)
 
     @cached_property
     def _loadings(self) -> Floats:

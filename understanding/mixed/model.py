@@ -10,6 +10,7 @@ import numpy as np
 from understanding.arrays import Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
+from understanding.distributions.distribution import HeldOutPart
 from understanding.distributions.families import find_family
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import (
@@ -20,6 +21,7 @@ from understanding.errors import (
     require_choice,
     require_whole,
 )
+from understanding.forecasting.transformed import Transformed
 from understanding.formula import Formula
 from understanding.mixed.fit import MixedFit
 from understanding.mixed.learnt import Learnt
@@ -129,12 +131,6 @@ class Mixed(FormulaModel):
 
     def _training(self, design: Design) -> Training:
         self._require_suits(design.target.family)
-        if design.target.weights_are == "sampling":
-            raise OptionError(
-                f"A mixed model cannot take {self.weights} as sampling weights, which it would need for the groups "
-                "as well as the rows. If they count rows, pass weights_are='counts'; to multiply each row's "
-                "log-likelihood, as lme4 does, weights_are='precision'. For a survey, use Regression with groups=."
-            )
         design.encoding.require_squarable()
         return Training.of(design, self.method != "ml", self.quadrature)
 
@@ -156,3 +152,17 @@ class Mixed(FormulaModel):
         for repeat, rows, placed in placed_folds(training, folds):
             predicted[repeat, rows] = placed.restored(training.design.target.transform)
         return Shortcut("warm start", predicted)
+
+    def distribution_shortcut(
+        self, data: Dataset, folds: Ints, for_intervals: bool
+    ) -> list[HeldOutPart] | None:
+        training = self._training(self.design(data))
+        if not keeps_coding(training):
+            return None
+        target, weights = training.design.target, training.design.unit_weights
+        if target.weights_are == "counts" or target.family.discrete:
+            weights = training.rows.observed.trials
+        return [
+            HeldOutPart(repeat, rows, Transformed.of(placed.predictive(weights[rows]), target.transform))
+            for repeat, rows, placed in placed_folds(training, folds)
+        ]

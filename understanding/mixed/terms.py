@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from understanding.arrays import Floats, Ints
+from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.design.grouping import Grouping, is_constant_within
-from understanding.formula import Encoding, Predictors
+from understanding.formula import Encoding, Predictors, Unseen
 from understanding.formula.parsing import RandomTerm
 
 
@@ -23,6 +24,10 @@ class Block(NamedTuple):
     term: RandomTerm
     grouping: int
     slots: slice
+
+    @property
+    def each(self) -> range:
+        return range(self.slots.start, self.slots.stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +67,15 @@ class RandomDesign:
         own = {f"| {grouping.name}": found for grouping, found in zip(self.groupings, codes, strict=True)}
         return replace(predictors, values={**predictors.values, **own})
 
+    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
+        """As `FormulaFit.encode`; but a row without a group is of a new one."""
+        used = (*self.encoding.formula.variables, *self.encoding.formula.offsets)
+        complete: Any = slice(None)
+        if incomplete := data.missing(name for variable in used for name in variable.columns):
+            data = data.take(complete := np.flatnonzero(~np.logical_or.reduce(list(incomplete.values()))))
+        codes = [grouping.codes(data) for grouping in self.groupings]
+        return self.carrying(self.encoding.apply(data, unseen), codes), complete
+
     def codes(self, predictors: Predictors) -> list[Ints]:
         """Rows that carry no groups are of new ones."""
         found = (predictors.values.get(f"| {grouping.name}") for grouping in self.groupings)
@@ -97,6 +111,24 @@ class RandomDesign:
         return sorted(self.blocks, key=lambda block: self.encoding.formula.random.index(block.term))
 
     @cached_property
+    def pairs(self) -> dict[tuple[str, str, str], tuple[Block, tuple[int, int]]]:
+        """The block and the slots of each correlation, by the names of its grouping and its two columns."""
+        return {
+            (self.groupings[block.grouping].name, self.names[a], self.names[b]): (block, (a, b))
+            for block in self.written
+            for a, b in combinations(block.each, 2)
+        }
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The groups in each grouping, in the formula's order."""
+        return {own.name: len(own) for own in (self.groupings[block.grouping] for block in self.written)}
+
+    @property
+    def description(self) -> str:
+        return ", ".join(f"{count:,} of {name}" for name, count in self.counts.items())
+
+    @cached_property
     def spans(self) -> tuple[slice, ...]:
         """Each grouping's slots."""
         widths = [sum(self.encodings[term].width for term in terms) for terms in self.terms]
@@ -126,6 +158,13 @@ class RandomDesign:
             for slot in range(width):
                 at[:, span.start + slot] = np.where(own < 0, -1, first + own * width + slot)
         return at
+
+    def effects_in(self, grouping: int, slot: int) -> slice:
+        """The positions of one slot's effects, group by group."""
+        span = self.spans[grouping]
+        return slice(
+            self.firsts[grouping] + slot - span.start, self.firsts[grouping + 1], span.stop - span.start
+        )
 
     def by_grouping[Item: np.generic](self, values: NDArray[Item]) -> list[NDArray[Item]]:
         """Values for each effect, along the first axis, as views of groups by slots for each grouping."""
