@@ -29,6 +29,7 @@ def _scope(study: Evidence) -> str:
     experiment, groups = study.experiment, study.options.get("groups")
     groups = groups or next((model.grouping for model in experiment.models.values() if model.grouping), None)
     purpose = f"new groups ({groups})" if groups else "new rows"
+    purpose = purpose if study.question is None else study.question.purpose
     rows = experiment.rows
     lost = f", judged on only {rows.usable:,} of {rows.total:,} rows" if _has_lost_many(study) else ""
     return f"for {'the future' if study.plan.in_time_order else purpose}{lost}"

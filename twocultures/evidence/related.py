@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,11 @@ from twocultures.evidence.findings import Finding
 from twocultures.evidence.trials import MATERIAL, Trial
 from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Dataset
+from understanding.design.grouping import is_constant_within
 from understanding.errors import listing
+from understanding.formula import quote
+from understanding.mixed.families import takes_random_effects
+from understanding.regression.model import Regression
 
 _MANY_COPIES = 0.05
 _TOO_NARROW = 1.5
@@ -35,6 +40,9 @@ def related_rows(
     ):
         # Rows that share a date are a matter of time.
         if grouping.units > 0.85 * len(originals) or set(grouping.columns) <= set(times):
+            continue
+        # The comparison has held out these units already, as its second question.
+        if study.question and is_constant_within(study.question.codes, grouping.codes):
             continue
         trial = Trial.of(study, data.having(units=grouping.codes))
         if trial and (any(map(trial.hurts, study.tied)) or trial.widening(study.featured) >= _TOO_NARROW):
@@ -117,9 +125,30 @@ def _units_finding(data: Dataset, grouping: repeats.Grouping, predictors: list[s
     else:
         parts.append(f"So the {trial.study.scorer.label} is {widening:.1f} times as uncertain as it looks. ")
     parts.append(f"To predict for new units, pass groups={column!r}.")
+    if formula := _with_random_effect(trial.study, column):
+        parts.append(
+            f' To give each unit its own effect, and judge both known and new ones, add "{formula}".'
+        )
     return trial.finding(
         "repeated units", parts, grouping.columns, code, units=grouping.units, widening=widening
     )
+
+
+def _with_random_effect(study: Evidence, column: str) -> str:
+    """The best regression's formula, or else the featured model's predictors; empty if no mixed model suits."""
+    models, data = study.experiment.models, study.experiment.data
+    regressions = [
+        name for name in (study.featured, study.best_ranked, *models) if isinstance(models[name], Regression)
+    ]
+    model = models[(regressions or [study.featured])[0]]
+    formula, effect = model.parse(data), f"(1 | {quote(column)})"
+    if not takes_random_effects(study.experiment.targets[(regressions or [study.featured])[0]].family):
+        return ""
+    if formula.dotted and len(formula.dotted) == len(formula.terms) and not formula.special_terms:
+        return f"{model.formula} + {effect}"
+    own = [term.name for term in formula.terms if all(column not in v.columns for v in term.variables)]
+    plain = dict.fromkeys(quote(name) for v in formula.variables for name in v.columns if name != column)
+    return replace(formula, absorbed=()).text([*(own if regressions else plain), effect])
 
 
 def _copies_finding(data: Dataset, copied: repeats.Grouping, trial: Trial) -> Finding:

@@ -214,10 +214,17 @@ def _kind(series: pd.Series) -> str:
 
 def _factorize(values: Any) -> Factor:
     codes, found = pd.factorize(values)
-    levels = found.tolist()
-    order = sorted(range(len(levels)), key=levels.__getitem__)
-    return Factor(np.append(np.argsort(order), -1)[codes], _plain([levels[k] for k in order]))
+    if found.dtype.kind in "iuf" or isinstance(found.dtype, pd.StringDtype):
+        order = np.asarray(found.argsort())
+        levels = tuple(found.take(order).tolist())
+    else:
+        each = found.tolist()
+        order = np.array(sorted(range(len(each)), key=each.__getitem__), dtype=np.intp)
+        levels = _plain([each[k] for k in order])
+    ranks = np.full(len(order) + 1, -1)
+    ranks[order] = np.arange(len(order))
+    return Factor(ranks.take(codes), levels)
 
 
 def _plain(levels: Any) -> tuple[Hashable, ...]:
-    return tuple(level if isinstance(level, str | int | float) else str(level) for level in levels)
+    return tuple(level if isinstance(level, (str, int, float)) else str(level) for level in levels)

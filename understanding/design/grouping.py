@@ -58,6 +58,10 @@ class Grouping:
 
 
 def is_constant_within(values: Floats | Ints, groups: Ints) -> bool:
+    """The first rows usually show that they are not."""
     one = np.empty((groups.max() + 1, *values.shape[1:]), values.dtype)
-    one[groups] = values
-    return np.array_equal(one[groups[:100]], values[:100]) and np.array_equal(one[groups], values)
+    for rows in (slice(5000), slice(None)):
+        one[groups[rows]] = values[rows]
+        if not np.array_equal(one[groups[rows]], values[rows]):
+            return False
+    return True

@@ -62,6 +62,7 @@ def units_ignored(residuals: Residuals) -> str:
         remedy = f"write C({quote(name)}), or move it to groups="
         return f"{shared}, and {name} enters as a number. If it only names them, {remedy}."
     remedy = f"pass groups={name!r}" if fit.takes_covariance else f"add {quote(name)} to the formula"
+    remedy = f"add (1 | {quote(name)})" if formula.random else remedy
     return f"{shared}. If they are repeated measures of one unit, the standard errors may be too small: {remedy}."
 
 

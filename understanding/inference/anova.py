@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -284,12 +285,20 @@ def tests_of_terms(
     return NotedFrame.of(table, f"Type {'I' * kind} tests ({tester.name})", notes)
 
 
+class OwnTests(ABC):
+    """A fit that is not tested by constraints, as a mixed model is not."""
+
+    @abstractmethod
+    def among(self, fits: Sequence[Fit]) -> pd.DataFrame:
+        """What `und.anova` gives for some fits, of which this is one."""
+
+
 def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     """Test each of some nested fits against the next smaller; with one fit, its type II tests.
 
     Parameters
     ----------
-    *fits : RegressionFit
+    *fits : RegressionFit or MixedFit
         Fits to the same rows. Nesting is judged from their columns, whatever the terms are called. The dispersion
         and any robust errors are the largest fit's.
     test : {"f", "lr", "wald"}, optional
@@ -301,6 +310,9 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     DataFrame
         `statistic`, `df` and `p_value` for each fit but the smallest.
     """
+    if mixed := [fit for fit in fits if isinstance(fit, OwnTests)]:
+        require_choice("test", test, (None, "lr") if fits[1:] else (None,))
+        return mixed[0].among(fits)
     tested = [fit for fit in fits if isinstance(fit, TestedFit)]
     if not fits or len(tested) < len(fits):
         raise OptionError(
@@ -311,7 +323,12 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     ordered = sorted(tested, key=lambda fit: fit.rank)
     largest = ordered[-1]
     for smaller, larger in pairwise(ordered):
-        _require_same_footing(smaller, larger)
+        is_alike = (smaller.asked, smaller.model.grouping) in [
+            (None, None),
+            (larger.asked, larger.model.grouping),
+        ]
+        others = {"method": smaller.estimator != larger.estimator, "standard errors": not is_alike}
+        require_same_rows(smaller, larger, others)
         _within(smaller, larger)
     by_f = largest.robust is None and largest.estimator.has_profile and np.isfinite(largest.model_df)
     tester = Tester(largest, test or ("f" if by_f else None), release_shapes=True)
@@ -330,7 +347,8 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     return NotedFrame.of(table, title, tuple(tester.notes()))
 
 
-def _require_same_footing(first: TestedFit, second: TestedFit) -> None:
+def require_same_rows(first: Fit, second: Fit, others: dict[str, bool] | None = None) -> None:
+    """And the same response and family. `others` are further things in which the fits may differ."""
     names = f"{first.model.label!r} and {second.model.label!r}"
     one, other = first.design, second.design
     if one.n != other.n or not one.data.index.equals(other.data.index):
@@ -342,10 +360,8 @@ def _require_same_footing(first: TestedFit, second: TestedFit) -> None:
         "response": not np.array_equal(one.y, other.y),
         "weights": not np.array_equal(one.unit_weights, other.unit_weights),
         "family": first.family.title != second.family.title,
-        "link": first.link.name != second.link.name,
-        "method": first.estimator != second.estimator,
-        "standard errors": (first.asked, first.model.grouping)
-        not in [(None, None), (second.asked, second.model.grouping)],
+        "link": first.family.link.name != second.family.link.name,
+        **(others or {}),
     }
     for what, differs in differences.items():
         if differs:

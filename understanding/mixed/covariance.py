@@ -109,6 +109,10 @@ class Covariance:
         theta[self.on_diagonal == 1] = sizes
         return replace(self, axes=tuple(rotated)), theta
 
+    def sizes(self, theta: Floats) -> Floats:
+        """For each entry of an aligned theta, the standard deviation along its row's axis."""
+        return np.array([abs(theta[self._entries.index((b, row, row))]) for b, row, _ in self._entries])
+
     def is_singular(self, theta: Floats) -> bool:
         """Of an aligned theta."""
         return bool((theta[self.on_diagonal == 1] < ZERO).any())

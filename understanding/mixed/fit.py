@@ -15,9 +15,12 @@ from understanding.display import Summary
 from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import DataError, NotOffered, require_choice, require_whole
+from understanding.fits import Fit
+from understanding.inference.anova import OwnTests
 from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
 from understanding.mixed import components, describe, diagnostics, significance
 from understanding.mixed.estimated import MixedEstimates
+from understanding.mixed.nesting import nested_tests
 from understanding.mixed.profile import Profile
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixedFit(MixedEstimates):
+class MixedFit(MixedEstimates, OwnTests):
     """A linear or generalised linear mixed model's fit.
 
     `predict` gives a known group its own effect, and a new or missing group the mean over the population of groups.
@@ -111,6 +114,9 @@ class MixedFit(MixedEstimates):
         >>> fit("yield ~ nitro * Variety + (1 | Block / Variety)", datasets.load("oats")).anova()
         """
         return self._tester.of_terms(test, type, nonlinear, replicates, seed, self.caveats)
+
+    def among(self, fits: Sequence[Fit]) -> pd.DataFrame:
+        return nested_tests(fits) if fits[1:] else self.anova()
 
     def variance_tests(self) -> pd.DataFrame:
         """Likelihood-ratio tests of each random slope and each lone effect, which allow for the boundary at zero.

@@ -20,6 +20,8 @@ from understanding.mixed.marginal import Evaluation, Marginal, Rows, inverse_roo
 from understanding.mixed.sparse import Pattern, Penalised
 from understanding.mixed.terms import RandomDesign
 
+_LEAST_WITHIN = 1e-4
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -55,7 +57,6 @@ class Linear(Marginal):
     y is the residual from the coefficients `origin`, so that a large mean costs no digits.
     """
 
-    pattern: Pattern
     z: Floats
     columns: Floats
     within: Floats
@@ -66,32 +67,38 @@ class Linear(Marginal):
     restricted: bool
 
     @classmethod
-    def of(cls, rows: Rows, cells: Cells, covariance: Covariance, restricted: bool) -> Linear:
+    def of(cls, rows: Rows, cells: Cells, covariance: Covariance, restricted: bool) -> Linear | None:
+        """None if the rows vary so little within the cells that sums by cell would lose it in rounding."""
         weights, slots, width = rows.observed.weights, covariance.slots, len(rows.start) + 1
-        y = rows.observed.y - rows.offset
+        unequal, within = weights[(weights != 1) & (weights != 0)], np.zeros((width, width))
 
         def columns_of(some: slice, x: Floats) -> Floats:
-            return np.concatenate(
-                [x, (y[some] - x @ rows.start)[:, None]], axis=1, out=np.empty((len(x), width))
-            )
+            columns = np.empty((width, len(x)))
+            columns[:-1], columns[-1] = x.T, rows.observed.y[some] - rows.offset[some] - x @ rows.start
+            return columns
 
-        within = np.zeros((width, width))
         if cells.of_row is None:
             z, columns = (
-                part * np.sqrt(weights)[:, None] for part in (rows.z, columns_of(slice(None), rows.fixed()))
+                part * np.sqrt(weights)[:, None] for part in (rows.z, columns_of(slice(None), rows.fixed()).T)
             )
         else:
-            triangles = np.zeros((len(cells.pattern.at) // slots, slots, slots + width))
+            sums, is_plain = (
+                np.zeros((len(cells.pattern.at) // slots, slots, slots + width)),
+                (weights == 1).all(),
+            )
             for some, x in rows.runs():
-                left = columns_of(some, x)
-                kernels.rotate_into(triangles, cells.of_row[some], rows.z[some], left, weights[some])
-                within += left.T @ left
-            z, columns = map(np.ascontiguousarray, np.hsplit(triangles.reshape(-1, slots + width), [slots]))
-        used = weights if weights.all() else weights[weights > 0]
-        sizes = rows.cases, 0.0 if rows.observed.counted else float(np.log(used).sum())
-        return cls(
-            covariance, 1, cells.pattern, z, columns, within, rows.start, *sizes, rows.family, restricted
-        )
+                own = columns_of(some, x)
+                kernels.add_to_cells(sums, cells.of_row[some], rows.z[some], own, weights[some])
+                within += (own if is_plain else own * weights[some]) @ own.T
+            kernels.to_triangles(sums)
+            z, columns = np.hsplit(sums.reshape(-1, slots + width), [slots])
+            total, within = within[-1, -1], within - columns.T @ columns
+            explained = within[-1, :-1] @ np.linalg.lstsq(within[:-1, :-1], within[-1, :-1], 1e-12)[0]
+            if within[-1, -1] - explained < _LEAST_WITHIN * total:
+                return None
+        arrays = np.ascontiguousarray(z), np.ascontiguousarray(columns), within, rows.start
+        log_weights = 0.0 if rows.observed.counted else float(np.log(unequal).sum())
+        return cls(covariance, 1, cells.pattern, *arrays, rows.cases, log_weights, rows.family, restricted)
 
     @cached_property
     def ones(self) -> Floats:
@@ -110,9 +117,7 @@ class Linear(Marginal):
     def start(self) -> tuple[Floats, Floats]:
         y = self.columns[:, -1]
         sums, squares = (self.pattern.gather(self.z, y), self.pattern.gather(self.z**2, self.ones))
-        return self.moments(
-            self.pattern, sums[:, 0], squares[:, 0], y @ y + self.within[-1, -1], self.cases
-        ), np.empty(0)
+        return self.moments(sums[:, 0], squares[:, 0], y @ y + self.within[-1, -1], self.cases), np.empty(0)
 
 
 class LinearEvaluation(Evaluation):
@@ -123,7 +128,7 @@ class LinearEvaluation(Evaluation):
         self.root = model.covariance.root(x)
         self.penalised = Penalised(model.pattern, np.dot(model.z, self.root), model.ones)
         self.both = both = self.penalised.absorb(model.columns)
-        gram = both.left.T @ both.left + both.effects.T @ both.effects + model.within
+        gram = both.products(both, False) + model.within
         self.fixed_root = inverse_root(gram[:-1, :-1])
         step = self.fixed_root @ (gram[:-1, -1] @ self.fixed_root)
         self.beta, self.to_residual = model.origin + step, np.append(-step, 1)
@@ -147,7 +152,7 @@ class LinearEvaluation(Evaluation):
         if model.restricted:
             mixing[:-1, :-1] += self.fixed_root @ self.fixed_root.T
         rows = self.penalised.solved_rows - kernels.paired(model.pattern.at, both.left, both.effects @ mixing)
-        return model.covariance.in_matrix(self.root, 2 * model.z.T @ rows)
+        return model.covariance.in_matrix(self.root, 2 * (model.z.T @ rows))
 
     @cached_property
     def gradient(self) -> Floats:
@@ -164,7 +169,7 @@ class LinearEvaluation(Evaluation):
     @cached_property
     def information(self) -> Floats:
         own = self.penalised.absorb(self._variates)
-        fixed = self.fixed_root.T @ self.both.products(own)[:-1]
-        average = (own.products(own) - fixed.T @ fixed) / self.scale
+        fixed = self.fixed_root.T @ self.both.products(own, False)[:-1]
+        average = (own.products(own, False) - fixed.T @ fixed) / self.scale
         average -= self.model.df_residual * np.outer(self.scale_gradient, self.scale_gradient)
         return average + self.model.covariance.curvature(self.in_matrix)

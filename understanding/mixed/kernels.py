@@ -10,30 +10,32 @@ from understanding.arrays import Floats, Ints
 from understanding.compiling import kernel
 
 
-@kernel(error_model="numpy")
-def rotate_into(triangles: Floats, cells: Ints, z: Floats, columns: Floats, weights: Floats) -> None:
-    """Givens rotations of each weighted row of [z, columns] into its cell's triangle. The rest stays in `columns`."""
-    slots, width = z.shape[1], triangles.shape[2]
-    row = np.empty(width)
+@kernel()
+def add_to_cells(sums: Floats, cells: Ints, z: Floats, columns: Floats, weights: Floats) -> None:
+    """Add each row to its cell's Z'W[Z, columns]. `columns` are columns by rows."""
+    slots = z.shape[1]
     for i in range(len(cells)):
-        root, cell = np.sqrt(weights[i]), cells[i]
-        for j in range(slots):
-            row[j] = root * z[i, j]
-        for j in range(slots, width):
-            row[j] = root * columns[i, j - slots]
+        cell = np.uint64(cells[i])
         for a in range(slots):
-            if row[a] != 0:
-                length = np.sqrt(triangles[cell, a, a] ** 2 + row[a] ** 2)
-                if length == 0:
-                    continue
-                cosine, sine = triangles[cell, a, a] / length, row[a] / length
-                triangles[cell, a, a] = length
-                for j in range(a + 1, width):
-                    kept = triangles[cell, a, j]
-                    triangles[cell, a, j] = cosine * kept + sine * row[j]
-                    row[j] = cosine * row[j] - sine * kept
-        for j in range(slots, width):
-            columns[i, j - slots] = row[j]
+            weighted = weights[i] * z[i, a]
+            for b in range(a, slots):
+                sums[cell, a, b] += weighted * z[i, b]
+            for c in range(len(columns)):
+                sums[cell, a, slots + c] += weighted * columns[c, i]
+
+
+@kernel(error_model="numpy")
+def to_triangles(sums: Floats) -> None:
+    """Each cell's Cholesky factor, in place. A slot that adds nothing to the earlier ones gets a row of zeros."""
+    for cell in range(len(sums)):
+        for a in range(sums.shape[1]):
+            least = 1e-13 * sums[cell, a, a]
+            for earlier in range(a):
+                for b in range(a, sums.shape[2]):
+                    sums[cell, a, b] -= sums[cell, earlier, a] * sums[cell, earlier, b]
+            scale = 1 / np.sqrt(sums[cell, a, a]) if sums[cell, a, a] > least else 0.0
+            for b in range(a, sums.shape[2]):
+                sums[cell, a, b] *= scale
 
 
 @kernel()
@@ -44,7 +46,7 @@ def assemble(entries: Floats, places: Ints, z: Floats, weights: Floats) -> None:
         for a in range(z.shape[1]):
             weighted = weights[i] * z[i, a]
             for b in range(a, z.shape[1]):
-                entries[places[i, pair]] += weighted * z[i, b]
+                entries[np.uint64(places[i, pair])] += weighted * z[i, b]
                 pair += 1
 
 
@@ -102,7 +104,7 @@ def forward(sides: Floats, entries: Floats, starts: Ints, below: Ints) -> None:
     for j in range(len(starts) - 1):
         for x in range(starts[j] + 1, starts[j + 1]):
             for c in range(sides.shape[1]):
-                sides[below[x], c] -= entries[x] * sides[j, c]
+                sides[np.uint64(below[x]), c] -= entries[x] * sides[j, c]
 
 
 @kernel(error_model="numpy")
@@ -111,7 +113,7 @@ def backward(sides: Floats, entries: Floats, starts: Ints, below: Ints) -> None:
         for c in range(sides.shape[1]):
             total = sides[j, c] / entries[starts[j]]
             for x in range(starts[j] + 1, starts[j + 1]):
-                total -= entries[x] * sides[below[x], c]
+                total -= entries[x] * sides[np.uint64(below[x]), c]
             sides[j, c] = total
 
 
@@ -123,7 +125,7 @@ def on_rows(inverse: Floats, places: Ints, z: Floats) -> Floats:
         pair = 0
         for a in range(z.shape[1]):
             for b in range(a, z.shape[1]):
-                value = inverse[places[i, pair]]
+                value = inverse[np.uint64(places[i, pair])]
                 products[i, a] += value * z[i, b]
                 if b > a:
                     products[i, b] += value * z[i, a]
@@ -137,7 +139,7 @@ def gather(at: Ints, z: Floats, weights: Floats, columns: Floats, size: int) -> 
     sums = np.zeros((size, columns.shape[1]))
     for i in range(len(z)):
         for a in range(z.shape[1]):
-            effect, weighted = at[i, a], weights[i] * z[i, a]
+            effect, weighted = np.uint64(at[i, a]), weights[i] * z[i, a]
             for c in range(columns.shape[1]):
                 sums[effect, c] += weighted * columns[i, c]
     return sums
@@ -149,7 +151,7 @@ def spread(at: Ints, z: Floats, effects: Floats) -> Floats:
     values = np.zeros((len(z), effects.shape[1]))
     for i in range(len(z)):
         for a in range(z.shape[1]):
-            effect, entry = at[i, a], z[i, a]
+            effect, entry = np.uint64(at[i, a]), z[i, a]
             for c in range(effects.shape[1]):
                 values[i, c] += entry * effects[effect, c]
     return values
@@ -161,8 +163,19 @@ def paired(at: Ints, columns: Floats, effects: Floats) -> Floats:
     values = np.empty(at.shape)
     for i in range(len(at)):
         for a in range(at.shape[1]):
-            effect, total = at[i, a], 0.0
+            effect, total = np.uint64(at[i, a]), 0.0
             for c in range(effects.shape[1]):
                 total += columns[i, c] * effects[effect, c]
             values[i, a] = total
+    return values
+
+
+@kernel()
+def bilinear(at: Ints, z: Floats, matrices: Floats, effects: Floats) -> Floats:
+    """Rows by matrices: the row of z, times the matrix, times the row's own effects."""
+    values = np.zeros((len(z), len(matrices)))
+    for k, a, b in zip(*np.nonzero(matrices)):  # noqa: B905
+        entry = matrices[k, a, b]
+        for i in range(len(z)):
+            values[i, k] += entry * z[i, a] * effects[np.uint64(at[i, b])]
     return values

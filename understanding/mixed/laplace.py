@@ -56,7 +56,6 @@ class Generalised(Marginal):
     `modes` holds the last effects that were found, in Z's slots, as a start for the next evaluation.
     """
 
-    pattern: Pattern
     z: Floats
     fixed: Floats
     offset: Floats
@@ -111,7 +110,7 @@ class Generalised(Marginal):
         total = shaped.weights @ (scores**2 / np.maximum(information, 1e-10))
         # A standard deviation above 2 on the link's scale is better approached from below.
         return np.minimum(
-            self.moments(self.pattern, sums, squares, float(total), self.cases),
+            self.moments(sums, squares, float(total), self.cases),
             4 / np.mean(self.z**2, axis=0),
         ), self.rough
 

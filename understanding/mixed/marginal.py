@@ -15,13 +15,14 @@ from understanding.distributions.glm import GlmFamily
 from understanding.distributions.likelihood import Observed
 from understanding.linalg.matrix import DesignMatrix
 from understanding.linalg.root import require_room
+from understanding.mixed import kernels
 from understanding.mixed.covariance import ZERO, Covariance
 from understanding.mixed.sparse import Pattern, Penalised
 from understanding.solvers.secant import SETTLED, descend
 
 # No search starts closer to a variance of zero, where the gradient vanishes.
 _LEAST_START = 0.02
-_RESTARTS = 4
+_RESTARTS, _LOOSEST = 4, 1e-4
 # Up to so many entries of Z, a maximum on the boundary is checked from other starts.
 _CHEAP = 50_000
 
@@ -80,6 +81,7 @@ class Marginal(ABC):
     covariance: Covariance
     # Of the quadrature; one is exact for a linear model.
     nodes: int
+    pattern: Pattern
 
     @abstractmethod
     def at(self, x: Floats) -> Evaluation: ...
@@ -97,8 +99,9 @@ class Marginal(ABC):
         """Without REML's restriction."""
         return self
 
-    def moments(self, pattern: Pattern, sums: Floats, squares: Floats, total: float, cases: float) -> Floats:
+    def moments(self, sums: Floats, squares: Floats, total: float, cases: float) -> Floats:
         """One-way analyses of variance of the residuals, a slot at a time, as a diagonal covariance."""
+        pattern = self.pattern
         slot_of = np.empty(pattern.size, dtype=np.intp)
         slot_of[pattern.at] = np.arange(pattern.at.shape[1])
         present = squares > 1e-12
@@ -174,11 +177,8 @@ class Evaluation(ABC):
     def working_variates(self, z: Floats, scores: Floats) -> Floats:
         """Rows by theta: the derivatives of V, times V^-1 times the residuals."""
         pattern = self.penalised.pattern
-        sums = pattern.gather(z, scores)[:, 0][pattern.at]
-        variates = np.empty((len(z), len(self.theta)))
-        for column, change in zip(variates.T, self.model.covariance.changes(self.theta), strict=True):
-            np.einsum("ij,ij->i", np.dot(z, change), sums, out=column)
-        return variates
+        changes = self.model.covariance.changes(self.theta)
+        return kernels.bilinear(pattern.at, z, changes, pattern.gather(z, scores)[:, 0])
 
 
 def inverse_root(gram: Floats) -> Floats:
@@ -223,6 +223,8 @@ def maximum(
 
 def _climb(model: Marginal, matrix: Floats, others: Floats, tolerance: float) -> Optimum:
     covariance, theta = model.covariance.aligned(matrix, _LEAST_START)
+    # With many groups a standard error is a small share of theta, and the last step gains more digits.
+    tolerance = max(tolerance, min(SETTLED * (model.pattern.fewest_groups / 10) ** 2, _LOOSEST))
     for _ in range(_RESTARTS):
         model = replace(model, covariance=covariance)
         point, step, converged = descend(model.at, np.append(theta, others), tolerance, 30 + 2 * len(theta))

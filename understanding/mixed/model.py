@@ -17,26 +17,18 @@ from understanding.errors import (
     FormulaError,
     OptionError,
     TwoCulturesWarning,
-    listing,
     require_choice,
     require_whole,
 )
 from understanding.forecasting.transformed import Transformed
 from understanding.formula import Formula
+from understanding.mixed.families import require_random_effects
 from understanding.mixed.fit import MixedFit
 from understanding.mixed.learnt import Learnt
 from understanding.mixed.shortcut import keeps_coding, placed_folds
 from understanding.mixed.training import Training
 from understanding.model import FormulaModel, Shortcut
 
-# Under these links every value of a normal effect gives a possible mean, and each group has one mode.
-_LINKS = {
-    "gaussian": ("identity",),
-    "binomial": ("logit", "probit", "cloglog"),
-    "poisson": ("log",),
-    "negative_binomial": ("log",),
-    "gamma": ("log",),
-}
 _MOST_NODES = 100
 
 
@@ -100,17 +92,7 @@ class Mixed(FormulaModel):
             self._require_suits(find_family(self.family).using(self.link))
 
     def _require_suits(self, family: Likelihood) -> None:
-        if family.name not in _LINKS:
-            remedy = "For overdispersion, give each row a level and add (1 | row). " if family.quasi else ""
-            raise OptionError(
-                f"Random effects are not offered for the {family.name} family. {remedy}The families are "
-                f"{listing(_LINKS)}; or leave them out and pass groups= for clustered errors."
-            )
-        if family.link.name not in _LINKS[family.name]:
-            raise OptionError(
-                f"With random effects the {family.name} family takes the link {listing(map(repr, _LINKS[family.name]))}"
-                f", not {family.link.name!r}."
-            )
+        require_random_effects(family)
         if self.method == "reml" and not family.is_least_squares:
             raise OptionError(f"REML is for the gaussian family, not {family.name}. Leave out method=.")
 

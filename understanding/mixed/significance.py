@@ -221,7 +221,7 @@ def variance_tests(training: Training, optimum: Optimum, caveats: tuple[str, ...
             smaller = maximum(replace(point.model, covariance=covariance), optimum.start)
             statistic = max(smaller.point.value - point.value, 0) if smaller.converged else np.nan
             df = len(training.covariance) - len(covariance)
-            rows[random.groupings[block.grouping].name, name] = (statistic, df, _on_boundary(statistic, df))
+            rows[random.groupings[block.grouping].name, name] = (statistic, df, on_boundary(statistic, df))
     index = pd.MultiIndex.from_tuples(list(rows), names=["group", "term"])
     table = pd.DataFrame(list(rows.values()), index, ["statistic", "df", "p_value"])
     note = "A variance cannot be negative, so p is from an equal mixture of chi-squares on df and df - 1."
@@ -229,7 +229,7 @@ def variance_tests(training: Training, optimum: Optimum, caveats: tuple[str, ...
     return NotedFrame.of(table, title, (note, *caveats))
 
 
-def _on_boundary(statistic: float, df: int) -> float:
+def on_boundary(statistic: float, df: int) -> float:
     """Stram and Lee's (1994) mixture. It is conservative for several variances at once."""
     if statistic < 1e-8:
         return 1.0

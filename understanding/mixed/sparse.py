@@ -122,6 +122,11 @@ class Pattern:
         places[:, sparse:] = len(keys) + rows * tail + columns
         return cls(at, places, np.searchsorted(keys, np.arange(nested_effects + 1) * size), keys % size, size)
 
+    @cached_property
+    def fewest_groups(self) -> int:
+        """Of any grouping, or more if it has several slots."""
+        return min(int(np.ptp(column)) + 1 for column in self.at.T)
+
     def factor(self, z: Floats, weights: Floats) -> Cholesky:
         """If rounding leaves the matrix indefinite, the entries are NaN."""
         tail = self.size - len(self.starts) + 1
@@ -173,6 +178,7 @@ class Absorbed:
     left: Floats
     weights: Floats
 
-    def products(self, other: Absorbed) -> Floats:
+    def products(self, other: Absorbed, is_weighted: bool = True) -> Floats:
         """A' V^-1 B, for the rows' marginal covariance V. As a sum of squares it loses no digits."""
-        return self.left.T @ (other.left * self.weights[:, None]) + self.effects.T @ other.effects
+        weighted = other.left * self.weights[:, None] if is_weighted else other.left
+        return self.left.T @ weighted + self.effects.T @ other.effects

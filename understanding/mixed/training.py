@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -131,7 +131,10 @@ class Training:
 
     def marginal(self, rows: Rows, nodes: int = 1) -> Marginal:
         if rows.family.is_least_squares:
-            return Linear.of(rows, self.cells, self.covariance, self.restricted)
+            make = partial(Linear.of, rows, covariance=self.covariance, restricted=self.restricted)
+            linear = make(cells=self.cells) or make(cells=Cells(None, self.pattern))
+            assert linear is not None
+            return linear
         return Generalised.of(rows, self.pattern, self.covariance, nodes)
 
     def optimum(self, rows: Rows, start: Start | None = None) -> Optimum:

@@ -60,8 +60,9 @@ class Uncertainty:
             ]
 
         with np.errstate(all="ignore"):
-            errors = np.sqrt(2 / np.abs(point.information.diagonal()))
-            steps = (_FINE_NUDGE if is_profiled else _NUDGE) * np.fmin(errors, 10 + np.abs(point.x))
+            # Forward differences, each small beside the scale on which the likelihood bends.
+            sizes = point.model.covariance.sizes(point.theta) + 0.05, 10 * np.abs(point.shape) + 1
+            steps = _NUDGE * np.concatenate([*sizes, np.ones(len(point.x) - count)])
             here, hessian, slopes = state(point), np.empty((len(steps), len(steps))), []
             for k, step in enumerate(steps):
                 moved = point.model.at(point.x + step * (np.arange(len(steps)) == k))

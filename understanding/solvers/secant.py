@@ -14,7 +14,7 @@ import numpy as np
 from understanding.arrays import Floats
 
 # The decrement is the squared length of the next step, in standard errors.
-SETTLED, _CONVERGED, _NEAR, _ROUGH_ENOUGH = 1e-10, 1e-6, 2.0, 1e-2
+SETTLED, _CONVERGED, _NEAR, _ROUGH_ENOUGH = 1e-10, 1e-6, 2.0, 1e-1
 _MOST_HALVINGS, _MEMORY = 25, 8
 
 
