@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from understanding.shrinkage.conflict import POSTERIOR
 from understanding.shrinkage.fit import shortened
 
 
-def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
+def describe(fit: PosteriorFit, draw: Callable[[], Any], more: Sequence[Block] = ()) -> Summary:
     model, run, intervals = fit.model, fit.convergence, fit.posterior.intervals
     setting: dict[str, object] = {"family": f"{fit.target.family.name} ({fit.link.name} link)", "rows": fit.n}
     if fit.target.outcome == "event":
@@ -22,7 +22,8 @@ def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
     if model.weights is not None:
         setting["weights"] = fit.weighting
     setting["posterior"] = f"NUTS, {len(fit.posterior.draws):,} draws" if run else "exact"
-    setting["effective df"] = [fit.edf, f" for {fit.assumed.scaling.width:,} slopes"]
+    effects = " and the random effects" if fit.design.formula.random else ""
+    setting["effective df"] = [fit.edf, f" for {fit.assumed.scaling.width:,} slopes{effects}"]
     quality: dict[str, object] = {name: intervals[name] for name in fit.law.parameters}
     if np.isfinite(fit.r2):
         quality["R²" if "sigma" in intervals else "deviance R²"] = fit.r2
@@ -34,6 +35,7 @@ def describe(fit: PosteriorFit, draw: Callable[[], Any]) -> Summary:
         _coefficients(fit),
         Text(POSTERIOR),
         *_reading(fit),
+        *more,
         Facts(quality),
         Facts(likelihood),
     ]

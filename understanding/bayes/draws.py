@@ -29,17 +29,32 @@ _AVERAGED = 1000
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Draws by design columns, in the data's units, chain after chain; and the other parameters by name."""
+    """Draws by design columns, in the data's units, chain after chain; and the other parameters by name.
+
+    `effects` are those of the known groups, and then of one new group. With them, a matrix has two further columns
+    for each random slot: first all their entries, then all their positions in `effects`.
+    """
 
     coefficients: Floats
     scalars: Mapping[str, Floats]
+    effects: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.coefficients)
 
     def thinned(self, most: int) -> Draws:
         step = -(-len(self) // most)
-        return Draws(self.coefficients[::step], {name: value[::step] for name, value in self.scalars.items()})
+        return self._each(lambda values: values[::step])
+
+    def averaged(self) -> Draws:
+        """The posterior mean, as one draw."""
+        return self._each(lambda values: values.mean(axis=0, keepdims=True))
+
+    def _each(self, change: Callable[[Floats], Floats]) -> Draws:
+        scalars = {name: change(values) for name, values in self.scalars.items()}
+        return Draws(
+            change(self.coefficients), scalars, None if self.effects is None else change(self.effects)
+        )
 
     @property
     def at(self) -> dict[str, Floats]:
@@ -48,7 +63,12 @@ class Draws:
 
     def eta(self, matrix: Floats, offset: Floats) -> Floats:
         """Draws by rows."""
-        return self.coefficients @ matrix.T + offset
+        width = self.coefficients.shape[1]
+        eta = self.coefficients @ matrix[:, :width].T + offset
+        if self.effects is not None:
+            for z, at in zip(*np.vsplit(matrix[:, width:].T, 2), strict=True):
+                eta += z * self.effects[:, at.astype(np.intp)]
+        return eta
 
 
 def offset_of(predictors: Predictors) -> Floats:
@@ -168,14 +188,18 @@ class Sampled(Posterior):
         return np.vstack([values.std(axis=0, ddof=1), np.quantile(values, tails, axis=0)])
 
     def edf(self, design: Design) -> float:
-        matrix, offset, observed = design.matrix(), offset_of(design.predictors), design.batch.observed
+        matrix = design.matrix()
+        return float(np.clip(self.leverages(design, matrix).sum(), 0, min(matrix.shape)))
+
+    def leverages(self, design: Design, matrix: Floats) -> Floats:
+        offset, observed = offset_of(design.predictors), design.batch.observed
 
         def covariances(rows: slice) -> Floats:
             eta = self.sample.eta(matrix[rows], offset[rows])
             score = self.law.working(observed.take(rows), eta, self.sample.at)[0]
             return ((eta - eta.mean(axis=0)) * score).mean(axis=0)
 
-        return float(np.clip(-in_pieces(design.n, len(self.sample), covariances).sum(), 0, min(matrix.shape)))
+        return -in_pieces(design.n, len(self.sample), covariances)
 
     def expected(self, matrix: Floats, offset: Floats) -> Floats:
         if self.law.glm.canonical == "identity":

@@ -15,6 +15,7 @@ from understanding.bayes.posterior_fit import PosteriorFit
 from understanding.bayes.predictive import prior_draws
 from understanding.bayes.prior import SHAPES, Prior
 from understanding.cores import in_threads, runs
+from understanding.mixed.terms import RandomDesign
 from understanding.shrinkage.posterior import SCALE_DF
 
 # Draws times rows, in a group that has a value for each: 800 MB.
@@ -22,7 +23,7 @@ _MOST_CELLS = 100_000_000
 _PRIOR_DRAWS, _CELLS_AT_ONCE = 500, 100_000
 
 
-def to_tree(fit: PosteriorFit) -> Any:
+def to_tree(fit: PosteriorFit, random: RandomDesign | None = None) -> Any:
     """Responses and log-likelihoods are in the response's own units, so `az.compare` can set y against log(y)."""
     design, law, draws = fit.design, fit.law, fit.posterior.draws
     chains, rng = fit.chains, np.random.default_rng([fit.seed, 1])
@@ -42,12 +43,16 @@ def to_tree(fit: PosteriorFit) -> Any:
         return made.assign_coords({dim: np.arange(made.sizes[dim]) for dim in ("chain", "draw")})
 
     def parameters(chains: int, source: Draws) -> Any:
-        varying = {key: ((), values.copy()) for key, values in source.scalars.items() if np.ptp(values) > 0}
+        varying = {
+            key.replace("/", " over "): ((), values.copy())
+            for key, values in source.scalars.items()
+            if np.ptp(values) > 0
+        }
         terms = {"term": np.array(design.encoding.names)[kept]}
         return group(chains, {"beta": (("term",), source.coefficients[:, kept]), **varying}, terms)
 
     def by_row(chains: int, source: Draws, value: Callable[[slice, Floats, Draws], Floats]) -> Any:
-        matrix, offset = design.matrix(), offset_of(design.predictors)
+        matrix, offset = fit.matrix_of(design.predictors), offset_of(design.predictors)
         # Rows come first in memory, so that each run of them fills a stretch of its own.
         values = np.empty((design.n, len(source)), int if value is replicate and law.glm.discrete else float)
 
@@ -78,6 +83,8 @@ def to_tree(fit: PosteriorFit) -> Any:
             {name: ("row", counted(design.response.observed.copy(), slice(None)))}, rows
         ),
     }
+    if random is not None and draws.effects is not None:
+        groups["posterior"] = groups["posterior"].merge(group(chains, *_by_group(random, draws.effects)))
     if record := fit.posterior.statistics:
         groups["sample_stats"] = group(
             chains, {key: ((), values.flatten()) for key, values in record.items()}, {}
@@ -89,6 +96,22 @@ def to_tree(fit: PosteriorFit) -> Any:
     groups["posterior_predictive"] = by_row(chains, draws, replicate)
     groups["prior_predictive"] = by_row(1, before, replicate)
     return xr.DataTree.from_dict(groups)
+
+
+def _by_group(random: RandomDesign, effects: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The random effects, named as in Bambi, and their coordinates."""
+    variables, coords = {}, {}
+    for block in random.written:
+        grouping = random.groupings[block.grouping]
+        name = grouping.name.replace("/", " over ")
+        dimension = name + "_" * (name in ("chain", "draw", "row", "sample", "term", "beta", "sigma"))
+        coords[dimension] = [
+            ":".join(map(str, each)) if isinstance(each, tuple) else each for each in grouping.index
+        ]
+        for slot in block.each:
+            own = effects[:, random.effects_in(block.grouping, slot)].copy()
+            variables[f"{random.names[slot].replace('/', ' over ')}|{name}"] = ((dimension,), own)
+    return variables, coords
 
 
 def log_prior(prior: Prior, draws: Draws) -> Draws:

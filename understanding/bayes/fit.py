@@ -41,12 +41,12 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
     """Estimates and predictions are posterior means, and intervals are equal-tailed. There are no tests."""
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
-        eta = self.posterior.quantiles(predictors.matrix(), offset_of(predictors), tails_of(level))
+        eta = self.posterior.quantiles(self.matrix_of(predictors), offset_of(predictors), tails_of(level))
         return self.link.inverse(eta)
 
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
         """The posterior predictive distribution."""
-        return self.posterior.predictive(predictors.matrix(), offset_of(predictors), weights)
+        return self.posterior.predictive(self.matrix_of(predictors), offset_of(predictors), weights)
 
     @cached_property
     def _conflict(self) -> tuple[str, ...]:
@@ -57,7 +57,7 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*super().notes, *self._conflict)
+        return (*super().notes, *self._conflict, *self.assumed.unpooled(self.design))
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -73,11 +73,15 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
 
         return to_tree(self)
 
+    @property
+    def problem(self) -> Standardised:
+        return Standardised(self.design, self.assumed)
+
     def to_pymc(self) -> Any:
         """The `pymc.Model` of this fit, to extend or to sample in another way."""
         from understanding.bayes.graph import plain_model
 
-        return plain_model(Standardised(self.design, self.assumed))
+        return plain_model(self.problem)
 
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """The family's goodness-of-fit tests, then the prior and posterior predictive checks."""

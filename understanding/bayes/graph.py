@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numba
@@ -18,6 +19,7 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace, rewrite_graph
 
 from understanding.arrays import Floats
+from understanding.bayes.group_graph import Effects, effect_arguments, plain_effects, whitened_effects
 from understanding.bayes.laws import LAWS
 from understanding.bayes.whitening import Standardised, Whitening
 from understanding.shrinkage.posterior import SCALE_DF
@@ -117,7 +119,8 @@ def plain_model(problem: Standardised) -> Any:
         origin = problem.to_design(np.zeros(len(free)))
         units = (problem.to_design(np.eye(len(free))) - origin)[:, ~scaling.constant]
         pm.Deterministic("beta", origin[~scaling.constant] + standardised @ units, dims="term")
-        eta = pm.Deterministic("eta", standardised @ problem.columns + problem.offset, dims="row")
+        effects = 0 if problem.groups is None else plain_effects(problem.groups)
+        eta = pm.Deterministic("eta", standardised @ problem.columns + problem.offset + effects, dims="row")
         trials = np.rint(rows.trials)
         distribution, arguments = _DISTRIBUTIONS[family.name](eta, at, rows.weights, trials)
         y = np.rint(rows.y * trials).astype(int) if family.discrete else rows.y
@@ -128,7 +131,7 @@ def plain_model(problem: Standardised) -> Any:
 
 
 class Density(NamedTuple):
-    """`evaluate(x, *arguments)` gives the log density, its gradient, and the coefficients followed by the scalars."""
+    """`evaluate(x, *arguments)` gives the log density, its gradient, and the coefficients, scalars and effects."""
 
     evaluate: Callable[..., tuple[Any, Floats, Floats]]
     arguments: tuple[Floats, ...]
@@ -149,23 +152,31 @@ def density(problem: Standardised, whitening: Whitening) -> Density:
         np.array(by_column),
         np.array([prior.typical_ratio, pilot.get("sigma", 1.0), prior.flat_sigma]),
     )
+    further: tuple[Any, ...] = ()
+    sizes, of_effects = tuple[int, ...](), np.empty(0)
+    if (groups := problem.groups) is not None:
+        guide = groups.guide(problem.design, problem.law, whitening.mode @ problem.columns + problem.offset)
+        further, of_effects = effect_arguments(groups, guide)
+        sizes, pilot = tuple(len(block.each) for block in groups.blocks), pilot | {"sigma": guide.sigma}
     scalars = [_PARAMETERS[name].unconstrain(pilot[name]) for name in problem.law.parameters]
     start = np.concatenate(
-        [scalars, [np.log(pilot["ratio"])], np.zeros(len(free) * (1 + (prior.shape != "normal")))]
+        [scalars, [np.log(pilot["ratio"])], np.zeros(len(free) * (1 + (prior.shape != "normal"))), of_effects]
     )
-    evaluate = compiled(problem.design.target.family.name, prior.shape)
-    return Density(evaluate, tuple(np.ascontiguousarray(part, float) for part in arguments), start)
+    evaluate = compiled(problem.design.target.family.name, prior.shape, sizes)
+    return Density(evaluate, (*(np.ascontiguousarray(part, float) for part in arguments), *further), start)
 
 
 @cache
-def compiled(family: str, shape: str) -> Callable[..., Any]:
-    function = pytensor.function(*whitened(family, shape), mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+def compiled(family: str, shape: str, sizes: tuple[int, ...] = ()) -> Callable[..., Any]:
+    function = pytensor.function(
+        *whitened(family, shape, sizes), mode="NUMBA", on_unused_input="ignore"
+    ).vm.jit_fn
     # Without the interpreter's lock, chains can run side by side.
     return numba.njit(nogil=True)(lambda *arguments: function(*arguments))
 
 
-def whitened(family: str, shape: str) -> tuple[list[Any], list[Any]]:
-    """The inputs and outputs of `Density.evaluate`."""
+def whitened(family: str, shape: str, sizes: tuple[int, ...] = ()) -> tuple[list[Any], list[Any]]:
+    """The inputs and outputs of `Density.evaluate`. `sizes` are those of the blocks of random effects."""
     x, settings = pt.dvector("x"), pt.dvector("settings")
     columns, basis, by_row, by_column = (
         pt.dmatrix(name) for name in ("columns", "basis", "by_row", "by_column")
@@ -185,8 +196,11 @@ def whitened(family: str, shape: str) -> tuple[list[Any], list[Any]]:
         pm.Potential("jacobian", pt.log(variance) / 2)
         pm.Potential("prior", -penalised * ((beta / scales) ** 2 / 2 + pt.log(scales)))
         pm.Potential("flat_sigma", settings[2] * pt.log(sigma))
-        pm.Potential("likelihood", _KERNELS[family](y, beta @ columns + offset, at, weights))
-    (reported,) = model.replace_rvs_by_values([pt.concatenate([beta, pt.stack([*at.values(), ratio])])])
+        eta = beta @ columns + offset
+        effects = whitened_effects(sizes, eta, sigma) if sizes else Effects([], eta, [], [])
+        pm.Potential("likelihood", _KERNELS[family](y, effects.eta, at, weights))
+    scalars = pt.stack([*at.values(), ratio])
+    (reported,) = model.replace_rvs_by_values([pt.concatenate([beta, scalars, *effects.reported])])
     logp = rewrite_graph(model.logp(), include=["local_remove_check_parameter", "canonicalize", "stabilize"])
     values, count = model.value_vars, len(at) + 1
     gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
@@ -194,8 +208,11 @@ def whitened(family: str, shape: str) -> tuple[list[Any], list[Any]]:
     parts = [
         *(x[k] for k in range(count - 1)),
         x[count - 1] - pt.log(settings[0]),
-        x[count : count + width],
-        x[count + width :],
     ]
-    outputs = graph_replace([logp, gradient, reported], dict(zip(values, parts, strict=False)))
-    return [x, columns, basis, by_row, by_column, settings], outputs
+    lengths = [width] * (1 + (shape != "normal")) + effects.lengths
+    for value, (start, stop) in zip(
+        values[count:], pairwise(accumulate(lengths, initial=count)), strict=True
+    ):
+        parts.append(x[start:stop] if value.ndim else x[start])
+    outputs = graph_replace([logp, gradient, reported], dict(zip(values, parts, strict=True)))
+    return [x, columns, basis, by_row, by_column, settings, *effects.inputs], outputs

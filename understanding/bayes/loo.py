@@ -29,8 +29,8 @@ def approximate_loo(fit: PosteriorFit) -> ApproximateLoo:
     scores = fit.law.log_density(observed, fit.eta, fit.medians)
     rows, stands_for = np.arange(fit.design.n), np.ones(fit.design.n)
     if fit.design.n > _MOST_ROWS:
-        matrix, some = design.matrix(), draws.thinned(32).coefficients
-        doubt = in_pieces(fit.design.n, 32, lambda part: (some @ matrix[part].T).var(axis=0))
+        matrix, some = fit.matrix_of(design.predictors), draws.thinned(32)
+        doubt = in_pieces(fit.design.n, 32, lambda part: some.eta(matrix[part], np.zeros(1)).var(axis=0))
         doubt *= fit.law.working(observed, fit.eta, fit.medians)[1]
         suspects = np.union1d(
             *(np.argpartition(values, _SUSPECTS)[:_SUSPECTS] for values in (scores, -doubt))
@@ -42,7 +42,7 @@ def approximate_loo(fit: PosteriorFit) -> ApproximateLoo:
 
     def smoothed(part: slice) -> Floats:
         predictors = predictors_on(design.predictors, rows[part])
-        eta = draws.eta(predictors.matrix(), offset_of(predictors))
+        eta = draws.eta(fit.matrix_of(predictors), offset_of(predictors))
         return psis(fit.law.log_density(observed.take(rows[part]), eta, draws.at).T)
 
     left_out, shape = in_pieces(len(rows), len(draws), smoothed)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.bayes.draws import Posterior
+from understanding.bayes.draws import Posterior, Sampled
 from understanding.bayes.exact import Exact
 from understanding.bayes.fit import BayesianFit
+from understanding.bayes.groups import Groups
 from understanding.bayes.laws import LAWS
 from understanding.bayes.prior import SHAPES, Prior
 from understanding.bayes.whitening import Standardised
@@ -29,6 +30,8 @@ from understanding.errors import (
     require_choice,
     require_whole,
 )
+from understanding.formula.spelling import has_random_effects
+from understanding.mixed.terms import RandomDesign
 from understanding.model import FormulaModel, Shortcut
 from understanding.shrinkage.folds import FoldFits
 from understanding.shrinkage.method import require_penalty
@@ -41,7 +44,8 @@ class BayesianRidge(FormulaModel):
 
     Give `penalty`, or `prior_scale`, or neither: tau then has a prior of its own and is integrated out. The
     intercept's prior is flat, and sigma's is 1 / sigma. With gaussian errors and a normal prior the posterior is
-    exact; other families and priors, and ``sampler="nuts"``, use PyMC and nutpie.
+    exact; other families and priors, and ``sampler="nuts"``, use PyMC and nutpie. So do random effects such as
+    ``(1 + x | g)``, whose standard deviations have half-t priors.
 
     prior: "normal", "laplace" or "horseshoe".
     prior_scale: one number is tau, for the effect of one standard deviation of any column. A dict by term or
@@ -61,6 +65,8 @@ class BayesianRidge(FormulaModel):
     sampler: str = "auto"
     draws: int = 1000
     chains: int = 4
+
+    special_terms = frozenset({"random"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,7 +89,10 @@ class BayesianRidge(FormulaModel):
                 f"BayesianRidge cannot fit the {family} family, only {listing(LAWS)}. "
                 "Name one of those with family=, or choose another model."
             )
-        can_be = family == "gaussian" and self.prior == "normal"
+        is_grouped = has_random_effects(self.formula)
+        if self.sampler == "exact" and is_grouped:
+            raise OptionError("There is no exact posterior with random effects. Leave sampler out.")
+        can_be = family == "gaussian" and self.prior == "normal" and not is_grouped
         if self.sampler == "exact" and not can_be:
             raise OptionError(
                 f"There is no exact posterior for the {family} family with a {self.prior} prior. Leave sampler out."
@@ -126,14 +135,20 @@ class BayesianRidge(FormulaModel):
                 "Use Ridge, whose posterior is then as good."
             )
         posterior: Posterior
+        problem = _problem(design, prior)
         if self._is_exact(design.target.family.name):
             posterior = Exact.of(training, prior, self.chains * self.draws, seed)
         else:
             _require_residuals(design, training)
             from understanding.bayes.nuts import sample
 
-            posterior = sample(Standardised(design, prior), self.chains, self.draws, seed)
+            posterior = sample(problem, self.chains, self.draws, seed)
         fit = BayesianFit(self, design, prior, posterior, seed, self.chains)
+        if problem.groups is not None:
+            from understanding.bayes.grouped_fit import GroupedFit
+
+            assert isinstance(posterior, Sampled)
+            fit = GroupedFit(self, problem.design, prior, posterior, seed, self.chains, problem.groups.random)
         if fit.problems and not design.resampled:
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
@@ -143,7 +158,7 @@ class BayesianRidge(FormulaModel):
         from understanding.bayes.graph import plain_model
 
         design, _, prior = self._prepare(data)
-        return plain_model(Standardised(design, prior))
+        return plain_model(_problem(design, prior))
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """Each fold's exact posterior, from the cross-products of all rows less its own."""
@@ -162,6 +177,13 @@ class BayesianRidge(FormulaModel):
         if not fits.shares_design:
             return None
         return Shortcut("one design", fits.solve(coefficients, shared_only=True).predicted(slice(1))[0])
+
+
+def _problem(design: Design, prior: Prior) -> Standardised:
+    if not design.formula.random:
+        return Standardised(design, prior)
+    random, design = RandomDesign.learn(design)
+    return Standardised(design, prior, Groups.of(random, design))
 
 
 def _require_residuals(design: Design, training: Training) -> None:

@@ -50,14 +50,20 @@ def _sample(problem: Standardised, chains: int, draws: int, seed: int) -> Sample
     prior, in_fold = problem.prior, problem.design.resampled
     if in_fold:
         chains, draws = min(chains, _FOLD_CHAINS), min(draws, _FOLD_DRAWS)
+    if problem.groups is not None:
+        problem.groups.require_room(chains * draws)
     target, width = density(problem, Whitening.of(problem)), len(problem.columns)
     for number, attempt in enumerate(ATTEMPTS, start=1):
         shows_progress = not in_fold and sys.stderr is not None and sys.stderr.isatty()
         trace = _run(target, attempt, chains, draws, np.random.default_rng([seed, number]), shows_progress)
         values = trace.posterior["values"].to_numpy()[:, :: attempt.thin].reshape(chains * draws, -1)
+        values, of_groups = np.hsplit(values, [width + len(problem.law.parameters) + 1])
+        effects, spreads = None, dict[str, Floats]()
+        if problem.groups is not None:
+            effects, spreads = problem.groups.read(of_groups, np.random.default_rng([seed, 0]))
         others = dict(zip(problem.law.parameters, values[:, width:].T, strict=False))
         tau = prior.tau(others.get("sigma", np.ones(len(values))), values[:, -1])
-        found = Draws(problem.to_design(values[:, :width]), prior.scalars(tau, others))
+        found = Draws(problem.to_design(values[:, :width]), prior.scalars(tau, others) | spreads, effects)
         record = {name: trace.sample_stats[name].to_numpy() for name in _RECORDED}
         # A divergence between kept draws is marked on the kept one.
         diverging = record["diverging"].reshape(chains, draws, -1).any(axis=2)

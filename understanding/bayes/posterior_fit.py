@@ -116,6 +116,10 @@ class PosteriorFit(LinearFit, EstimatedFit):
         """The sampler's diagnostics. The exact route has no sampler."""
         return self.posterior.convergence
 
+    def matrix_of(self, predictors: Predictors) -> Floats:
+        """What `Draws.eta` takes."""
+        return predictors.matrix()
+
     def mean(self, predictors: Predictors) -> Floats:
         return self.posterior.expected(predictors.matrix(), offset_of(predictors))
 

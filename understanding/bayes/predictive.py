@@ -41,6 +41,7 @@ _FEATURES = {
 def prior_draws(fit: PosteriorFit, draws: Draws, rng: np.random.Generator | None) -> Draws:
     """Penalised slopes from their prior, or at its mean without `rng`. Nothing can be drawn from a flat prior, so
     the other slopes, the level at the columns' centre and the family's parameters keep their posterior draws.
+    So do any random effects.
     """
     prior, scaling = fit.assumed, fit.assumed.scaling
     slopes = draws.coefficients[:, scaling.varies]
@@ -50,9 +51,8 @@ def prior_draws(fit: PosteriorFit, draws: Draws, rng: np.random.Generator | None
     if rng is not None:
         moves, tau = prior.draw(others.get("sigma", np.ones(len(draws))), rng)  # type: ignore[assignment]
         scalars = prior.scalars(tau, others)
-    return Draws(
-        scaling.to_design(level, np.where(prior.free, slopes * scaling.scale, prior.mean + moves)), scalars
-    )
+    standardised = np.where(prior.free, slopes * scaling.scale, prior.mean + moves)
+    return Draws(scaling.to_design(level, standardised), scalars, draws.effects)
 
 
 def predictive_checks(fit: PosteriorFit, seed: int) -> dict[str, Check]:
@@ -60,7 +60,7 @@ def predictive_checks(fit: PosteriorFit, seed: int) -> dict[str, Check]:
     rng, law, chosen = np.random.default_rng(seed), fit.law, sample_rows(fit.design.n, _MOST_ROWS)
     predictors, draws = predictors_on(fit.design.predictors, chosen), fit.posterior.draws.thinned(_REPLICATES)
     rows = fit.design.batch.observed.take(slice(None) if chosen is None else chosen)
-    matrix, offset = predictors.matrix(), offset_of(predictors)
+    matrix, offset = fit.matrix_of(predictors), offset_of(predictors)
     checks = (
         {}
         if fit.assumed.free.all()
@@ -94,7 +94,9 @@ def _conflict(
     """Whether some least-squares slope lies further from the prior mean than in data drawn from the prior."""
     law, prior, scaling = fit.law, fit.assumed, fit.assumed.scaling
     root = np.sqrt(rows.weights)
-    columns = np.vstack([np.ones((int(scaling.intercept), len(matrix))), scaling.apply(matrix.T)])
+    columns = np.vstack(
+        [np.ones((int(scaling.intercept), len(matrix))), scaling.apply(matrix.T[: fit.design.encoding.width])]
+    )
     slopes = (np.linalg.pinv(columns * root) * root[:, None])[:, int(scaling.intercept) :][:, ~prior.free]
     expected = law.mean(prior_draws(fit, draws, None).eta(matrix, offset))
     replicates = law.predictive(rows, prior_draws(fit, draws, rng).eta(matrix, offset), draws.at).sample(rng)

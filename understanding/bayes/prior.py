@@ -12,12 +12,15 @@ from scipy.special import exp1
 from understanding.arrays import Bools, Floats
 from understanding.design import Design
 from understanding.errors import DataError, OptionError, counted, listing, nearest
+from understanding.formula import quote
 from understanding.shrinkage.posterior import SCALE_DF
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Scaling
 from understanding.shrinkage.training import Training
 
 _ALIASED = 1e-9
+# A factor with so many levels, of which one is so many times another, is better as a random effect.
+_MANY_LEVELS, _UNEQUAL = 6, 3
 
 
 class Settings(Protocol):
@@ -142,6 +145,24 @@ class Prior:
     @property
     def is_learnt(self) -> bool:
         return self.scale is None and self.penalty is None and bool(self.shared.any())
+
+    def unpooled(self, design: Design) -> list[str]:
+        """Standardising gives a rare level's dummy the widest prior, which is the reverse of partial pooling."""
+        encoding, shared, notes = design.encoding, np.zeros(design.encoding.width, dtype=bool), []
+        shared[self.scaling.varies] = self.shared
+        for term in design.formula.terms:
+            if (factor := encoding.factors.get(term.name)) is None or len(factor.levels) < _MANY_LEVELS:
+                continue
+            if (
+                shared[encoding.slices[term.name]].any()
+                and factor.counts.max() >= _UNEQUAL * factor.counts.min()
+            ):
+                grouping = quote(term.variables[0].columns[0])
+                notes.append(
+                    f"The prior is on the standardised dummies of {term.name}, so its smallest levels are shrunk no "
+                    f"more than its largest. To pool the levels, write (1 | {grouping}) in its place."
+                )
+        return notes
 
     def tau(self, sigma: Floats, ratio: Floats) -> Floats:
         """The shared scale, given sigma and the `ratio` that a learnt one has to it."""

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Bools, Floats, require_memory
+from understanding.bayes.groups import Groups
 from understanding.bayes.laws import LAWS, Law, Scalars
 from understanding.bayes.prior import Prior
 from understanding.design import Design
@@ -39,6 +40,7 @@ class Standardised:
 
     design: Design
     prior: Prior
+    groups: Groups | None = None
 
     @property
     def law(self) -> Law:
@@ -137,6 +139,7 @@ class Whitening(NamedTuple):
     pull: Floats
     adapts: Floats
     pilot: dict[str, float]
+    mode: Floats
 
     @classmethod
     def of(cls, problem: Standardised) -> Whitening:
@@ -161,7 +164,7 @@ class Whitening(NamedTuple):
         precision, pull = np.ones(width), np.zeros(width)
         precision[inner] = np.maximum(total - strengths[inner], 0)
         pull[inner] = beta[inner] @ turn * total * (precision[inner] > 1e-9 * strengths[inner])
-        return cls(origin, basis, precision, pull, inner.astype(float), pilot)
+        return cls(origin, basis, precision, pull, inner.astype(float), pilot, beta)
 
 
 def _inverse_root(matrix: Floats) -> Floats:

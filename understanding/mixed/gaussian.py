@@ -40,9 +40,14 @@ class Cells:
             cells = pd.factorize(cells * len(grouping) + own)[0]
         if (count := cells.max() + 1) * slots >= len(cells):
             return cls(None, pattern_of(random, codes))
-        one = np.empty(count, dtype=np.intp)
-        one[cells] = np.arange(len(cells))
-        return cls(cells, pattern_of(random, [np.repeat(own[one], slots) for own in codes]))
+        of_cells = [np.arange(count) for _ in codes]
+        for own, of_rows in zip(of_cells, codes, strict=True):
+            if of_rows is not cells:
+                own[cells] = of_rows
+        once = pattern_of(random, of_cells)
+        return cls(
+            cells, replace(once, at=once.at.repeat(slots, axis=0), places=once.places.repeat(slots, axis=0))
+        )
 
 
 def pattern_of(random: RandomDesign, codes: list[Ints]) -> Pattern:
@@ -70,7 +75,7 @@ class Linear(Marginal):
     def of(cls, rows: Rows, cells: Cells, covariance: Covariance, restricted: bool) -> Linear | None:
         """None if the rows vary so little within the cells that sums by cell would lose it in rounding."""
         weights, slots, width = rows.observed.weights, covariance.slots, len(rows.start) + 1
-        unequal, within = weights[(weights != 1) & (weights != 0)], np.zeros((width, width))
+        unequal, within = weights[weights != 1], np.zeros((width, width))
 
         def columns_of(some: slice, x: Floats) -> Floats:
             columns = np.empty((width, len(x)))
@@ -84,7 +89,7 @@ class Linear(Marginal):
         else:
             sums, is_plain = (
                 np.zeros((len(cells.pattern.at) // slots, slots, slots + width)),
-                (weights == 1).all(),
+                not len(unequal),
             )
             for some, x in rows.runs():
                 own = columns_of(some, x)
@@ -97,7 +102,7 @@ class Linear(Marginal):
             if within[-1, -1] - explained < _LEAST_WITHIN * total:
                 return None
         arrays = np.ascontiguousarray(z), np.ascontiguousarray(columns), within, rows.start
-        log_weights = 0.0 if rows.observed.counted else float(np.log(unequal).sum())
+        log_weights = 0.0 if rows.observed.counted else float(np.log(unequal[unequal > 0]).sum())
         return cls(covariance, 1, cells.pattern, *arrays, rows.cases, log_weights, rows.family, restricted)
 
     @cached_property

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from understanding.arrays import Floats, Ints
+from understanding.cores import runs
 from understanding.design import Design
 from understanding.design.grouping import is_constant_within
 from understanding.errors import DataError, OptionError, counted
@@ -110,7 +111,10 @@ def require_beyond_fixed(design: Design, random: RandomDesign, z: Floats, basis:
 
 def whitener(design: Design, random: RandomDesign, z: Floats, weights: Floats) -> Floats:
     """A matrix that makes each block's columns orthogonal, with a weighted mean square of 1."""
-    found, gram = np.zeros((z.shape[1], z.shape[1])), (z.T * weights) @ z / len(z)
+    found, gram = (
+        np.zeros((z.shape[1], z.shape[1])),
+        sum((z[rows].T * weights[rows]) @ z[rows] for rows in runs(len(z))) / np.array(len(z)),
+    )
     for block in random.blocks:
         own = gram[block.slots, block.slots]
         lengths = np.sqrt(np.where(own.diagonal() > 0, own.diagonal(), 1))

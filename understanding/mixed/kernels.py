@@ -12,16 +12,19 @@ from understanding.compiling import kernel
 
 @kernel()
 def add_to_cells(sums: Floats, cells: Ints, z: Floats, columns: Floats, weights: Floats) -> None:
-    """Add each row to its cell's Z'W[Z, columns]. `columns` are columns by rows."""
+    """Add each row to its cell's Z'W[Z, columns]. `columns` are columns by rows.
+
+    The rows are the inner loop, so that the processor can wait for many cells' memory at once.
+    """
     slots = z.shape[1]
-    for i in range(len(cells)):
-        cell = np.uint64(cells[i])
-        for a in range(slots):
-            weighted = weights[i] * z[i, a]
-            for b in range(a, slots):
-                sums[cell, a, b] += weighted * z[i, b]
-            for c in range(len(columns)):
-                sums[cell, a, slots + c] += weighted * columns[c, i]
+    for a in range(slots):
+        weighted = weights * z[:, a]
+        for b in range(a, slots):
+            for i in range(len(cells)):
+                sums[np.uint64(cells[i]), a, b] += weighted[i] * z[i, b]
+        for c in range(len(columns)):
+            for i in range(len(cells)):
+                sums[np.uint64(cells[i]), a, slots + c] += weighted[i] * columns[c, i]
 
 
 @kernel(error_model="numpy")

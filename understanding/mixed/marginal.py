@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,7 +45,7 @@ class Rows:
     start: Floats
     shape: Floats
 
-    @property
+    @cached_property
     def cases(self) -> float:
         weights = self.observed.weights
         return float(weights.sum() if self.observed.counted else np.count_nonzero(weights))
@@ -53,7 +54,7 @@ class Rows:
         """X, a run of rows at a time."""
         stop = 0
         for matrix in self.conditioned:
-            yield slice(stop, stop := stop + matrix.n), matrix.linear() @ self.whitener
+            yield slice(stop, stop := stop + matrix.n), (self.whitener.T @ matrix.linear().T).T
 
     def fixed(self) -> Floats:
         require_room(len(self.z), len(self.start))

@@ -16,7 +16,7 @@ from understanding.mixed.marginal import Evaluation
 from understanding.mixed.training import Training
 
 # Least squares has no inner search, so its gradient bears a smaller step.
-_NUDGE, _FINE_NUDGE = 1e-4, 3e-7
+_NUDGE, _FINE_NUDGE = 1e-5, 3e-7
 _NO_CURVATURE = 1e-5
 
 
@@ -62,7 +62,9 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             # Forward differences, each small beside the scale on which the likelihood bends.
             sizes = point.model.covariance.sizes(point.theta) + 0.05, 10 * np.abs(point.shape) + 1
-            steps = (_FINE_NUDGE if is_profiled else _NUDGE) * np.concatenate([*sizes, np.ones(len(point.x) - count)])
+            steps = (_FINE_NUDGE if is_profiled else _NUDGE) * np.concatenate(
+                [*sizes, np.ones(len(point.x) - count)]
+            )
             here, hessian, slopes = state(point), np.empty((len(steps), len(steps))), []
             for k, step in enumerate(steps):
                 moved = point.model.at(point.x + step * (np.arange(len(steps)) == k))
