@@ -27,8 +27,9 @@ _RESPONSES["quasibinomial"] = "trials"
 
 @dataclass(frozen=True)
 class Entry:
-    """`make` takes a formula for a `response` of one kind: number, positive, log, event, trials, count, classes or
-    ordered. With `smooth`, its first number stands in ``s()``.
+    """`make` takes a formula for a `response` of one kind: number, positive, log, event, trials, count, zeros
+    (counts with some), amount (from 0 up), share, tailed (a number, with outliers), classes or ordered.
+    With `smooth`, its first number stands in ``s()``.
 
     `offers` lists the methods that the fit has, of those of a regression. With `shortcut`, cross-validation must
     not refit. `most_rows` keeps a slow model's trials short.
@@ -50,6 +51,18 @@ def _response_for(family, link):
 
 def _regression(response, shortcut=True, most_rows=10**7, **options):
     return Entry(response, partial(und.Regression, **options), REGRESSION, shortcut, most_rows)
+
+
+def _joint(response, **options):
+    """A part that is given as ... takes the formula's first term."""
+
+    def make(formula):
+        first = formula.split(" ~ ", 1)[1].split(" + ")[0].split(" * ")[0]
+        return und.Regression(
+            formula, **{name: f"~ {first}" if v is ... else v for name, v in options.items()}
+        )
+
+    return Entry(response, make, REGRESSION, True, 50_000)
 
 
 def _penalised(response, make, offers=COEFFICIENTS, most_rows=20_000):
@@ -94,6 +107,14 @@ REGRESSIONS = [
         for link in family.links
         if not family.needs_sampler
     ),
+    _joint("zeros", family="poisson", zero_inflation="~ 1"),
+    _joint("zeros", family="negative_binomial", zero_inflation=...),
+    _joint("zeros", family="negative_binomial", hurdle=...),
+    _joint("amount", family="gamma", hurdle=...),
+    _joint("amount", family="tweedie"),
+    _joint("share", family="beta"),
+    _joint("tailed", family="student_t"),
+    _joint("number", dispersion=...),
     _regression("number"),
     _regression("log"),
     _regression("event"),
@@ -106,6 +127,7 @@ REGRESSIONS = [
 ]
 
 OTHERS = [
+    Entry("number", und.Quantile, OF_STATSMODELS - {"to_statsmodels"} | {"anova"}, most_rows=20_000),
     Entry("classes", und.LDA, COEFFICIENTS, most_rows=20_000),
     _penalised("log", und.Ridge, POSTERIOR),
     _penalised("event", partial(und.Ridge, penalty=2.0), POSTERIOR),

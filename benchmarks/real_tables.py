@@ -82,6 +82,7 @@ class Table:
             ]
         patterns = {
             "number": ("{}", measured),
+            "tailed": ("{}", measured),
             "positive": ("{}", positive),
             "log": ("log({})", positive),
             "count": ("{}", counts),

@@ -21,6 +21,7 @@ from .risk.result import Risk as Risk
 from .scoring.costs import change_prior as change_prior
 from .scoring.costs import expected_cost as expected_cost
 from .scoring.metrics import coverage as coverage
+from .scoring.metrics import pinball as pinball
 from .splitting.hashed import HashedFolds as HashedFolds
 from .splitting.plans import KFold as KFold
 from .splitting.plans import LeaveOneOut as LeaveOneOut

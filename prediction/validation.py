@@ -12,13 +12,21 @@ from prediction.resampling.origin import Resampling
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk, transform_notes
 from prediction.scoring.held_out import Losses
-from prediction.scoring.metrics import Metric, MetricChoice, WithOwnMetric, find_metric, require_ranking
+from prediction.scoring.metrics import (
+    Metric,
+    MetricChoice,
+    WithOwnMetric,
+    find_metric,
+    pinball,
+    require_ranking,
+)
 from prediction.scoring.needs import Request
 from prediction.splitting.sampling import Bootstrap
 from understanding.data.dataset import Data
 from understanding.data.sharing import together
 from understanding.errors import OptionError, listing
 from understanding.model import Model
+from understanding.quantile.model import Quantile
 from understanding.wrappers import Wrapper, as_model
 
 type Candidates = Mapping[str, Model | str] | Sequence[Model | str]
@@ -112,9 +120,25 @@ def for_each[Result](
 
 
 def preferred_metric(models: Iterable[Model], metric: MetricChoice) -> MetricChoice:
-    """The metric asked for; otherwise the `own_metric` that all the models share, such as their costs."""
-    first, *others = map(_own_metric, models)
+    """The metric asked for; otherwise the `own_metric` that all the models share, or their pinball loss."""
+    first, *others = map(_own_metric, models := list(models))
+    fitted = {shares for shares in map(_own_quantiles, models) if shares}
+    # A quantile away from the median is no attempt at the mean.
+    is_of_quantiles = fitted - {(0.5,)} or all(map(_own_quantiles, models))
+    if fitted and (metric == "pinball" or (metric is None and is_of_quantiles)):
+        if len(fitted) > 1:
+            raise OptionError(
+                "The Quantile models estimate different quantiles, so they answer different questions. Compare "
+                "those of one quantile, or name one with metric=pinball(0.9)."
+            )
+        return pinball(fitted.pop())
     return first if metric is None and all(other == first for other in others) else metric
+
+
+def _own_quantiles(model: Model) -> tuple[float, ...]:
+    if isinstance(model, Wrapper):
+        return _own_quantiles(model.model)
+    return model.quantiles if isinstance(model, Quantile) else ()
 
 
 def _own_metric(model: Model) -> Metric | None:

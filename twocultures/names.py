@@ -20,6 +20,7 @@ MODELS: Catalogue = {
     "regression": (und, "Regression"),
     "mixed": (und, "Mixed"),
     "absorbed": (und, "Absorbed"),
+    "quantile": (und, "Quantile"),
     "stepwise": (und, "Stepwise"),
     "ridge": (und, "Ridge"),
     "lasso": (und, "Lasso"),

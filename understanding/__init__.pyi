@@ -24,6 +24,7 @@ from .model import Model as Model
 from .nonlinear.model import Nonlinear as Nonlinear
 from .parametric import ParametricFit as ParametricFit
 from .paths.model import PathModel as PathModel
+from .quantile.model import Quantile as Quantile
 from .regression.correlations import correlations as correlations
 from .regression.discriminant import LDA as LDA
 from .regression.fit import RegressionFit as RegressionFit

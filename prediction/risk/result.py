@@ -365,6 +365,6 @@ def transform_notes(target: Target) -> tuple[str, ...]:
     what = (
         f"means of {target.name}, by smearing"
         if target.transform.back == "mean"
-        else f"medians of {target.name}"
+        else f"{target.transform.statistic}s of {target.name}"
     )
     return (Problem("units", f"Predictions of {target.formula.response.name} are converted to {what}."),)

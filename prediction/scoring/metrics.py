@@ -5,21 +5,21 @@ from __future__ import annotations
 import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from prediction.scoring.censored import Failing, harrell
-from prediction.scoring.needs import Covered, Need, RankedProbability, Surprise
+from prediction.scoring.needs import Covered, Need, Pinball, RankedProbability, Surprise
 from prediction.scoring.ranking import Area, concordance
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.distributions.likelihood import Outcome
-from understanding.distributions.tails import LEVEL, critical_value
+from understanding.distributions.tails import LEVEL, critical_value, read_quantiles
 from understanding.errors import OptionError, listing, require_choice
 from understanding.forecasting.forecaster import LEAST_PROBABILITY
 
@@ -165,6 +165,24 @@ def brier_at(time: float) -> Metric:
     need = Failing(time)
     label = f"Brier score at {time:,g}"
     return DistributionLoss("brier_at", label, ("survival",), 1, (0, 1), needs=need, loss=need.brier)
+
+
+def pinball(quantile: float | Sequence[float] = 0.5) -> Metric:
+    """The metric that scores a predicted quantile. A model of the mean is scored on that quantile of its distribution.
+
+    Parameters
+    ----------
+    quantile : float or list of float
+        Of several, the mean loss is taken. ``metric="pinball"`` takes those of the `Quantile` models, or else 0.5.
+
+    Examples
+    --------
+    >>> cross_validate("hwy ~ displ", datasets.load("mpg"), metric=pinball(0.9)).metric
+    'pinball'
+    """
+    shares = read_quantiles(quantile)
+    label = f"pinball loss at {listing(f'{share:g}' for share in shares)}"
+    return DistributionLoss("pinball", label, ("number",), 1, (0, np.inf), needs=Pinball(shares))
 
 
 class RSquared(Metric):
@@ -344,6 +362,7 @@ METRICS: dict[str, Metric] = {
         ),
         DistributionLoss("crps", "CRPS", _NUMBERS, 1, _POSITIVE, needs=RankedProbability()),
         coverage(),
+        pinball(),
     )
 }
 SURVIVAL_METRICS: dict[str, Metric] = {

@@ -53,6 +53,19 @@ class RankedProbability(Need):
 
 
 @dataclass(frozen=True)
+class Pinball(Need):
+    """The pinball loss of the distribution's quantiles, averaged over the `shares`."""
+
+    shares: tuple[float, ...]
+
+    def values(self, tested: Tested) -> Floats:
+        gaps = [tested.observed - tested.distribution.quantile(share) for share in self.shares]
+        return np.mean(
+            [gap * (share - (gap < 0)) for gap, share in zip(gaps, self.shares, strict=True)], axis=0
+        )
+
+
+@dataclass(frozen=True)
 class Covered(Need):
     """1 if the interval holds the observation."""
 

@@ -18,7 +18,7 @@ from benchmarks.field import require_tabled
 from understanding.display.html import render_html
 
 LEFT = {"number": "y", "positive": "y", "log": "log(y)", "event": "b", "trials": "k + f", "count": "k"}
-LEFT |= {"classes": "c", "ordered": "C(c)"}
+LEFT |= {"classes": "c", "ordered": "C(c)", "zeros": "k0", "amount": "a", "share": "s", "tailed": "t"}
 
 
 def formula_for(entry):
@@ -40,6 +40,13 @@ def sample(n=90):
     data["b"] = np.where(rng.logistic(size=n) < 1.5 * data.x, "yes", "no")
     data["c"] = np.array(["1 low", "2 mid", "3 top"])[np.digitize(data.x + rng.logistic(size=n), [-0.7, 0.7])]
     data["k"], data["f"] = rng.negative_binomial(3, 3 / (3 + 3 * data.y * data.z)), rng.poisson(5, n) + 1
+    is_seen = rng.logistic(size=n) < 1 + data.x / 2
+    data["k0"], data["a"], data["s"] = (
+        data.k * is_seen,
+        data.y * is_seen * rng.gamma(1, 1, n),
+        data.y / (1 + data.y),
+    )
+    data["t"] = 5 + data.x + rng.standard_t(3, n) / 2
     return data.set_axis([f"r{row % 80}" for row in range(n)])
 
 
@@ -86,7 +93,7 @@ def test_predictions_are_in_the_responses_units(index):
         assert_allclose(predicted.sum(axis=1), 1)
         assert_allclose(predicted.mean(), DATA.c.value_counts(normalize=True)[predicted.columns], atol=0.06)
     else:
-        observed = {"b": DATA.b == "yes", "k": DATA.k, "k + f": DATA.k / (DATA.k + DATA.f)}.get(left, DATA.y)
+        observed = {**DATA, "b": DATA.b == "yes", "k + f": DATA.k / (DATA.k + DATA.f)}.get(left, DATA.y)
         trials = DATA.k + DATA.f if left == "k + f" else None
         # Decisions, unlike means, need not average out to the response.
         tolerance = 0.25 if isinstance(MODELS[index], pred.Thresholded) else 0.1
@@ -156,7 +163,7 @@ def test_cross_validation_never_sees_the_held_out_response(index):
     model, folds = MODELS[index], np.arange(len(DATA)) % 3
     data = GENTLE if fitted(index).family.is_bounded else DATA
     changed = data.copy()
-    for column in "ybckf":
+    for column in [*"ybckfast", "k0"]:
         changed.loc[folds == 0, column] = data[column].to_numpy()[folds == 0][::-1]
     before, after = (
         pred.cross_validate(model, rows, PredefinedSplit(folds)).table for rows in (data, changed)

@@ -61,9 +61,15 @@ def demo(context: Context) -> None:
 
 def fit(context: Context) -> None:
     formula = context.params["formula"]
-    data = _read(context, "file", [formula, *(context.params["settings"] or ())])
-    options = _response(context, formula, data) | _given(context, "link", "covariance", "method")
-    model = chosen_model(formula, context.params["model"], context.params["settings"], options)
+    parts = _given(context, "zero_inflation", "hurdle", "dispersion")
+    data = _read(context, "file", [formula, *parts.values(), *(context.params["settings"] or ())])
+    options = (
+        _response(context, formula, data)
+        | _given(context, "link", "covariance", "method", "quantile")
+        | parts
+    )
+    kind = context.params["model"] or ("quantile" if "quantile" in options else None)
+    model = chosen_model(formula, kind, context.params["settings"], options)
     _deliver(model.fit(data), context, data)
 
 

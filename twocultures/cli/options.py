@@ -57,6 +57,15 @@ Family = Annotated[
     _option("NAME", "gaussian, binomial, poisson, gamma and others. By default it follows the response."),
 ]
 Link = Annotated[str | None, _option("NAME", "Such as log or probit, if not the family's usual link.")]
+ZeroInflation = Annotated[
+    str | None, _option("'~ TERMS'", "A formula for the chance of an extra zero count.")
+]
+Hurdle = Annotated[str | None, _option("'~ TERMS'", "A formula for the chance of any zero.")]
+Dispersion = Annotated[str | None, _option("'~ TERMS'", "A formula for the log of the dispersion.")]
+Quantile = Annotated[
+    list[float] | None,
+    _option("SHARE", "Fit this quantile, such as 0.9, in place of the mean. May be repeated."),
+]
 Event = Annotated[str | None, _option("LEVEL", "The class whose probability is modelled.")]
 Weights = Annotated[str | None, _option("COLUMN", "Weights of the rows.")]
 WeightsAre = Annotated[
@@ -119,10 +128,9 @@ READING = {
 }
 
 _QUOTED = r"""'(?:[^'\\\n]|\\[\\'nrt])*'|"[^"\\\n]*\""""
+_FLAGS = [*READING, "family", "event", "time", "zero_inflation", "hurdle", "dispersion"]
 # A keyword and its value, or else a quotation, which is the user's text and is passed over.
-_KEYWORD = re.compile(
-    rf"(?<!\w)(?:({'|'.join([*READING, 'family', 'event', 'time'])})=(\[)?({_QUOTED}|[1-9]\d*)(?(2)\])|{_QUOTED})"
-)
+_KEYWORD = re.compile(rf"(?<!\w)(?:({'|'.join(_FLAGS)})=(\[)?({_QUOTED}|[1-9]\d*)(?(2)\])|{_QUOTED})")
 
 
 def as_flags(message: str) -> str:
@@ -133,7 +141,7 @@ def as_flags(message: str) -> str:
             return found[0]
         value = literal_eval(found[3])
         quoted = shlex.quote(str(value))
-        return f"--{found[1]} " + (f"'{value}'" if quoted == value else quoted)
+        return f"--{found[1].replace('_', '-')} " + (f"'{value}'" if quoted == value else quoted)
 
     return _KEYWORD.sub(flag, message)
 

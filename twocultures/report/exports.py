@@ -1,7 +1,10 @@
 """The attributes that each kind of result gives to its JSON. A subclass gives those of its parents too."""
 
+from prediction.analysis.benefit import DecisionCurve
 from prediction.analysis.dependence import Importance, PartialDependence
 from prediction.analysis.discrimination import Roc, RocCurve, RocDifference
+from prediction.analysis.lorenz import Lorenz
+from prediction.analysis.ranks import PitHistogram, Rootogram
 from prediction.analysis.subgroups import Subgroups
 from prediction.analysis.thresholds import CostCurve
 from prediction.complexity import EffectiveDf
@@ -27,8 +30,10 @@ from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.linear import LinearFit
 from understanding.nonlinear.fit import NonlinearFit
 from understanding.paths.fit import PathFit
+from understanding.quantile.fit import FittedQuantiles
 from understanding.regression.correlations import Correlations
 from understanding.regression.discriminant import DiscriminantFit
+from understanding.regression.joint_fit import JointFit
 from understanding.selection.averaging import Average
 from understanding.selection.subsets import Subsets
 from understanding.shrinkage.fit import ShrinkageFit
@@ -44,6 +49,8 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     DiscriminantFit: ("coefficients",),
     MarsFit: ("coefficients",),
     AbsorbedFit: ("within_r2",),
+    JointFit: ("shapes",),
+    FittedQuantiles: ("goodness",),
     NonlinearFit: ("deviance", "r2", "sigma"),
     PathFit: (
         "coefficients",
@@ -69,6 +76,10 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     Importance: ("table",),
     PartialDependence: ("table",),
     CostCurve: ("table",),
+    DecisionCurve: ("table",),
+    Lorenz: ("table",),
+    PitHistogram: ("table",),
+    Rootogram: ("table",),
     Subgroups: ("table", "risk"),
     EffectiveDf: ("estimate",),
     StructuralRisk: ("n", "table"),

@@ -110,6 +110,10 @@ class Study:
     def _load(self, key: str) -> pd.DataFrame:
         reading = self.file.data.model_dump(exclude={"file", "test"}, exclude_none=True)
         used = [model.formula for model in self.file.models.values()]
+        settings = [
+            value for model in self.file.models.values() for value in (model.model_extra or {}).values()
+        ]
+        used += [value for value in settings if isinstance(value, str) and "~" in value]
         used += filter(None, [self.file.weights, self.file.groups, self.file.time])
         with at_key(self.path, "data", key):
             return load_table(getattr(self.file.data, key), self.path.parent, used, reading)

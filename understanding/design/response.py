@@ -74,10 +74,13 @@ class Target:
     def notes(self) -> tuple[str, ...]:
         if not self.transform or self.transform.back == "linear":
             return ()
-        what = "means, by smearing" if self.transform.back == "mean" else "medians"
+        what = "means, by smearing" if self.transform.back == "mean" else f"{self.transform.statistic}s"
+        jacobian = (
+            "" if self.transform.predicts == "quantile" else ", and the likelihood includes the Jacobian"
+        )
         return (
             f"Coefficients are on the scale of {self.formula.response.name}. Predictions are in the units of "
-            f"{self.name} ({what}), and the likelihood includes the Jacobian.",
+            f"{self.name} ({what}){jacobian}.",
         )
 
     def read(self, data: Dataset, weights: Floats | None = None) -> Response:

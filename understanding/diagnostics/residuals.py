@@ -258,7 +258,7 @@ class Residuals:
     @property
     def in_regression(self) -> str:
         """What follows the advice of a setting that only `Regression` has."""
-        return "" if self.fit.takes_covariance else ", in a Regression"
+        return "" if self.fit.takes_parts else ", in a Regression"
 
     def require_independent(self) -> None:
         if (groups := self.fit.model.grouping) is not None:

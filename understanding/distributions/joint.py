@@ -19,6 +19,8 @@ from understanding.tolerances import TINY
 
 type Zeros = Literal["zero_inflation", "hurdle"]
 
+_SPIKY_POWER = 1.15
+
 
 @dataclass(frozen=True, kw_only=True)
 class Joint(Likelihood):
@@ -114,6 +116,10 @@ class Joint(Likelihood):
 
     def unreported(self, parameters: Floats) -> Floats:
         return np.roll(parameters, self.free_shapes, axis=0)
+
+    def is_spiky(self, parameters: Floats) -> bool:
+        """Whether the density has several modes at the solver's parameters, and so the likelihood has too."""
+        return self.base.extra == "power" and self.base.extra_at(Jet(parameters[0])).value < _SPIKY_POWER
 
     # The likelihood.
 

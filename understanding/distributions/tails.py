@@ -1,6 +1,7 @@
 """Tail probabilities and Wald tables, on scipy.special, which loads far faster than scipy.stats."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from understanding.arrays import Floats
 from understanding.errors import OptionError
 
 LEVEL = 0.95
+_MOST_QUANTILES = 99
 
 
 class Test(NamedTuple):
@@ -33,6 +35,19 @@ def critical_value(df: float | Floats = np.inf, level: float = LEVEL) -> Any:
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     multiple = special.stdtrit(df, (1 + level) / 2)
     return multiple if np.ndim(df) else float(multiple)
+
+
+def read_quantiles(quantile: float | Sequence[float]) -> tuple[float, ...]:
+    """The distinct shares that a ``quantile=`` names, in order."""
+    given = np.ravel(np.array(quantile, dtype=object)).tolist()
+    if not 0 < len(given) <= _MOST_QUANTILES or not all(
+        isinstance(q, Real) and 1e-9 < float(q) < 1 - 1e-9 for q in given
+    ):
+        raise OptionError(
+            f"quantile= takes a share between 0 and 1, such as 0.9, or a list of up to {_MOST_QUANTILES}, "
+            f"not {quantile!r}."
+        )
+    return tuple(sorted({round(float(q), 12) for q in given}))
 
 
 def two_sided_p(statistic: Any, df: float | Floats = np.inf) -> Any:

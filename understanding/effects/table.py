@@ -230,7 +230,11 @@ def response_label(fit: EstimatedFit) -> str:
             if target.event is None
             else f"P({target.name} = {target.event})"
         )
-    return f"median {target.name}" if target.transform and target.transform.back == "median" else target.name
+    return (
+        f"{target.transform.statistic} {target.name}"
+        if target.transform and target.transform.back == "median"
+        else target.name
+    )
 
 
 def _short(value: float, is_date: bool) -> str:

@@ -77,11 +77,11 @@ _UNARY = {
 
 @dataclass(frozen=True)
 class Transform:
-    """Steps applied in order to one column. Unless it `smears`, a curve's predictions are medians."""
+    """Steps applied in order to one column. A model that `predicts` a quantile takes it back as it is."""
 
     column: str
     steps: tuple[Step, ...]
-    smears: bool = True
+    predicts: Literal["mean", "median", "quantile"] = "mean"
 
     @property
     def curves(self) -> list[Step]:
@@ -94,7 +94,12 @@ class Transform:
             return "linear"
         first = self.curves[0]
         smearable = first.curve == "log" or (first.curve, first.power) == ("power", 0.5)
-        return "mean" if self.smears and smearable and len(self.curves) == 1 else "median"
+        return "mean" if self.predicts == "mean" and smearable and len(self.curves) == 1 else "median"
+
+    @property
+    def statistic(self) -> str:
+        """What a prediction is called where it is not a mean."""
+        return "quantile" if self.predicts == "quantile" else "median"
 
     @property
     def is_shifted(self) -> bool:

@@ -221,6 +221,11 @@ class EstimatedFit(FormulaFit):
         return False
 
     @property
+    def takes_parts(self) -> bool:
+        """Whether its model could be given formulas for the zeros and the dispersion."""
+        return False
+
+    @property
     def is_exact(self) -> bool:
         """Whether no residuals are left from which to estimate the dispersion."""
         return False

@@ -13,6 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.sm_exceptions import DomainWarning
 
 from understanding.distributions.counts import NegativeBinomial
+from understanding.distributions.joint import Joint
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError, OptionError
 from understanding.inference.tested import TestedFit
@@ -43,6 +44,10 @@ def export(fit: TestedFit) -> Any:
     if not fit.estimator.is_ml:
         raise OptionError(
             f"statsmodels has no counterpart of {fit.model.label}: only of fits with method='ml'."
+        )
+    if isinstance(fit.family, Joint):
+        raise OptionError(
+            f"A {fit.family.title} fit with its further parameters has no export. See und.Statsmodels."
         )
     if fit.solution.separation or fit.solution.boundary or not fit.converged:
         raise FitError(f"statsmodels would print numbers that mean nothing. {fit.problems[0]}")

@@ -79,6 +79,10 @@ class RegressionFit(Tests, WaldIntervals, ParametricFit):
         return super().mean_bounds(predictors, level)
 
     @property
+    def takes_parts(self) -> bool:
+        return True
+
+    @property
     def theta(self) -> float:
         """A negative binomial's variance is mean + mean^2 / theta. statsmodels' alpha is 1 / theta.
 

@@ -227,7 +227,7 @@ class JointFit(RegressionFit):
 
     @cached_property
     def _limits(self) -> Limits:
-        return limits_of(self.family, self.estimates, self.inputs) if self.solution.flat else Limits()
+        return limits_of(self.family, self.estimates, self.inputs)
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
@@ -279,9 +279,6 @@ class JointFit(RegressionFit):
             parts={name: parts[name] for name in family.parts},
             foot={name.capitalize(): value for name, value in self.shapes["estimate"].items()},
         ).adding(*said)
-
-    def to_statsmodels(self) -> None:
-        raise NotOffered(f"statsmodels has no form for this {self.family.title} fit.")
 
     def summary(self) -> Summary:
         facts: dict[str, object] = {

@@ -38,8 +38,10 @@ def limits_of(family: Joint, estimates: Estimates, inputs: Inputs) -> Limits:
 
     def is_at(role: str, side: int) -> bool:
         """Whether a whole input has run off to one side, which then accounts for it."""
-        if reached := role in flat and bool((side * at[role]).min() > _FAR):
-            flat.remove(role)
+        if reached := (role in flat or role == family.base.extra == "power") and bool(
+            (side * at[role]).min() > _FAR
+        ):
+            flat.discard(role)
         return reached
 
     if family.zeros == "zero_inflation" and is_at("zero", -1):

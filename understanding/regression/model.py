@@ -143,7 +143,7 @@ class Regression(Model):
             )
         if self.dispersion and target.transform and target.transform.curves:
             # One smearing factor cannot give the means of rows whose scatter differs.
-            target = replace(target, transform=replace(target.transform, smears=False))
+            target = replace(target, transform=replace(target.transform, predicts="median"))
         # A negative binomial count over a longer exposure is not a mean of several, as its weight would make it.
         if target.weights_are == "exposure" and target.family.shapes:
             target = replace(target, family=Joint.of(target.family))
@@ -270,6 +270,8 @@ class Regression(Model):
             return None
         solver = self.solver(design, folds)
         full = solver.solve()
+        if isinstance(full.family, Joint) and full.family.is_spiky(full.beta):
+            return None
         is_regular = full.converged and not full.boundary and 0 < solver.basis.rank < solver.basis.n
         return (solver.basis, full) if is_regular and (full.separation or not _is_at_limit(full)) else None
 

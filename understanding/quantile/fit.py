@@ -1,0 +1,325 @@
+"""Fitted quantiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from understanding.account import Account, Part, Reference, Statement
+from understanding.arrays import Floats
+from understanding.data.dask_frames import is_dask_frame
+from understanding.data.dataset import Data
+from understanding.design.specification import Specification
+from understanding.display import Facts, Note, Summary
+from understanding.display.noted import NotedFrame
+from understanding.distributions.distribution import Distribution
+from understanding.distributions.tails import Test, critical_value
+from understanding.errors import NotOffered, OptionError, listing
+from understanding.formula import Predictors, Unseen
+from understanding.inference.describe import coefficient_table, notes_below
+from understanding.inference.estimates import EstimatedFit, Estimates
+from understanding.inference.intervals import RowIntervals
+from understanding.inference.robust import count_groups, group_numbers
+from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Root
+from understanding.parametric import EffectsFit
+from understanding.problems import Problem
+from understanding.quantile import errors
+from understanding.quantile.distribution import ThroughQuantiles
+from understanding.quantile.solving import Programme
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_KOENKER_BASSETT = Reference("Koenker R, Bassett G", 1978, "Regression quantiles", "Econometrica 46, 33-50")
+_HENDRICKS_KOENKER = Reference(
+    "Hendricks W, Koenker R",
+    1992,
+    "Hierarchical spline models for conditional quantiles and the demand for electricity",
+    "Journal of the American Statistical Association 87, 58-68",
+)
+# Beyond the fitted quantiles, the distribution takes these from the residuals.
+_FURTHER_SHARES = np.array([0.002, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.998])
+# With fewer rows beyond a quantile for each coefficient, its estimate is far from normal (Chernozhukov, 2005).
+_ROWS_BEYOND = 5
+_FEW_GROUPS = 30
+
+
+class Specified(Specification, Protocol):
+    @property
+    def quantiles(self) -> tuple[float, ...]: ...
+    def at(self, quantile: float) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedQuantiles(EstimatedFit):
+    """`values` is quantiles by columns. Where one number stands for a row, it is the quantile nearest the median."""
+
+    model: Specified
+    values: Floats
+    dependencies: NullSpace
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        return self.model.quantiles
+
+    @property
+    def parameters(self) -> Floats:
+        return self.values.ravel()
+
+    @property
+    def null(self) -> NullSpace:
+        return self.dependencies
+
+    @property
+    def rank(self) -> float:
+        return int((~self.null.aliased).sum())
+
+    def _each(self, predictors: Predictors, values: Floats) -> Floats:
+        """Quantiles by rows."""
+        return predictors.compact().times(values) + (0.0 if predictors.offset is None else predictors.offset)
+
+    def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
+        middle = np.abs(np.array(self.quantiles) - 0.5).argmin()
+        return np.sort(self._each(predictors, parameters.reshape(self.values.shape)), axis=0)[middle]
+
+    @property
+    def _residuals(self) -> Floats:
+        return self.design.y - self._each(self.design.predictors, self.values)
+
+    def _losses(self, residuals: Floats) -> Floats:
+        losses = residuals * (np.array(self.quantiles)[:, None] - (residuals < 0))
+        return np.average(losses, axis=1, weights=self.design.unit_weights)
+
+    @cached_property
+    def goodness(self) -> pd.DataFrame:
+        """For each quantile, the mean pinball `loss`, and `r1`: the share by which the terms reduce it."""
+        alone = Programme.of(self.design, has_terms=False)
+        residuals = [alone.scale * (alone.y - alone.matrix @ alone.solve(share)) for share in self.quantiles]
+        losses, null = self._losses(self._residuals), self._losses(np.array(residuals))
+        r1 = np.maximum(1 - losses / np.where(null > 0, null, np.nan), 0)
+        return pd.DataFrame({"loss": losses, "r1": r1}, pd.Index(self.quantiles, name="quantile"))
+
+    @cached_property
+    def group_count(self) -> int | None:
+        return None if (groups := self.model.grouping) is None else count_groups(self.design, groups)
+
+    @property
+    def reference_df(self) -> float:
+        return max(min(self.n - self.rank, (self.group_count or np.inf) - 1), 1)
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        design, groups = self.design, self.model.grouping
+        numbers = None if groups is None else group_numbers(design.batch, groups)
+        return errors.covariance_root(
+            Programme.of(design), self.quantiles, self._residuals, design.counts, numbers
+        )
+
+    @property
+    def errors(self) -> str:
+        if self.group_count is None:
+            return "sandwich (Hendricks-Koenker)"
+        return f"clustered by {self.model.grouping} ({self.group_count:,} groups)"
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        names = pd.Index(self.design.encoding.names)
+        if len(self.quantiles) > 1:
+            names = pd.MultiIndex.from_tuples(product(self.quantiles, names), names=["quantile", "name"])
+        aliased = np.tile(self.null.aliased, len(self.quantiles))
+        return Estimates(names, self.parameters, self.error_root, self.reference_df, aliased, aliased).table()
+
+    def _wald_table(self, contrasts: Floats, title: str) -> NotedFrame:
+        """Type II tests of these combinations of the quantiles' coefficients."""
+        encoding, terms, rows, left_out = self.design.encoding, self.design.formula.terms, {}, []
+
+        def wald(names: list[str]) -> Floats:
+            kept = np.zeros(encoding.width, bool)
+            for name in names:
+                kept[encoding.slices.get(name, slice(0))] = True
+            matrix = np.kron(contrasts, np.eye(encoding.width)[kept & ~self.null.aliased])
+            root, values = matrix @ self.covariance_root, matrix @ self.parameters
+            if not np.isfinite(root).all() or len(root) > min(root.shape[1], self.reference_df):
+                return np.full(2, np.nan)
+            sizes = np.linalg.norm(root, axis=1)
+            return np.array(
+                [np.sum(np.linalg.lstsq(root / sizes[:, None], values / sizes)[0] ** 2), len(root)]
+            )
+
+        for term in terms:
+            relatives = [other.name for other in terms if other.contains(term)]
+            statistic, df = wald([term.name, *relatives]) - wald(relatives)
+            if df > 0:
+                rows[term.name] = statistic / df, int(df), Test(statistic / df, df, self.reference_df).p_value
+            else:
+                left_out.append(f"{term.name} is left out: its coefficients have no joint covariance.")
+        table = pd.DataFrame(
+            list(rows.values()), pd.Index(list(rows), name="term"), ["statistic", "df", "p_value"]
+        )
+        return NotedFrame.of(table, title, (*left_out, *self.caveats))
+
+    @cached_property
+    def tails(self) -> Floats:
+        """Further shares, and for each how far the residuals' quantile lies beyond the first or the last fit."""
+        residuals, low, high = self._residuals, self.quantiles[0], self.quantiles[-1]
+        shares = _FURTHER_SHARES[(low > _FURTHER_SHARES * 1.2) | (1 - high > (1 - _FURTHER_SHARES) * 1.2)]
+        weights = self.design.unit_weights
+        gaps = [
+            np.quantile(residuals[-int(q > high)], q, weights=weights, method="inverted_cdf") for q in shares
+        ]
+        return np.array([shares, gaps])
+
+    def without_rows(self) -> Self:
+        fit = super().without_rows()
+        vars(fit)["tails"] = self.tails
+        return fit
+
+    def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
+        fitted, (shares, gaps) = np.sort(self._each(predictors, self.values), axis=0).T, self.tails
+        is_low = shares < self.quantiles[0]
+        # Quantiles that are tied move apart a little, so that there is a density.
+        least = 1e-4 * np.ptp(np.append(gaps, 0)) + 1e-12 * (np.abs(fitted).max(axis=1, keepdims=True) + 1)
+        below = fitted[:, :1] + np.minimum(gaps[is_low], 0) - least * np.arange(is_low.sum(), 0, -1)
+        above = fitted[:, -1:] + np.maximum(gaps[~is_low], 0) + least * np.arange(1, (~is_low).sum() + 1)
+        return ThroughQuantiles(np.sort([*shares, *self.quantiles]), np.hstack([below, fitted, above]))
+
+    def test_spread(self) -> str:
+        return "the fit describes only its own quantiles"
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        if self.design.resampled:
+            return ()
+        residuals, batch = self._residuals, self.design.batch
+        least = errors.ON_THE_FIT * np.abs(residuals).mean() + 1e-12 * np.abs(batch.y).max()
+        ties = np.array([batch.total(np.abs(own) <= least) for own in residuals])
+        allowed = [self.rank + max(errors.bandwidth(q, self.n) * self.n, 2) for q in self.quantiles]
+        if not (ties > allowed).any() and np.isfinite(self.covariance_root).all():
+            return ()
+        text = (
+            f"Ties: {ties.max():,.0f} of {self.n:,} rows lie exactly on a fitted quantile. The estimates hold, but "
+            "standard errors and tests assume a continuous response. For few distinct values, "
+            "use an ordinal or a count model."
+        )
+        return (Problem("ties", text),)
+
+    @property
+    def error_notes(self) -> tuple[str, ...]:
+        notes = []
+        if far := [f"{q:g}" for q in self.quantiles if min(q, 1 - q) * self.n < _ROWS_BEYOND * self.rank]:
+            notes.append(
+                f"Fewer than {_ROWS_BEYOND} rows for each coefficient lie beyond the quantile {listing(far)}, so its "
+                "errors are rough."
+            )
+        if self.group_count is not None and self.group_count < _FEW_GROUPS:
+            notes.append(f"With only {self.group_count} groups, clustered errors may be too small.")
+        if self.null:
+            names = listing(np.array(self.design.encoding.names)[self.null.aliased])
+            notes.append(f"Aliased with earlier columns, so not estimated: {names}.")
+        return tuple(notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*super().notes, *self.error_notes)
+
+    @property
+    def account(self) -> Account:
+        said = Statement(
+            "Standard errors were of the sandwich form, with a local estimate of the density",
+            (_HENDRICKS_KOENKER,),
+        )
+        shares = listing(f"{q:g}" for q in self.quantiles)
+        return Account(
+            f"quantile regression at {shares}",
+            references=(_KOENKER_BASSETT,),
+            parts={str(q): Part(f"Quantile {q:g}") for q in self.quantiles}
+            if len(self.quantiles) > 1
+            else {},
+            errors=self.errors[0].upper() + self.errors[1:],
+            foot={"Quantile": self.quantiles[0]} if len(self.quantiles) == 1 else {},
+            statements=(said,),
+        )
+
+    def summary(self) -> Summary:
+        facts = {"rows": self.n, "weights": self.weighting, "errors": self.errors}
+        blocks: list[Any] = [Facts({name: value for name, value in facts.items() if value is not None})]
+        table = self.coefficients
+        for share, loss, r1 in self.goodness.itertuples():
+            own = table.loc[share] if len(self.quantiles) > 1 else table
+            blocks.append(coefficient_table(own.rename_axis(None), self.reference_df, f"Quantile {share:g}"))
+            blocks.append(Facts({"pinball loss": loss, **({"R1": r1} if np.isfinite(r1) else {})}))
+        return Summary(self.model.label, [*blocks, *map(Note, notes_below(self))])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantileFit(FittedQuantiles, RowIntervals, EffectsFit):
+    """One fitted quantile. Predictions, effects and `intervals(new)` are of that quantile, and not of the mean.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        `estimate std_error statistic p_value lower upper`.
+    goodness : DataFrame
+        The mean pinball `loss`, and Koenker and Machado's `r1`. There is no likelihood, and so no AIC.
+    """
+
+    def anova(self) -> pd.DataFrame:
+        """Wald's F test of each term after all others, except those that contain it."""
+        return self._wald_table(np.ones((1, 1)), "Type II tests (Wald F)")
+
+    def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
+        matrix = predictors.compact()
+        margin = critical_value(self.reference_df, level) * np.sqrt(
+            matrix.variances(Root(self.covariance_root))
+        )
+        margin[self.null.affects(matrix.linear())] = np.nan
+        return self.mean(predictors) + np.array([[-1], [1]]) * margin
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantilesFit(FittedQuantiles):
+    """Several fitted quantiles, with `coefficients` indexed by (quantile, name) and their joint `covariance`."""
+
+    def at(self, quantile: float) -> QuantileFit:
+        """The fit of one of its quantiles, which has effects and intervals."""
+        if not (is_it := np.isclose(self.quantiles, quantile)).any():
+            raise OptionError(
+                f"The fit has the quantiles {listing(map(str, self.quantiles))}, not {quantile!r}."
+            )
+        return QuantileFit(self.model.at(quantile), self.design, self.values[is_it][:1], self.null)
+
+    def lacks(self, what: str) -> NotOffered:
+        return NotOffered(
+            f"{self.model.label} has no {what}. A single quantile, as fit.at({self.quantiles[0]:g}), has effects "
+            "and intervals, and a Regression has the rest."
+        )
+
+    def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
+        """A column for each quantile. Where fitted quantiles cross, a row's values are put in order."""
+        if is_dask_frame(new):
+            raise OptionError(
+                f"On a Dask DataFrame, predict one quantile at a time, as with fit.at({self.quantiles[0]:g})."
+            )
+        data = self.rows_to_predict(new)
+        predictors, complete = self.encode(data, unseen)
+        values = np.full((len(data), len(self.quantiles)), np.nan)
+        values[complete] = self.restore(np.sort(self._each(predictors, self.values), axis=0)).T
+        return pd.DataFrame(values, data.index, list(self.quantiles))
+
+    def anova(self) -> pd.DataFrame:
+        """For each term, Wald's F test that its coefficients are the same at all the quantiles."""
+        return self._wald_table(
+            np.diff(np.eye(len(self.quantiles)), axis=0), "Equal slopes at all quantiles (Wald F)"
+        )
+
+    def plot(self) -> Figure:
+        """Each coefficient against the quantile, with its pointwise 95% band."""
+        from understanding.quantile.figures import across_quantiles
+
+        return across_quantiles(self.coefficients, self.problems)

@@ -1,0 +1,188 @@
+"""Where the search for a joint likelihood's maximum begins: at an ordinary fit of each part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from understanding.arrays import Floats
+from understanding.distributions.families import BINOMIAL
+from understanding.distributions.joint import Joint
+from understanding.distributions.likelihood import Likelihood
+from understanding.linalg.blocks import Block, LocalBlocks, gathered
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.constraints import Constraint
+from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
+from understanding.linalg.stacked import Stacked
+from understanding.solvers.newton import maximise
+from understanding.solvers.objective import inputs_of
+from understanding.solvers.solver import Solver
+from understanding.tolerances import TINY
+
+_CHI2_MEDIAN = 0.455
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    basis: Basis
+    family: Joint
+
+    @cached_property
+    def parts(self) -> dict[str, Basis]:
+        """Each part's own columns, with its own offset."""
+        basis, family = self.basis, self.family
+        if not family.parts:
+            return {"mean": replace(basis, blocks=basis.blocks.map(lambda block: replace(block, shifts=())))}
+        layout = basis.blocks.reduce(lambda block: block.matrix, lambda first, _: first)
+        assert isinstance(layout, Stacked)
+        owners = np.repeat(np.arange(len(layout.parts)), layout.widths)
+        return {
+            name: Basis.plain(
+                basis.blocks.map(partial(_of_part, k, family.free_shapes + k)),
+                basis.gram.select(owners == k),
+                basis.total_weight,
+                layout.intercepts[k],
+            )
+            for k, name in enumerate(family.parts)
+        }
+
+    def _mean_fit(self, of_positive: bool) -> Floats:
+        basis = self.parts["mean"]
+        if of_positive:
+            y = gathered(basis.blocks, lambda block: block.y)
+            basis = replace(basis, blocks=basis.blocks.map(partial(_without_zeros, y[y > 0].mean())))
+        return _roughly(basis, self.family.base.simplest())
+
+    @cached_property
+    def rough(self) -> tuple[Floats, Floats]:
+        """The mean's coefficients by an ordinary fit, and `_log_dispersions` there."""
+        beta = self._mean_fit(self.family.zeros is not None)
+        return beta, self._log_dispersions(beta)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the terms leave nothing of the response but rounding."""
+        if self.family.discrete:
+            return False
+        base, y = self.family.base, gathered(self.basis.blocks, lambda block: block.y)
+        with np.errstate(all="ignore"):
+            rounding = np.log(np.mean((_ROUNDING * y) ** 2 / base.variance(np.abs(y)), where=y != 0))
+        return not self.rough[1][0] > rounding
+
+    def _log_dispersions(self, beta: Floats) -> Floats:
+        """From the mean of the unit deviances, and from their median, which outliers do not move."""
+        family, at = (
+            self.family,
+            self.family.roles.index("dispersion") if self.family.base.has_dispersion else -1,
+        )
+        if family.discrete:
+            return np.array([-1.0, 0.0])
+
+        def deviances(block: Block) -> Floats:
+            eta = inputs_of(family, self._whole(beta, {}), block)[family.free_shapes]
+            own = family.base.deviance_at(block.y, eta) * np.exp(-dict(block.shifts).get(at, 0.0))
+            return np.array([own, block.unit_weights])[:, block.y > 0 if family.zeros else slice(None)]
+
+        with np.errstate(all="ignore"):
+            values, weights = gathered(self.basis.blocks, deviances)
+            return np.log([np.average(values, weights=weights), np.median(values) / _CHI2_MEDIAN])
+
+    def _whole(self, mean: Floats, others: dict[str, float | Floats]) -> Floats:
+        """The parameters, from the mean's and from each other input's coefficients or its constant value."""
+        found = []
+        for role in self.family.roles:
+            own = mean if role == "mean" else others.get(role, 0.0)
+            if not np.ndim(own) and role in self.parts:
+                own = own * self._constant(self.parts[role])
+            found.append(np.atleast_1d(own))
+        return np.concatenate(found)
+
+    def cold(self, metric: Gram, constraint: Constraint | None) -> Iterator[Floats]:
+        """Two starts. The second has fewer extra zeros, or heavier tails and less trust in the outlying rows."""
+        family, (mean, logs) = self.family, self.rough
+        for attempt in range(2):
+            others: dict[str, float | Floats] = {family.base.extra: family.base.extra_starts[-attempt]}
+            if family.zeros == "zero_inflation" and attempt:
+                mean, others["zero"] = self._mean_fit(False), -2.0
+            elif family.zeros:
+                zeros = self.parts["zero"].blocks.map(lambda block: replace(block, y=1.0 * (block.y == 0)))
+                others["zero"] = _roughly(replace(self.parts["zero"], blocks=zeros), BINOMIAL)
+            elif attempt and len(family.base.extra_starts) > 1:
+                own = self.parts["mean"]
+                central = own.blocks.map(partial(_by_leverage, own.inverse_root, own.rank / own.total_weight))
+                mean = _roughly(replace(own, blocks=central, gram=central.reduce(_gram)), family.base)
+                logs = self._log_dispersions(mean)
+            if constraint is not None:
+                mean = nearest(self._whole(mean, others), metric, constraint)[family.free_shapes :][
+                    : len(mean)
+                ]
+                logs = self._log_dispersions(mean)
+            others["dispersion"] = logs[attempt] if np.isfinite(logs[attempt]) else logs[0]
+            yield nearest(self._whole(mean, others), metric, constraint)
+
+    def mirrored(self, beta: Floats, metric: Gram, constraint: Constraint | None) -> Floats:
+        """With the dispersion's slopes reversed, and the mean fitted again under the precisions that result."""
+        own, shapes = self.parts["dispersion"], self.family.free_shapes
+        level = self._constant(own)
+        average = level @ own.gram.times(beta[-own.rank :]) / own.total_weight
+        beta = np.append(beta[: -own.rank], 2 * average * level - beta[-own.rank :])
+        weights = iter(
+            own.blocks.reduce(lambda block: [np.exp(np.clip(average - block.eta(beta[-own.rank :]), -5, 5))])
+        )
+        mean = self.parts["mean"]
+        blocks = mean.blocks.reduce(lambda block: [block])
+        tilted = LocalBlocks([replace(block, weights=block.weigh(next(weights))) for block in blocks])
+        if self.family.zeros is None:
+            basis = replace(mean, blocks=tilted, gram=tilted.reduce(_gram))
+            beta[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
+        return nearest(beta, metric, constraint)
+
+    @staticmethod
+    def _constant(basis: Basis) -> Floats:
+        """The coefficients that come closest to a linear predictor of 1."""
+        ones = basis.blocks.reduce(lambda block: block.matrix.transposed_times(block.unit_weights))
+        return basis.inverse_root.covariance_times(ones)
+
+
+def nearest(beta: Floats, metric: Gram, constraint: Constraint | None) -> Floats:
+    root = None if constraint is None else metric.inverse_root()
+    return beta if constraint is None or root is None else constraint.nearest(beta, root)
+
+
+def _gram(block: Block) -> Gram:
+    return block.matrix.gram(block.weights)
+
+
+def _by_leverage(root: Root, typical: float, block: Block) -> Block:
+    return replace(
+        block, weights=block.weigh(np.minimum(typical / (block.matrix.variances(root) + TINY), 1) ** 3)
+    )
+
+
+def _roughly(basis: Basis, family: Likelihood) -> Floats:
+    """Close to the maximum, and well short of any that is infinite."""
+    solver = Solver(basis, family)
+    if family.is_least_squares or not basis.rank:
+        return solver.solve().beta if basis.rank else np.empty(0)
+    with np.errstate(all="ignore"):
+        enough = 1e-4 * solver.null.deviance if np.isfinite(solver.null.deviance) else 0.0
+        return maximise(solver.objective, solver.null.beta, iterations=8, enough=enough).beta
+
+
+def _of_part(k: int, position: int, block: Block) -> Block:
+    assert isinstance(block.matrix, Stacked)
+    offset = dict(block.shifts).get(position) if k else block.offset
+    return Block(block.matrix.parts[k], block.y, block.weights, offset)
+
+
+def _without_zeros(typical: float, block: Block) -> Block:
+    """The zeros keep a little weight, at a typical value, so that no level is left without rows."""
+    is_zero = block.y == 0
+    return replace(
+        block, y=np.where(is_zero, typical, block.y), weights=block.weigh(np.where(is_zero, 1e-3, 1.0))
+    )
