@@ -35,6 +35,7 @@ def test_the_text_of_each_licence_comes_with_the_data(name):
     titles = {
         "GPL-2 or GPL-3": {"GPL-2": "Version 2, June 1991", "GPL-3": "Version 3, 29 June 2007"},
         "LGPL-2 or later": {"LGPL-2.1": "Version 2.1, February 1999"},
+        "GPL-2": {"GPL-2": "Version 2, June 1991"},
         "CC BY 4.0": {"CC-BY-4.0": "Attribution 4.0 International"},
         "CC0": {"CC0-1.0": "CC0 1.0 Universal"},
         "MIT": {"MIT": f'the data set "{name}"'},
