@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -103,6 +104,9 @@ def test_a_loaded_fit_says_the_same_or_that_it_needs_the_rows(index, saved, tmp_
         except und.OptionError:
             continue
         _assert_same(loaded.intervals(NEW, kind, unseen="average"), own, kind)
+    for name in {"anova", "confint"} & ENTRIES[index].offers:
+        with suppress(NeedsRows, und.OptionError):
+            _assert_same(getattr(loaded, name)(), getattr(fit, name)(), name)
     if "checks" in ENTRIES[index].offers:
         with pytest.raises(und.DataError, match=r"checks\(\) needs the training rows"):
             loaded.checks()

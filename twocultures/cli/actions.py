@@ -1,5 +1,7 @@
 """What each command does. Results go to standard output, and everything else to standard error."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import sys
@@ -20,10 +22,12 @@ from twocultures.paths import expanded
 from twocultures.report import to_json, write_report
 from twocultures.report.provenance import Provenance
 from twocultures.report.writing import require_report_path
+from twocultures.saving.choosing import recommended_fit, require_model_path
 from understanding.display import Described
 from understanding.display.rounding import visible
 from understanding.display.text import WIDTH, wrap
 from understanding.errors import OptionError
+from understanding.fits import Fit
 
 _DEMO_REPORT = "twocultures-demo.html"
 _DEMO_FORMULAS = {
@@ -36,10 +40,10 @@ _DEMO_FORMULAS = {
 def tell(message: str) -> None:
     """Wrapped on a terminal; in a log, a message stays on its line."""
     for line in map(visible, message.split("\n")):
-        _send("\n".join(wrap(line, WIDTH) if sys.stderr.isatty() else [line]) + "\n", sys.stderr)
+        send("\n".join(wrap(line, WIDTH) if sys.stderr.isatty() else [line]) + "\n", sys.stderr)
 
 
-def _send(text: str, stream: TextIO) -> None:
+def send(text: str, stream: TextIO) -> None:
     """A reader that stops early, as ``head`` does, is no failure."""
     try:
         print(text, end="", file=stream, flush=True)
@@ -56,29 +60,29 @@ def demo(context: Context) -> None:
     models: dict[str, Any] = {**_DEMO_FORMULAS, "MARS": pred.MARS("compressive_strength ~ .", degree=2)}
     result = tc.compare(models, data, pred.KFold(5, repeats=1), groups="mixture")
     about = f"{data.attrs['about']}. Data: {data.attrs['credit']} ({data.attrs['licence']})."
-    _deliver(result, context, data, title="What makes concrete strong?", about=about)
+    deliver(result, context, data, title="What makes concrete strong?", about=about)
 
 
 def fit(context: Context) -> None:
     formula = context.params["formula"]
-    parts = _given(context, "zero_inflation", "hurdle", "dispersion")
+    parts = given(context, "zero_inflation", "hurdle", "dispersion")
     data = _read(context, "file", [formula, *parts.values(), *(context.params["settings"] or ())])
     options = (
-        _response(context, formula, data)
-        | _given(context, "link", "covariance", "method", "quantile")
-        | parts
+        _response(context, formula, data) | given(context, "link", "covariance", "method", "quantile") | parts
     )
     kind = context.params["model"] or ("quantile" if "quantile" in options else None)
     model = chosen_model(formula, kind, context.params["settings"], options)
-    _deliver(model.fit(data), context, data)
+    deliver(fitted := model.fit(data), context, data)
+    if context.params["save"]:
+        _save(context, fitted, True)
 
 
 def compare(context: Context) -> None:
     formulas, against = named_formulas(context.params["formulas"]), context.params["against"] or []
     kind = context.params["plan"] or ("rolling-origin" if context.params["time"] else "kfold")
-    plan = build(PLANS, "plan", kind, _given(context, "folds", "repeats", "time"))
+    plan = build(PLANS, "plan", kind, given(context, "folds", "repeats", "time"))
     used = [*formulas.values(), *against, *(context.params["settings"] or ())]
-    if chosen := _given(context, "model", "settings"):
+    if chosen := given(context, "model", "settings"):
         formulas = {
             name: chosen_model(formula, chosen.get("model"), chosen.get("settings"), {})
             for name, formula in formulas.items()
@@ -86,17 +90,26 @@ def compare(context: Context) -> None:
     data = _read(context, "file", used)
     test = _read(context, "test", used) if context.params["test"] else None
     require_other_rows(test, data)
-    models = formulas | challengers(against, formulas, data, _given(context, "weights", "groups"))
-    options = _response(context, used[0], data) | _given(context, "metric", "seed", "jobs")
+    models = formulas | challengers(against, formulas, data, given(context, "weights", "groups"))
+    options = _response(context, used[0], data) | given(context, "metric", "seed", "jobs")
     options["missing"] = "impute" if context.params["impute"] else "drop"
-    _deliver(tc.compare(models, data, plan, test=test, **options), context, data)
+    deliver(result := tc.compare(models, data, plan, test=test, **options), context, data)
+    if context.params["save"]:
+        _save(context, *recommended_fit(result))
 
 
 def suggest(context: Context) -> None:
     formula = context.params["formula"]
     data = _read(context, "file", [formula])
-    options = _response(context, formula, data) | _given(context, "max_terms", "seed", "jobs")
-    _deliver(tc.suggest(formula, data, **options), context, data)
+    options = _response(context, formula, data) | given(context, "max_terms", "seed", "jobs")
+    deliver(result := tc.suggest(formula, data, **options), context, data)
+    if context.params["save"]:
+        _save(context, result.search, result.risk)
+
+
+def _save(context: Context, fit: Fit, risk: pred.Risk | bool) -> None:
+    path = tc.save(fit, context.params["save"], risk=risk, **given(context, "allow_private", "missing"))
+    tell(f"Saved {fit.model.label} as {path}")
 
 
 def run(context: Context) -> None:
@@ -116,9 +129,9 @@ def run(context: Context) -> None:
     for note in outcome.provenance.notes:
         tell(f"Note: {note}")
     if context.params["json"]:
-        _send(outcome.json(row_labels=labels), sys.stdout)
+        send(outcome.json(row_labels=labels), sys.stdout)
     elif stored is None:
-        _send(f"{outcome.comparison}\n", sys.stdout)
+        send(f"{outcome.comparison}\n", sys.stdout)
     for path in written:
         tell(f"Wrote {path}")
     if stored is not None:
@@ -127,20 +140,22 @@ def run(context: Context) -> None:
         raise Exit(1 if differences else 0)
 
 
-def _given(context: Context, *names: str) -> dict[str, Any]:
+def given(context: Context, *names: str) -> dict[str, Any]:
     """The options that the user gave, so that the library's defaults are the only ones."""
     return {name: value for name in names if (value := context.params.get(name)) not in (None, (), [])}
 
 
 def _response(context: Context, formula: str, data: pd.DataFrame) -> dict[str, Any]:
     event = context.params["event"]
-    options = _given(context, "family", "weights", "weights_are", "groups")
+    options = given(context, "family", "weights", "weights_are", "groups")
     return options if event is None else options | {"event": event_of(event, formula, data)}
 
 
 def _require_outputs(context: Context, inputs: Iterable[Path] = ()) -> None:
     for path in context.params["report"] or ():
         require_report_path(path, inputs)
+    if path := context.params.get("save"):
+        require_model_path(path, inputs)
 
 
 def _join_cluster(context: Context) -> None:
@@ -149,7 +164,7 @@ def _join_cluster(context: Context) -> None:
 
 
 def _read(context: Context, argument: str, formulas: Sequence[str]) -> pd.DataFrame:
-    source, reading = context.params[argument], _given(context, *READING)
+    source, reading = context.params[argument], given(context, *READING)
     if " ~ " in source and not expanded(source).exists():
         raise OptionError(f"There is no file {source!r}. The file comes first, and then the formula.")
     _require_outputs(context, [Path("/dev/stdin") if source == "-" else expanded(source)])
@@ -159,14 +174,14 @@ def _read(context: Context, argument: str, formulas: Sequence[str]) -> pd.DataFr
         if reading:
             raise OptionError(f"--{next(iter(reading))} says how to read a file, but {source} is a folder.")
         return read_folder(folder)
-    used = [*formulas, *_given(context, "weights", "groups", "time").values()]
+    used = [*formulas, *given(context, "weights", "groups", "time").values()]
     frame = load_table(source, Path(), used, reading)
     for note in frame.attrs.get("notes", ()):
         tell(f"Note{'' if argument == 'file' else ' on the test file'}: {as_flags(note)}")
     return frame
 
 
-def _deliver(
+def deliver(
     result: Described, context: Context, data: pd.DataFrame, title: str | None = None, about: str = ""
 ) -> None:
     # A folder's rows are not hashed: that would read them all once more.
@@ -177,6 +192,6 @@ def _deliver(
         write_report(result, path, title, provenance=provenance, row_labels=labels)
         for path in context.params["report"] or ()
     ]
-    _send(to_json(result, row_labels=labels) if context.params["json"] else f"{result}\n", sys.stdout)
+    send(to_json(result, row_labels=labels) if context.params["json"] else f"{result}\n", sys.stdout)
     for path in written:
         tell(f"Wrote {path}")

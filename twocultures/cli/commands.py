@@ -22,6 +22,12 @@ def _actions() -> ModuleType:
     return actions
 
 
+def _shipping() -> ModuleType:
+    from twocultures.cli import shipping
+
+    return shipping
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -44,6 +50,7 @@ def overview(
       twocultures fit cars.csv "mpg ~ weight + origin"
       twocultures compare cars.csv "mpg ~ weight" "mpg ~ log(weight)"
       twocultures run study.toml --check
+      twocultures predict cars.tcmodel new.csv --out scored.xlsx
     """
 
 
@@ -179,3 +186,79 @@ def run(
       outputs = { report = "cars.html", results = "cars.json" }
     """
     _actions().run(context)
+
+
+@app.command()
+@opt.with_reading_options
+def predict(
+    context: Context,
+    model: opt.Saved,
+    file: opt.File,
+    out: opt.Out = None,
+    intervals: opt.Intervals = None,
+    level: opt.Level = None,
+    reasons: opt.Reasons = None,
+    unseen: Annotated[
+        str | None, Option(metavar="RULE", help="For a new level: average (the default), or error.")
+    ] = None,
+    verbatim: opt.Verbatim = False,
+    **_: object,
+) -> None:
+    """Score a file of any size with a saved model.
+
+    \b
+    The output has the file's columns, and then "predicted":
+      twocultures predict cars.tcmodel new.csv --out scored.xlsx
+      twocultures predict cars.tcmodel new.csv --intervals observation
+    """
+    _shipping().predict(context)
+
+
+@app.command()
+@opt.with_reading_options
+def drift(
+    context: Context,
+    model: opt.Saved,
+    file: opt.File,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if anything is flagged.")] = False,
+    report: opt.Report = None,
+    json: opt.Json = False,
+    **_: object,
+) -> None:
+    """See whether new rows still resemble a saved model's training rows.
+
+    \b
+    It needs no outcomes, and uses them if they are there:
+      twocultures drift cars.tcmodel new.csv --report drift.html
+    """
+    _shipping().drift(context)
+
+
+@app.command()
+def sql(
+    context: Context,
+    model: opt.Saved,
+    dialect: Annotated[
+        str | None, Option(metavar="NAME", help="sqlite (the default), duckdb, postgres and others.")
+    ] = None,
+    of: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Of more than two classes, the one whose probability is wanted."),
+    ] = None,
+    unseen: Annotated[
+        str | None, Option(metavar="RULE", help="For a new level: error (the default; NULL), or average.")
+    ] = None,
+) -> None:
+    """Print a saved model's prediction as one SQL expression."""
+    _shipping().sql(context)
+
+
+@app.command()
+def migrate(
+    context: Context,
+    old: Annotated[str, Argument(metavar="OLD.pkl", help="A fit that release 0.1.0 pickled.")],
+    new: Annotated[str, Argument(metavar="NEW.tcmodel", help="The saved model to write.")],
+    allow_private: opt.AllowPrivate = False,
+) -> None:
+    """Turn an old pickle into a saved model, without running it."""
+    _shipping().migrate(context)

@@ -111,6 +111,27 @@ RowLabels = Annotated[
     bool, _option(None, "Name rows by their labels in reports and JSON, not by position.", "--row-labels")
 ]
 
+Save = Annotated[str | None, _option("PATH", "Save the model, without its rows, in a .tcmodel file.")]
+AllowPrivate = Annotated[
+    bool,
+    _option(
+        None,
+        "Agree to save a model that holds training rows, or an effect for each group.",
+        "--allow-private",
+    ),
+]
+Saved = Annotated[str, Argument(metavar="MODEL", help="A .tcmodel file, as --save writes it.")]
+Out = Annotated[
+    str | None,
+    _option("PATH", "A .csv, .tsv, .parquet or .xlsx file. By default CSV goes to standard output."),
+]
+Intervals = Annotated[str | None, _option("KIND", "Add bounds for the mean, or for an observation.")]
+Level = Annotated[float | None, _option("SHARE", "The intervals' coverage; 0.95 by default.")]
+Reasons = Annotated[int | None, _option("N", "Add the N variables that raise each prediction most.")]
+Verbatim = Annotated[
+    bool, _option(None, "In CSV, put no apostrophe before text that a spreadsheet would run.", "--verbatim")
+]
+
 # The options of `read_table`, under its own names.
 READING = {
     "sheet": Annotated[str | None, _option("NAME", "A worksheet's name or number, or a frame in an R file.")],
@@ -147,10 +168,25 @@ def as_flags(message: str) -> str:
 
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's ``**_`` by the options for its output and for reading its file."""
-    shared = {"scheduler": Scheduler, "report": Report, "json": Json, "row_labels": RowLabels, **READING}
+    """Replace a command's ``**_`` by the options for its outputs and for reading its file."""
+    outputs = {
+        "report": Report,
+        "json": Json,
+        "row_labels": RowLabels,
+        "save": Save,
+        "allow_private": AllowPrivate,
+    }
+    return _with_options(command, {"scheduler": Scheduler, **outputs, **READING})
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Likewise, for a file whose types a saved model knows."""
+    return _with_options(command, {name: option for name, option in READING.items() if name != "text"})
+
+
+def _with_options(command: Callable[..., None], shared: dict[str, Any]) -> Callable[..., None]:
     *own, _ = signature(command).parameters.values()
-    flags = {"json": False, "row_labels": False}
+    flags = {"json": False, "row_labels": False, "allow_private": False}
     added = [
         Parameter(
             name,

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from prediction.analysis.drift import Drift
 from prediction.evaluation import evaluate
 from prediction.risk.result import Risk
 from prediction.scoring.metrics import METRICS
-from twocultures.monitoring.result import Drift
 from twocultures.monitoring.stability import Index, Sizes, more_than_before, new_levels, stability
 from twocultures.saving.baseline import Baseline, Spread, Validation, group_size, groups_in, scores_of
 from twocultures.saving.saved import SavedFit
@@ -247,9 +247,8 @@ def _performance(
         if name == label:
             matters = risk.scorer.sign * gap >= LEAST_WORSENING * abs(old.estimate)
         else:
-            matters = abs(gap) >= _LEAST_MISCALIBRATION * (
-                np.std(risk.table.observed) if name == "mean error" else 1
-            )
+            ideal, unit = name.endswith("slope"), np.std(risk.table.observed) if name == "mean error" else 1
+            matters = abs(own.estimate - ideal) - abs(old.estimate - ideal) >= _LEAST_MISCALIBRATION * unit
         tests.add(
             name, p_value, matters, f"{own.estimate:.3g}, against {old.estimate:.3g} in cross-validation"
         )

@@ -205,7 +205,7 @@ def groups_in(fit: Fit, data: Dataset) -> Ints | None:
 
 def _column(fit: Fit, name: str, data: Dataset, cases: Floats, groups: Ints | None) -> Spread:
     values, rows = data[name], fit.design.rows
-    gaps = (rows.dropped.get(f"missing {name}", 0) + missing(values).mean() * rows.usable) / rows.total
+    gaps: float = (rows.dropped.get(f"missing {name}", 0) + missing(values).mean() * rows.usable) / rows.total
     if fit.design.in_memory:  # a comparison drops incomplete rows before its models see them
         gaps = data.share_missing(name) or gaps
     if is_grouping(fit.coded_by, name):

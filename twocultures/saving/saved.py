@@ -55,7 +55,7 @@ class SavedFit(WrappedFit):
             yield
         except NeedsRows:
             raise NeedsRows(
-                f"Here {what} needs the training rows, and a saved model has none. Pass new rows if it takes any, or "
+                f"A saved model has no rows, and {what} needs the training rows. Pass new ones if it takes any, or "
                 "fit the model again with fit.model.fit(data)."
             ) from None
 

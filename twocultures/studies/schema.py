@@ -63,6 +63,8 @@ class Model(_Section, extra="allow"):
 class Outputs(_Section):
     report: _Words = []
     results: str | None = None
+    model: str | None = None
+    allow_private: bool = False
     tolerance: float = Field(default=1e-6, ge=0, lt=1)
 
 

@@ -26,6 +26,7 @@ from twocultures.report import records, write_report
 from twocultures.report.files import is_own_output, write_atomically
 from twocultures.report.provenance import Provenance, fingerprint, versions
 from twocultures.report.writing import require_report_path
+from twocultures.saving.choosing import SUFFIX, is_saved_model, recommended_fit, require_model_path
 from twocultures.studies.drift import drift
 from twocultures.studies.schema import (
     Model,
@@ -55,13 +56,17 @@ class Study:
 
     @property
     def outputs(self) -> list[Path]:
-        names = filter(None, [*self.file.outputs.report, self.file.outputs.results])
+        names = filter(None, [*self.file.outputs.report, self.file.outputs.results, self.file.outputs.model])
         return [self.path.parent / name for name in names]
 
     def require_replaceable(self, path: str | os.PathLike[str]) -> None:
         """The study chose its outputs' names, and whoever runs it may have files of their own by them."""
         target = real(path)
-        if target in map(real, self.outputs) and target.is_file() and not is_own_output(target):
+        if (
+            target in map(real, self.outputs)
+            and target.is_file()
+            and not (is_own_output(target) or is_saved_model(target))
+        ):
             raise OptionError(
                 f"The study would replace {os.fspath(path)!r}, which twocultures did not write. Move that file, "
                 "or replace it with --force (in Python, force=True)."
@@ -138,13 +143,18 @@ class Outcome:
         return records.as_json(content, row_labels)
 
     def write(self, path: str | os.PathLike[str], *, force: bool = False, row_labels: bool = False) -> Path:
-        """Write the results to a ``.json`` file, or a report to any other.
+        """Write the results to a ``.json`` file, the recommended model to a ``.tcmodel``, or a report to any other.
 
         One of the study's outputs replaces only a file that twocultures wrote, unless `force` is true.
         """
-        require_report_path(path, self.study.inputs)
+        is_model = Path(path).suffix.lower() == SUFFIX
+        (require_model_path if is_model else require_report_path)(path, self.study.inputs)
         if not force:
             self.study.require_replaceable(path)
+        if is_model:
+            (fit, risk), file = recommended_fit(self.comparison), self.study.file
+            missing = file.data.missing or ()
+            return tc.save(fit, path, risk=risk, allow_private=file.outputs.allow_private, missing=missing)
         if Path(path).suffix.lower() != ".json":
             title = self.study.file.title
             return write_report(
@@ -166,10 +176,15 @@ def read_study(path: str | os.PathLike[str]) -> Study:
         find_family(file.family or "gaussian")
     plan = _plan(path, file)
     study = Study(path, file, {name: _model(path, name, model) for name, model in file.models.items()}, plan)
-    for key, names in (("report", file.outputs.report), ("results", [file.outputs.results])):
+    outputs = file.outputs
+    for key, names in (
+        ("report", outputs.report),
+        ("results", [outputs.results]),
+        ("model", [outputs.model]),
+    ):
         with at_key(path, "outputs", key):
             for name in filter(None, names):
-                _require_output(study, name, is_results=key == "results")
+                _require_output(study, name, key)
     return study
 
 
@@ -187,16 +202,17 @@ def _plan(path: Path, file: StudyFile) -> Any:
         return build(PLANS, "plan", section.kind, settings)
 
 
-def _require_output(study: Study, name: str, *, is_results: bool) -> None:
+def _require_output(study: Study, name: str, key: str) -> None:
     """A stranger's study may write reports beside itself, and nothing else."""
-    path, suffixes = study.path.parent / name, (".json",) if is_results else (".html", ".docx", ".md", ".tex")
+    path = study.path.parent / name
+    suffixes = {"results": (".json",), "model": (SUFFIX,)}.get(key, (".html", ".docx", ".md", ".tex"))
     if name.startswith("~") or "\0" in name or not real(path).is_relative_to(real(study.path.parent)):
         raise OptionError(f"{name!r} is outside the study file's folder. For another place, use --report.")
     if any(part.startswith(".") for part in real(path).relative_to(real(study.path.parent)).parts):
         raise OptionError(
             f"{name!r} is hidden, and other programs take their settings from such files. Use --report."
         )
-    require_report_path(path, study.inputs)
+    (require_model_path if key == "model" else require_report_path)(path, study.inputs)
     if real(path).suffix.lower() not in suffixes:
         raise OptionError(f"{name!r} must end in {' or '.join(suffixes)}.")
 

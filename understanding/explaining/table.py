@@ -66,7 +66,7 @@ class Contributions(DescribedFrame):
             sizes = frame.iloc[:, 1:].abs().mean().sort_values(ascending=False)
             rest = sizes.index[_MOST_COLUMNS - 2 :]
             frame = frame[[frame.columns[0], *sizes.index[: _MOST_COLUMNS - 2]]].assign(
-                **{f"{len(rest)} others": frame[rest].sum(axis=1)}
+                **{f"{len(rest)} others": frame[rest].sum(axis=1, skipna=False)}
             )
         if len(self) > _MOST_ROWS:
             notes.append(f"These are the first {_MOST_ROWS} of {counted(len(self), 'row')}.")

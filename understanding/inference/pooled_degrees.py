@@ -8,6 +8,7 @@ import numpy as np
 
 from understanding.arrays import Floats
 from understanding.cores import runs
+from understanding.design.design import NeedsRows
 from understanding.inference.degrees import Degrees
 from understanding.linalg.root import Root
 from understanding.tolerances import TINY
@@ -65,8 +66,9 @@ class PooledDegrees(Degrees):
         return (mean + rest) ** 2 / (variance + rest**2 / self.light)
 
     def of_all(self, combinations: Root) -> float:
-        """The harmonic mean of each one's, as for a large factor."""
-        return float(min(len(combinations) / np.mean(1 / self.of_each(combinations)), self.most))
+        if len(combinations) > 1:
+            raise NeedsRows("A joint test with these robust errors needs the training rows.")
+        return float(self.of_each(combinations)[0])
 
 
 def _curve(degrees: Degrees, weight: Floats) -> Floats:

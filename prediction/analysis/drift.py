@@ -59,7 +59,7 @@ class Drift(Described):
 
     def plot(self) -> Figure:
         """Each stability index, beside what sampling alone would give."""
-        from twocultures.monitoring.figures import plot_indices
+        from prediction.analysis.drift_figure import plot_indices
 
         return plot_indices(self._shown().dropna(subset="psi"))
 
@@ -75,6 +75,7 @@ class Drift(Described):
         table = shown[columns].assign(flag=np.where(shown["flagged"], "drift", ""))
         labels = {"psi": "PSI", "by_chance": "by chance", "missing_before": "was missing", "flag": ""}
         formats = dict.fromkeys(("missing_before", "missing", "outside"), "percent")
+        formats |= dict.fromkeys(("psi", "by_chance"), "statistic")
         title = (
             "" if len(shown) == self.table["psi"].count() or len(shown) < _MOST_SHOWN else "The least stable"
         )
