@@ -11,6 +11,7 @@ from .report import table_one as table_one
 from .report import to_json as to_json
 from .report import to_latex as to_latex
 from .report import to_markdown as to_markdown
+from .report import validation_table as validation_table
 from .report import write_report as write_report
 from .saving.files import load as load
 from .saving.files import save as save

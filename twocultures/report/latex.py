@@ -33,6 +33,7 @@ _OPENING = r"""% Compile this file alone, or \input it into a document that load
 \begin{document}
 \fi
 """
+_LETTERS_TO_A_DIGIT = 1.2
 _PAGE_INCHES = 6.5
 _FULL_ROWS, _MOST_ROWS = 34, 44
 # A table within so many digits fits the narrow text of LaTeX's own classes.
@@ -223,7 +224,10 @@ def _spans(panel: Panel) -> list[str]:
 
 def _wrapped(text: str, width: int, side: str, edge: str) -> str:
     """In lines of its own, which needs no package. `edge` is the line that stands level with the row."""
-    lines = list(map(_escape, wrap(text, max(width, 1))))
+    first, *rest = map(
+        _escape, wrap(text, int(width * _LETTERS_TO_A_DIGIT) if side == "l" else max(width, 1)) or [""]
+    )
+    lines = [first, *(f"\\ \\ {line}" if side == "l" else line for line in rest)]
     return (
         f"\\begin{{tabular}}[{edge}]{{@{{}}{side}@{{}}}}{r'\\ '.join(lines)}\\end{{tabular}}"
         if lines[1:]

@@ -79,7 +79,7 @@ class ValidationTable(Described):
 
     def _rounded(self, row: Mapping[str, Interval]) -> dict[str, object]:
         """Measures without units have three decimals, and others as many as their intervals need."""
-        sizes = [abs(own.estimate) for own in row.values()]
+        sizes = [max(map(abs, own)) for own in row.values()]
         digits = 3 if self.digits is None and all(0.01 <= size < 10 for size in sizes) else self.digits
         texts = (
             show_intervals(list(row.values()))

@@ -57,7 +57,8 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
     for ax in axes.flat[len(columns) :]:
         ax.remove()
     label = response_label(fit) if inferences[0].smears else f"median {fit.target.name}"
-    label = fit.design.encoding.labels.get(label, label)
+    if described := fit.design.encoding.labels.get(name := fit.target.name):
+        label = described if label == name else label.replace(f"P({name} = ", f"P({described} = ")
     figure.supylabel(literal("Probability" if fit.target.outcome == "classes" else label), fontsize=10)
     handles, labels = axes.flat[0].get_legend_handles_labels()
     if len(labels) > 1:

@@ -132,6 +132,41 @@ def test_each_part_has_its_own_terms_references_and_tests(births):
     assert zero[:7] == rows(tc.coefficient_table(alone, ratios=True, p_values="terms"))[:7]
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "ns(age, 2) * poly(lwt, 2)",
+        "C(race) + factor(race)",
+        "C(race) / C(smoke) + C(ui):age",
+        "0 + C(ht):C(race)",
+    ],
+)
+def test_no_two_coefficients_share_a_row(births, terms):
+    fit = und.fit(f"bwt ~ {terms}", births)
+    shown = {str(row[1]).split(" ")[0] for row in rows(tc.coefficient_table(fit, basis=True, digits=3))}
+    assert {f"{value:.3f}" for value in fit.coefficients["estimate"].dropna()} <= shown
+
+
+def test_contrasts_and_tests_take_the_labels_of_the_table_beside_them(fit):
+    table = tc.coefficient_table(fit, labels={"race": "Race"}, levels=RACES)
+    text = tc.to_markdown([table, tc.caption("Pairs", fit.contrasts("race"), drop="std_error"), fit.anova()])
+    assert re.search(r"White / Black +\| +0\.275 ", text)
+    assert "Odds ratios of" in text and "Tukey" in text
+    assert "std. error" not in text and "C(race)" not in text
+
+
+def test_a_validation_table_holds_each_risk_s_measures(births):
+    from sklearn.metrics import brier_score_loss, roc_auc_score
+
+    train, test = births.iloc[::2], births.iloc[1::2]
+    fit = und.fit("low ~ lwt + smoke", train)
+    table, chances = tc.validation_table({"Test": pred.evaluate(fit, test)}), fit.predict(test)
+    slope = und.fit("low ~ logit(p)", test.assign(p=chances)).coefficients["estimate"].iloc[1]
+    expected = [roc_auc_score(test.low, chances), brier_score_loss(test.low, chances), slope]
+    assert table.table["estimate"].iloc[:3].tolist() == pytest.approx(expected)
+    assert "on 94 test rows" in tc.methods(table).text
+
+
 def test_a_caveat_reaches_every_format(births, tmp_path):
     table = tc.coefficient_table(und.fit("low ~ C(ftv) + age", births), ratios=True, crude=True)
     for suffix in ("md", "tex", "html", "json"):
