@@ -1,6 +1,6 @@
 """How often pooled 95% intervals hold the true coefficients, with 30% of a column missing by the response.
 
-python -m benchmarks.imputation_coverage [--runs 1000] [--imputations 10] [--method matching] [WORD ...]
+python -m benchmarks.imputation_coverage [--runs 1000] [--imputations 5] [--method matching] [WORD ...]
 """
 
 import argparse
@@ -93,7 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("words", nargs="*")
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--imputations", type=int, default=10)
+    parser.add_argument("--imputations", type=int, default=5)
     parser.add_argument("--method")
     given = parser.parse_args()
     for name, study in STUDIES.items():

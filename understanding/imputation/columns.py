@@ -92,13 +92,15 @@ class Incomplete(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Number(Incomplete):
-    """It is modelled on the scale of its logarithm if it `may_log` and is much less skewed there.
+    """It is modelled on the scale of its logarithm if it `is_logged` in the formula, or `may_log` and is much less
+    skewed there.
 
     Values that are drawn, and not matched, stay within `bounds`.
     """
 
     may_log: bool = False
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    is_logged: bool = False
 
     @cached_property
     def values(self) -> Floats:
@@ -109,7 +111,7 @@ class Number(Incomplete):
         if not (self.may_log and self.values.min() > 0):
             return False
         skew, logged = (abs(float(np.mean(features_of(x) ** 3))) for x in (self.values, np.log(self.values)))
-        return skew > max(0.5, 2 * logged)
+        return self.is_logged or skew > max(0.5, 2 * logged)
 
     @cached_property
     def _scale(self) -> tuple[float, float]:

@@ -20,15 +20,18 @@ from understanding.tolerances import TINY
 
 _DONORS = 5
 # A weak normal prior on standardised slopes keeps them finite under aliasing and separation.
-_RIDGE = 0.1
+_RIDGE, _LEAST_RIDGE = 0.1, 1e-10
 # In standard deviations of the residuals: the kernel's width, and how far candidates reach.
 _SMOOTHING, _REACH = 0.7, 5.0
 
 
 def _slopes(features: Floats, scores: Floats) -> Floats:
-    """Of a least-squares fit, or of a batch of them."""
-    gram = features.mT @ features + _RIDGE * np.diag(np.arange(features.shape[-1]) > 0)
-    return np.linalg.solve(gram, features.mT @ scores[..., None])
+    """Of a least-squares fit, or of a batch of them. The prior counts for less as the fit comes closer."""
+    gram, products = features.mT @ features, features.mT @ scores[..., None]
+    prior, rows = np.diag(1.0 * (np.arange(features.shape[-1]) > 0)), features.shape[-2]
+    slopes = np.linalg.solve(gram + _LEAST_RIDGE * rows * prior, products)
+    variance = np.maximum(np.vecdot(scores, scores)[..., None, None] - slopes.mT @ products, 0) / rows
+    return np.linalg.solve(gram + (_RIDGE * variance + _LEAST_RIDGE * rows) * prior, products)
 
 
 def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> Ints:

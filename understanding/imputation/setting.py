@@ -18,12 +18,13 @@ from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError, FormulaError
 from understanding.formula import Formula, Term, Variable, quote
 from understanding.formula.evaluation import Evaluator
-from understanding.formula.expressions import Call, Name
+from understanding.formula.expressions import Call, Name, walk
 from understanding.imputation.columns import MOST_LEVELS, Incomplete, Levels, Number, Outcome, features_of
 from understanding.model import Model
 from understanding.survival.risk_sets import RiskSets
 
 _STRAIGHT = ("I", "C", "factor", "ordered", "center", "scale", "standardize")
+_LOGS = ("log", "log2", "log10")
 _WIDEST_TERM = 200
 # So many rows must agree with another of their group before a column is taken to have one value in each.
 _FEWEST_AGREEING = 15
@@ -163,7 +164,19 @@ class Setting:
             return Levels(name, column, units)
         if not self.is_compatible:
             return Number(name, column, units)
-        return Number(name, column, units, True, self._bounds(name, np.asarray(column)[~missing(column)]))
+        bounds = self._bounds(name, np.asarray(column)[~missing(column)])
+        calls = (
+            node
+            for variable in (*self.formula.variables, *self.formula.offsets)
+            for node in walk(variable.node)
+        )
+        is_logged = any(
+            isinstance(call, Call)
+            and call.function.removeprefix("np.") in _LOGS
+            and call.arguments[:1] == (Name(name),)
+            for call in calls
+        )
+        return Number(name, column, units, True, bounds, is_logged)
 
     def _bounds(self, name: str, seen: Floats) -> tuple[float, float]:
         """A column keeps its sign. On a side where a term is undefined, as a log is at 0, it keeps to what was seen."""
