@@ -31,7 +31,7 @@ from understanding.wrappers import Wrapper
 # An indicator of fewer rows than both of these would only fit their noise, or separate them.
 _FEWEST_ROWS = 10
 _LEAST_SHARE = 0.01
-_ESTIMATES = ("coefficients", "effects", "effect_curve", "plot_effects")
+_ESTIMATES = ("coefficients", "effects", "effect_curve", "plot_effects", "derived", "means", "contrasts")
 _FILLED = (
     "Filling gaps with one value serves prediction. It biases coefficients, so there are no standard errors, tests or "
     "intervals. For those, fit the complete rows without Imputed."

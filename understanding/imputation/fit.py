@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from understanding.account import Account, Reference, Statement, marked
 from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Dataset
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table
+from understanding.distributions.distribution import Distribution, Mixture
 from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.tails import wald_table
 from understanding.errors import NotOffered, listing
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 
 # A row with gaps is predicted by the average over at least so many ways to fill them.
 _FEWEST_DRAWS = 40
+_MOST_MIXED = 20
 _RUBIN = Reference("Rubin DB", 1987, "Multiple Imputation for Nonresponse in Surveys", "New York: Wiley")
 _BARNARD = Reference(
     "Barnard J, Rubin DB",
@@ -216,6 +219,18 @@ class MultiplyImputedFit(EffectsFit):
                 strangers += more // each
         return Predicted(values, strangers)
 
+    def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
+        """The mixture over some of the fits, each with its own filling of any gaps."""
+        fits, model = self.fits[:_MOST_MIXED], self.predictor_model
+        count = len(fits) * (_MOST_MIXED // len(fits))
+        if data.missing(margin.name for margin in model.margins):
+            tables = [model.completed(data, count, np.array([k])) for k in range(count)]
+        else:
+            tables = [data] * len(fits)
+        each = (fit.own_distribution(table, unseen) for table, fit in zip(tables, cycle(fits)))
+        parts = [part for part in each if part is not None]
+        return Mixture(parts) if parts[1:] else parts[0] if parts else None
+
     @cached_property
     def problems(self) -> tuple[str, ...]:
         """One of each kind, with the number of imputations that have it."""
@@ -254,13 +269,20 @@ class MultiplyImputedFit(EffectsFit):
             *self._pooling,
             *errors,
             *self._of_first(self.fits[0].caveats),
-            *self.design.rows.caveats,
+            *self._loss,
             *self.problems,
         )
 
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.design.rows.notes, *self._pooling, *self._of_first(self.fits[0].notes), *self.problems)
+
+    @property
+    def _loss(self) -> tuple[str, ...]:
+        """Where many rows were dropped all the same."""
+        rows = self.design.rows
+        advice = "Those left may not be typical. With auxiliary=, a missing response is imputed too."
+        return tuple(f"{note} {advice}" for note in rows.notes) if rows.caveats else ()
 
     def _of_first(self, notes: Sequence[str]) -> list[str]:
         return [

@@ -1,6 +1,7 @@
 """Marginal means and their contrasts, against emmeans and against arithmetic."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,39 @@ def test_a_separated_level_has_no_contrast_and_spares_the_others():
     fit = und.fit("b ~ g", eight_rows().assign(b=[0, 0, 1, 1, 1, 0, 1, 1]))
     for options in ({}, {"scale": "difference"}, {"over": "rows"}):
         assert fit.contrasts("g", **options)["std_error"].notna().tolist() == [True, False, False]
+
+
+def test_a_cox_fit_gives_hazard_ratios_and_no_means():
+    fit = und.fit("Surv(time, status) ~ celltype + karno", r_data("survival", "veteran"))
+    found, table = fit.contrasts("celltype", method="control", adjust="none"), fit.coefficients.head(3)
+    assert_allclose(np.log(found[["estimate", "lower"]]), table[["estimate", "lower"]])
+    with pytest.raises(und.OptionError, match="no means"):
+        fit.means("celltype")
+
+
+def test_absorbed_levels_give_the_contrasts_of_their_dummies():
+    data = r_data("datasets", "esoph")
+    absorbed, dummies = (
+        und.fit(f"ncases ~ alcgp + {term}", data, family="poisson", covariance="model")
+        for term in ("absorb(agegp)", "agegp")
+    )
+    assert_allclose(absorbed.contrasts("alcgp"), dummies.contrasts("alcgp"), rtol=1e-5, atol=1e-12)
+
+
+def test_a_large_factor_stays_as_codes():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(20_000) % 2000, "h": rng.integers(3, size=20_000)})
+    data["y"] = data["h"] + rng.normal(size=20_000)
+    fit = und.fit("y ~ C(h) + C(g)", data, covariance="model")
+    expected = fit.coefficients.iloc[1:3][["estimate", "std_error"]]
+    tracemalloc.start()
+    found = [fit.effects("h"), *(fit.contrasts("h", control=0, over=over) for over in ("grid", "rows"))]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    for table in found:
+        assert_allclose(table[["estimate", "std_error"]], expected)
+    # The full design would take 320 MB, and its covariance 32.
+    assert peak < 20e6
 
 
 def test_counts_are_repeated_rows():

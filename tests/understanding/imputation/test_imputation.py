@@ -128,6 +128,25 @@ def test_a_row_with_gaps_is_predicted_from_its_other_predictors():
     assert_allclose(fit.predict(new.iloc[[1]]), fit.predict(new).iloc[[1]])
 
 
+def test_a_gap_widens_a_rows_distribution():
+    formula, data, _ = sample(Study("linear", rows=2000), np.random.default_rng(2))
+    fit, new = und.MultiplyImputed(formula, 2).fit(data), pd.DataFrame({"x": [0, np.nan], "z": 0.0, "g": 1.0})
+    bounds = fit.intervals(new, "observation", method="model")
+    # Given z and g, x has a variance of about 0.72.
+    assert_allclose((bounds["upper"] - bounds["lower"]) / 3.92, [1, np.sqrt(1 + 0.7**2 * 0.72)], rtol=0.05)
+    assert_allclose(fit.distribution(new, method="model").cdf(bounds["upper"]), 0.975, atol=1e-6)
+
+
+def test_a_time_to_an_event_is_imputed_through_its_hazard():
+    formula, data, truth = sample(Study("cox", "x:z", rows=2000), np.random.default_rng(5))
+    fit = und.MultiplyImputed(formula, 3, iterations=5).fit(data)
+    table = fit.coefficients.loc[truth.index]
+    assert ((table["estimate"] - truth).abs() < 3.5 * table["std_error"]).all()
+    assert_allclose(np.log(fit.contrasts("g", control=0)["estimate"]), table.loc["g", "estimate"])
+    new = data.dropna().head(3)
+    assert_allclose(fit.survival(new, [0.5]), np.mean([one.survival(new, [0.5]) for one in fit.fits], axis=0))
+
+
 @pytest.mark.parametrize("method", ["matching", "compatible"])
 def test_an_auxiliary_column_corrects_a_missing_response(method):
     rng = np.random.default_rng(3)
