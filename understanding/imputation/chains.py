@@ -141,7 +141,8 @@ class Chains:
         kept[self.layout.own_width :] = False
         units, sizes = column.units, np.bincount(column.units)
         means = csr_array((1 / sizes[units], (units, np.arange(len(units)))))
-        features = np.array([means @ chain[:, kept] for chain in self.features])
+        slopes = means @ self.layout.setting.slopes_within(column.name, units)
+        features = np.array([np.hstack([means @ chain[:, kept], slopes]) for chain in self.features])
         seen, first = np.unique(units[column.seen], return_index=True)
         gaps, inverse = np.unique(units[column.gaps], return_inverse=True)
         self._put(position, self._matched(position, features, seen, gaps, column.values[first])[:, inverse])

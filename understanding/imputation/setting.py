@@ -13,6 +13,7 @@ from understanding.data.columns import Column, Factor, as_factor, missing
 from understanding.data.dataset import Dataset
 from understanding.design import read_weights
 from understanding.design.grouping import Grouping, is_constant_within
+from understanding.design.lifetimes import has_starts
 from understanding.design.response import Response
 from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError, FormulaError
@@ -81,6 +82,9 @@ class Setting:
         columns = [*filter(None, [self.model.grouping]), *large]
         terms = [*(Term((Variable(quote(name), Name(name)),)) for name in columns), *_groupings(self.formula)]
         found = [Grouping.learn(term, self.given)[1] for term in dict.fromkeys(terms)]
+        # The spells of one subject.
+        if self.formula.is_survival and has_starts(self.formula) and self.given.units is not None:
+            found.append(np.unique(self.given.units, return_inverse=True)[1])
         return sorted(found, key=np.max)
 
     def _is_large(self, name: str) -> bool:
@@ -259,6 +263,21 @@ class Setting:
         sizes = (read_weights(data, self.model.weights), self.response.trials)
         parts += [features_of(np.log(size)) for size in sizes if size is not None]
         return np.hstack([np.empty((len(data), 0)), *parts])
+
+    def slopes_within(self, name: str, units: Ints) -> Floats:
+        """Rows whose group means are the response's slopes, within groups, on the variables that a column interacts
+        with. For a column with one value in each group, that is what an interaction tells of it.
+        """
+        evaluate, gaps = Evaluator(dict(self.model.functions or {})), set(self.data.missing(self.names))
+        terms = (term for term in self.formula.terms if any(name in v.columns for v in term.variables))
+        partners = dict.fromkeys(v for term in terms for v in term.variables if not gaps & set(v.columns))
+        values = [evaluate(variable, self.data) for variable in partners]
+        own = np.hstack(
+            [np.empty((len(units), 0)), *(features_of(v) for v in values if not _has_many_levels(v))]
+        )
+        for column in own.T:
+            column -= (np.bincount(units, column) / np.bincount(units))[units]
+        return (own[:, :, None] * self.of_response[:, None]).reshape(len(units), -1)
 
     def completed(self, imputed: Sequence[Floats]) -> Dataset:
         """With a value in each gap of each of the `incomplete` columns."""

@@ -171,6 +171,16 @@ def test_a_column_of_groups_keeps_one_value_in_each():
     assert_allclose(completed["size"][unit >= 10], size[unit][unit >= 10])
 
 
+def test_a_column_of_groups_keeps_its_interaction():
+    rng = np.random.default_rng(4)
+    unit, time, size = np.arange(3000) // 5, np.arange(3000) % 5 - 2.0, rng.normal(size=600)
+    data = pd.DataFrame({"unit": unit, "time": time, "size": size[unit]})
+    data["y"] = data["size"] * time + rng.normal(size=3000)
+    data.loc[unit < 200, "size"] = np.nan
+    fit = und.MultiplyImputed(und.Regression("y ~ size * time", groups="unit"), 3, iterations=2).fit(data)
+    assert fit.coefficients.loc["size:time", "estimate"] == pytest.approx(1, abs=0.06)
+
+
 def test_an_unordered_factor_is_imputed_with_its_own_levels():
     data = r_data("datasets", "iris")
     hidden = data.assign(Species=data["Species"].mask(np.arange(150) % 3 == 0))
