@@ -132,11 +132,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--each", type=int, default=2, help="fits to each table")
     parser.add_argument("--tables", type=int, default=len(real_tables.index()), help="how many to look at")
+    parser.add_argument("--skip", type=int, default=0, help="how many of those to pass over")
     parser.add_argument("--rows", type=int, default=20_000, help="larger tables are sampled")
     parser.add_argument("--table", help="package::name")
     parser.add_argument("--lme4", action="store_true")
     options = parser.parse_args()
-    names = real_tables.draw(options.tables, np.random.default_rng(options.seed))
+    names = real_tables.draw(options.tables, np.random.default_rng(options.seed))[options.skip :]
     counts, tables, waiting = Counter(), set(), []
     with tempfile.TemporaryDirectory() as folder:
         for name in [options.table.split("::")] if options.table else names:

@@ -34,7 +34,7 @@ class MixedFit(MixedEstimates, OwnTests):
     """A linear or generalised linear mixed model's fit.
 
     `predict` gives a known group its own effect, and a new or missing group the mean over the population of groups.
-    `effects`, `means` and `contrasts` are averages over that population too.
+    `effects` are averages over that population too; `means` and `contrasts` are of a group whose effects are zero.
 
     Attributes
     ----------

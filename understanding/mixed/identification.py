@@ -85,7 +85,7 @@ def _require_varying(random: RandomDesign, block: Block, codes: Ints, z: Floats)
             kept = tuple(other for other in term.terms if other != slope)
             reason = f"{slope.name} never varies within {name}, so no group shows a slope of its own"
             raise refusal(
-                encoding.formula,
+                random.encoding.formula,
                 term,
                 reason,
                 replace(term, terms=kept, intercept=term.intercept or not kept),

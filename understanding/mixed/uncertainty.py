@@ -61,17 +61,16 @@ class Uncertainty:
 
         with np.errstate(all="ignore"):
             # Forward differences, each small beside the scale on which the likelihood bends.
-            sizes = point.model.covariance.sizes(point.theta) + 0.05, 10 * np.abs(point.shape) + 1
-            steps = (_FINE_NUDGE if is_profiled else _NUDGE) * np.concatenate(
-                [*sizes, np.ones(len(point.x) - count)]
-            )
+            leading = point.model.covariance.sizes(point.theta) + 0.05, 10 * np.abs(point.shape) + 1
+            sizes = np.concatenate([*leading, np.ones(len(point.x) - count)])
+            steps = sizes * (_FINE_NUDGE if is_profiled else _NUDGE)
             here, hessian, slopes = state(point), np.empty((len(steps), len(steps))), []
             for k, step in enumerate(steps):
                 moved = point.model.at(point.x + step * (np.arange(len(steps)) == k))
                 hessian[k] = (moved.gradient - point.gradient) / step
                 if k < count:
                     slopes.append([(new - old) / step for new, old in zip(state(moved), here, strict=True)])
-        outer = _inverse_root((hessian + hessian.T) / 4)
+        outer = sizes[:, None] * _inverse_root((hessian + hessian.T) / 4 * sizes * sizes[:, None])
         directions = np.linalg.qr(outer[:count].T, "r")
         changes = [np.tensordot(directions, np.array(part), 1) for part in zip(*slopes, strict=True)]
         root = np.vstack([outer[count:], outer[: len(point.theta)]])

@@ -84,7 +84,7 @@ def _search[P: Point](at: Callable[[Floats], P], point: P, step: Floats, margin:
 
 def _positive(matrix: Floats) -> tuple[Floats, Floats | None]:
     """The matrix with its eigenvalues made positive; and a direction in which it curves down, if it has one."""
-    scale = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-12))
+    scale = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-24))
     values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
     downhill = vectors[:, 0] / scale if values[0] < -1e-4 else None
     vectors = vectors * scale[:, None]

@@ -1,0 +1,37 @@
+"""Random effects under a prior."""
+
+import arviz as az
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import twocultures as tc
+import understanding as und
+
+OATS = tc.datasets.load("oats")
+
+
+def test_the_posterior_of_a_balanced_design_is_that_of_its_two_sums_of_squares():
+    fit = und.BayesianRidge("yield ~ 1 + (1 | Block)").fit(OATS)
+    y, means = OATS["yield"], OATS.groupby("Block")["yield"].transform("mean")
+    between, sigma = np.meshgrid(np.linspace(0.05, 150, 1500), np.linspace(14, 40, 200), indexing="ij")
+    total = sigma**2 + 12 * between**2
+    logs = -67 * np.log(sigma) - ((y - means) ** 2).sum() / (2 * sigma**2) - 2.5 * np.log(total)
+    logs += stats.t.logpdf(between, 3, scale=y.std(ddof=0)) - ((means - y.mean()) ** 2).sum() / (2 * total)
+    shares = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    row = fit.variances.loc["Block", "Intercept"]
+    reached = np.interp(row[["lower", "std_dev", "upper"]], between[:, 0], shares.sum(axis=1).cumsum())
+    assert_allclose(reached, [0.025, 0.5, 0.975], atol=0.03)
+    shrunk = (shares * 12 * between**2 / total).sum() * (y.groupby(OATS.Block).mean() - y.mean())
+    assert_allclose(fit.random_effects["Block"]["Intercept"], shrunk, atol=1)
+    known, new = fit.intervals(OATS.head(2).assign(Block=["I", "new"])).to_numpy()
+    assert new[0] == pytest.approx(y.mean(), abs=1) and new[2] - new[1] > 2 * (known[2] - known[1])
+    assert {"Intercept|Block_sigma", "Intercept|Block[VI]"} <= set(az.summary(fit.idata).index)
+    assert az.loo(fit.idata).elpd == pytest.approx(fit.approximate_loo().elpd.estimate, abs=0.1)
+
+
+def test_a_factor_of_unequal_levels_is_pointed_to_a_random_effect():
+    radon = tc.datasets.load("radon")
+    assert "(1 | county)" in " ".join(und.BayesianRidge("log.radon ~ C(county)").fit(radon).notes)
+    assert not und.BayesianRidge("yield ~ Block").fit(OATS).notes
