@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from understanding.design import Design
 from understanding.errors import DataError, FitError, TwoCulturesError
 from understanding.external.estimators import Estimator
 from understanding.external.options import Options
+from understanding.external.series import unpredicted
+from understanding.linalg.blocks import LocalBlocks
 from understanding.linalg.conditioning import condition
 from understanding.linalg.null_space import NullSpace
 from understanding.settings import quiet_libraries
@@ -47,7 +49,8 @@ class Solved:
     """Estimates as plain data. The design's columns come first, with 0 for one that is not `kept`.
 
     `order` picks statsmodels' own parameters from them. `loglik` is in statsmodels' convention. `flat` ones have
-    no finite estimate.
+    no finite estimate, and differencing leaves nothing of the columns that have `vanished`. `largest` is the
+    greatest response.
     """
 
     names: pd.Index
@@ -56,18 +59,21 @@ class Solved:
     df: float
     order: Ints
     kept: Bools
+    vanished: Bools
     flat: Bools
     null: NullSpace
     converged: bool
     loglik: float
     errors: str
+    largest: float
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
     """A known estimator sees centred and scaled columns, for which its optimisers and its test of rank are made.
 
-    A series has the `periods` of its rows. With `as_given`, the data keep their own units and names.
+    A series has the `periods` of its rows, and is differenced at some `lags`. With `as_given`, the data keep their
+    own units and names.
     """
 
     model_class: type
@@ -76,6 +82,7 @@ class Estimation:
     design: Design
     intercept: bool
     periods: Ints | None = None
+    lags: tuple[int, ...] = ()
     as_given: bool = False
 
     @cached_property
@@ -83,8 +90,26 @@ class Estimation:
         return condition(self.design.blocks(), self.design.formula.intercept).null
 
     @cached_property
+    def vanished(self) -> Bools:
+        """A trend does not survive two differences, nor a season's dummies the seasonal one."""
+        vanished, first = np.zeros(self.design.encoding.width, dtype=bool), int(self.design.formula.intercept)
+        if self.periods is None or not self.lags or len(vanished) == first:
+            return vanished
+        matrix = pd.DataFrame(self.design.matrix()[:, first:], self.periods).reindex(
+            range(self.periods.max() + 1)
+        )
+        changes = reduce(pd.DataFrame.diff, self.lags, matrix).dropna().to_numpy(copy=True)
+        changes[np.abs(changes) <= 1e-9 * matrix.abs().max().to_numpy()] = 0
+        if not len(changes):
+            raise DataError("Differencing leaves no row of this series.")
+        vanished[first:] = condition(
+            LocalBlocks.dense(changes.T.copy(), np.zeros(len(changes)), None), False
+        ).aliased
+        return vanished & ~self.null.aliased
+
+    @cached_property
     def kept(self) -> Bools:
-        kept = ~self.null.aliased
+        kept = ~self.null.aliased & ~self.vanished
         kept[: self.design.formula.intercept] &= self.intercept
         return kept
 
@@ -164,11 +189,16 @@ class Estimation:
             float(df),
             order,
             self.kept,
+            self.vanished,
             np.isin(np.arange(len(names)), order[is_flat]),
             self.null,
             converged,
-            float(loglik - self.design.n * np.log(self.unit)),
+            float(
+                loglik
+                - (self.design.n - (0 if self.periods is None else unpredicted(result))) * np.log(self.unit)
+            ),
             str(getattr(result, "cov_type", "nonrobust")),
+            float(self.design.y.max()),
         )
 
     def _their_names(self, parameters: Any) -> list[str]:

@@ -60,6 +60,11 @@ class Estimator:
     fitting: Mapping[str, Any] = field(default_factory=dict)
     simplex: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_own_counts(self) -> bool:
+        """Whether its response is a count, with a distribution that is not Poisson's."""
+        return self.family == "poisson" and not self.follows_family
+
 
 _LOCATION = Estimator(family="gaussian", link="identity", mean="link", offset="response")
 _SQUARES = replace(_LOCATION, likelihood=True, follows_family=True, clusters=True)

@@ -19,13 +19,15 @@ from understanding.design.specification import Specification
 from understanding.display import Criterion, Facts, Note, Summary, Text
 from understanding.distributions.distribution import Distribution
 from understanding.distributions.estimated import with_estimation_error
+from understanding.distributions.families import FAMILIES
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.links import LINKS
 from understanding.distributions.tails import critical_value
 from understanding.errors import listing
-from understanding.external.estimation import Estimation, Solved, blaming
-from understanding.external.estimators import Estimator, class_named
-from understanding.external.options import sort_options
+from understanding.external.estimation import Estimation, Solved
+from understanding.external.estimators import Estimator
+from understanding.external.predicting import LARGEST_COUNT, Counts, Rows, stand_in
 from understanding.formula import Predictors
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.estimates import Estimates
@@ -83,6 +85,18 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
     live: Any
 
     @property
+    def family(self) -> Likelihood:
+        """Counts with a distribution of the estimator's own need not have Poisson's variance."""
+        return FAMILIES["quasipoisson"] if self.model.estimator.has_own_counts else self.target.family
+
+    @cached_property
+    def is_exact(self) -> bool:
+        design = self.design
+        if not design.target.family.estimates_dispersion or self.fitted.ndim > 1:
+            return False
+        return bool(np.abs(design.y - self.mean(design.predictors)).max() <= 1e-11 * np.abs(design.y).max())
+
+    @property
     def parameters(self) -> Floats:
         return self.solved.parameters
 
@@ -102,7 +116,7 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
     def coefficients(self) -> pd.DataFrame:
         solved = self.solved
         absent = ~np.isin(np.arange(len(solved.names)), solved.order)
-        lacking = np.full(len(absent), not self.converged)
+        lacking = np.full(len(absent), not self.converged or self.is_exact)
         return Estimates(
             solved.names,
             solved.parameters,
@@ -113,35 +127,31 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         ).table()
 
     def without_error(self, combinations: Linear) -> Bools:
-        return as_array(combinations)[:, self.infinite | self.solved.flat].any(axis=1) | (not self.converged)
+        unknown = self.infinite | self.solved.flat
+        unknown[: len(self.solved.kept)] |= self.solved.vanished
+        return as_array(combinations)[:, unknown].any(axis=1) | (not self.converged)
 
     def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
         solved, offset = self.solved, predictors.offset
         if self.model.estimator.mean in ("link", "series"):
             eta = predictors.compact().times(parameters[: len(solved.kept)])
             return self.link.inverse(eta if offset is None else eta + offset)
-        matrix, theirs = predictors.matrix()[:, solved.kept], parameters[solved.order]
-        further: dict[str, Any] = {} if offset is None else {"offset": offset}
-        if self.model.class_name.startswith("ZeroInflated"):
-            further["exog_infl"] = np.ones((predictors.n, 1))
+        return self._rows(predictors, parameters).predict()
+
+    def _rows(self, predictors: Predictors, parameters: Floats) -> Rows:
+        matrix, theirs = predictors.matrix()[:, self.solved.kept], parameters[self.solved.order]
         if self.family.name == "multinomial" and len(theirs) == matrix.shape[1] * (
             len(self.target.classes) - 1
         ):
             theirs = theirs.reshape(matrix.shape[1], -1, order="F")
-        with blaming(self.model.class_name, "predict"):
-            return np.asarray(self._predictor.predict(theirs, exog=matrix, **further), dtype=float)
+        return Rows(self._predictor, theirs, matrix, predictors.offset)
 
     @cached_property
     def _predictor(self) -> Any:
-        """Its `predict` needs only parameters and rows, so a model of made-up data serves as well as the fitted one."""
         if self.live is not None:
             return self.live.model
-        model, width, classes = self.model, int(self.solved.kept.sum()), len(self.target.classes)
-        model_class = class_named(model.class_name)
-        options = sort_options(model_class, model.estimator, model.options or {}).of_class
-        rows = np.arange(width + classes + 3)
-        endog = rows % classes if classes else rows + options.get("truncation", 0) + 1
-        return model_class(endog, exog=np.eye(len(rows), width), **options)
+        model, width = self.model, int(self.solved.kept.sum())
+        return stand_in(model.class_name, model.options or {}, width, len(self.target.classes))
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         """By the delta method, on the scale of the link; for classes, on that of each probability's logit."""
@@ -156,7 +166,9 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         return link.inverse(np.array([centre - margin, centre + margin]))
 
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution | None:
-        """Only a maximum likelihood fit of one of our families states one."""
+        """Models of counts state one, and so does a maximum likelihood fit of one of our families."""
+        if self.model.estimator.has_own_counts and self.solved.largest <= LARGEST_COUNT:
+            return Counts(self._rows(predictors, self.parameters))
         if not (self._is_of_family and isinstance(family := self.family, GlmFamily)):
             return None
         spread = np.sqrt(predictors.compact().variances(self.error_root))
@@ -187,7 +199,7 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
 
     @property
     def converged(self) -> bool:
-        return self.solved.converged or bool(self.separation)
+        return self.solved.converged or bool(self.separation) or self.is_exact
 
     @property
     def _is_of_family(self) -> bool:
@@ -197,7 +209,7 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
 
     @property
     def _has_our_likelihood(self) -> bool:
-        is_quasi = self.family.quasi or "scale" in (self.model.options or {})
+        is_quasi = self.target.family.quasi or "scale" in (self.model.options or {})
         return self.model.estimator.likelihood and not is_quasi
 
     @property
@@ -212,6 +224,8 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
 
     @cached_property
     def formula_loglik(self) -> float:
+        if self.is_exact:
+            return np.nan
         if not self._is_of_family:
             return self.solved.loglik if self._has_our_likelihood else np.nan
         design = self.design
@@ -221,7 +235,7 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
 
     @property
     def unrankable(self) -> str:
-        if not self._has_our_likelihood and np.isfinite(self.solved.loglik) and not self.family.quasi:
+        if not self._has_our_likelihood and np.isfinite(self.solved.loglik) and not self.target.family.quasi:
             return "its likelihood is not known to follow the same convention as the others"
         return super().unrankable
 
@@ -251,6 +265,8 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
 
     @property
     def problems(self) -> tuple[str, ...]:
+        if self.is_exact:
+            return (Problem("exact", "The fit is exact, so nothing is left from which to estimate errors."),)
         if self.converged and not self.separation and self.solved.flat.any():
             names = listing(self.solved.names[self.solved.flat])
             return (Problem("flat", f"The data do not determine {names}. A simpler model fits as well."),)
@@ -268,6 +284,9 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         if self.null:
             names = listing(np.array(self.design.encoding.names)[self.null.aliased])
             notes.append(f"Aliased with earlier columns, so not estimated: {names}.")
+        if self.solved.vanished.any():
+            names = listing(np.array(self.design.encoding.names)[self.solved.vanished])
+            notes.append(f"Removed by the differencing, so not estimated: {names}.")
         if self.family.name == "ordinal":
             notes.append("The thresholds are statsmodels' own: the first one, and then the logs of the gaps.")
         return tuple(notes)
@@ -298,7 +317,11 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
             "errors": self.robust and self.errors,
         }
         likelihood = likelihood_facts(self)
-        if not likelihood and np.isfinite(self.solved.loglik) and not self.family.quasi:
+        if (
+            not likelihood
+            and np.isfinite(self.solved.loglik)
+            and not (self.target.family.quasi or self.is_exact)
+        ):
             likelihood = {"statsmodels' log-likelihood": Criterion(self.solved.loglik)}
         shown = self.coefficients.iloc[int(self.design.formula.intercept and not self.solved.kept[0]) :]
         return Summary(

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from understanding.arrays import Bools
+from understanding.arrays import Bools, Ints
+from understanding.data.columns import as_numbers
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design, require_column_name
 from understanding.design.batch import unusable_rows
@@ -18,7 +19,7 @@ from understanding.external.estimation import Estimation
 from understanding.external.estimators import ESTIMATORS, Estimator, arguments_of, class_named, name_or_class
 from understanding.external.fit import StatsmodelsFit
 from understanding.external.options import Options, is_plain, read_family, sort_options
-from understanding.external.series import Clock, Process, require_modest
+from understanding.external.series import Clock, Process, differences, unpredicted
 from understanding.external.series_fit import SeriesFit
 from understanding.formula import Formula, Functions
 from understanding.inference.robust import group_numbers
@@ -132,7 +133,7 @@ class Statsmodels(Model):
             raise OptionError(f"{option}= is a setting of the model, and not one of its options.")
         options = sort_options(self._class, estimator, self.options or {})
         if estimator.mean == "series":
-            require_modest(options.of_class)
+            differences(options.of_class)
 
     @property
     def class_name(self) -> str:
@@ -185,6 +186,8 @@ class Statsmodels(Model):
             raise DataError(
                 f"{self.class_name} needs more than {counted(design.n, 'row')} for {count} coefficients."
             )
+        if not count and clock is None and self.estimator.intercept:
+            raise DataError(f"{self.formula!r} leaves {self.class_name} nothing to estimate.")
         result, solved = estimation.solve()
         if not np.isfinite(solved.parameters).all():
             raise FitError(
@@ -199,8 +202,7 @@ class Statsmodels(Model):
         if clock is not None and estimation.periods is not None:
             errors = result.filter_results.forecasts_error[0] * estimation.unit
             variances = result.filter_results.forecasts_error_cov[0, 0] * estimation.unit**2
-            # A differenced series cannot predict its first periods.
-            errors[: result.loglikelihood_burn], variances[: result.loglikelihood_burn] = 0, np.nan
+            errors[: unpredicted(result)], variances[: unpredicted(result)] = 0, np.nan
             process = Process.of(result, clock, estimation.unit)
             one_step = np.array([errors, variances])[:, estimation.periods]
             fit = SeriesFit(self, design, solved, infinite, problems, None, process, one_step)
@@ -214,6 +216,11 @@ class Statsmodels(Model):
 
     def estimation(self, design: Design) -> tuple[Estimation, Clock | None]:
         estimator = self.estimator
+        if self.time is not None and estimator.mean != "series":
+            # GEE's autoregression goes by the order of the rows.
+            design = Design.of(
+                design.batch.take(np.argsort(self._visits(design), kind="stable")), design.rows
+            )
         given = sort_options(self._class, estimator, self.options or {})
         # The settings of one optimiser mean nothing to another.
         fitting = {
@@ -240,7 +247,8 @@ class Statsmodels(Model):
             return estimation, None
         clock, periods = Clock.learn(design.data, self.time)
         options.of_class["trend"] = "n"
-        return replace(estimation, periods=periods, intercept=not require_modest(options.of_class)), clock
+        lags = differences(options.of_class)
+        return replace(estimation, periods=periods, lags=lags, intercept=not lags), clock
 
     def _add_family(self, options: Options, design: Design) -> None:
         family = design.target.family
@@ -293,8 +301,12 @@ class Statsmodels(Model):
             return
         options.of_class["groups"] = groups
         if self.time is not None:
-            # GEE's correlation structures take a time as a position on a grid.
-            options.of_class["time"] = np.unique(np.asarray(design.data[self.time]), return_inverse=True)[1]
+            options.of_class["time"] = self._visits(design)
+
+    def _visits(self, design: Design) -> Ints:
+        """GEE's correlation structures take a time as a position on a grid."""
+        times = as_numbers(design.data[str(self.time)], f"The time {self.time}")
+        return np.unique(times, return_inverse=True)[1]
 
     def _separation(self, design: Design, size: int) -> tuple[tuple[str, ...], Bools]:
         """statsmodels stops somewhere on the way to an infinite estimate, and calls that convergence."""

@@ -82,7 +82,7 @@ def _built(option: str, value: Any) -> Any:
     if value not in classes:
         raise OptionError(f"Unknown {option} {value!r:.60}. {nearest(value, classes)}")
     try:
-        return classes[value]()
+        return classes[value](**({"grid": True} if value == "Autoregressive" else {}))
     except TypeError:
         raise OptionError(
             f"{value} needs arguments, so {option}= must be given as an object, from Python."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +20,8 @@ _MOST_GAPS = 20
 _UNEVEN = 0.25
 
 
-def require_modest(options: dict[str, Any]) -> bool:
-    """Whether the process is differenced, once its orders are known to be ones that can be filtered."""
+def differences(options: Mapping[str, Any]) -> tuple[int, ...]:
+    """The lags at which the process is differenced, once its orders are known to be ones that can be filtered."""
     try:
         (p, d, q), (ps, ds, qs, period) = (
             options.get("order", (0, 0, 0)),
@@ -28,6 +29,7 @@ def require_modest(options: dict[str, Any]) -> bool:
         )
         ar, ma = (own if np.isscalar(own) else max(len(own), *own) for own in (p, q))
         states = max(ar + np.max(ps) * period, ma + np.max(qs) * period + 1) + d + ds * period
+        lags = (1,) * min(d, MOST_STATES) + (period,) * min(ds, MOST_STATES)
     except (TypeError, ValueError):
         raise OptionError(
             "order= is (p, d, q), and seasonal_order= is (P, D, Q, period), in whole numbers."
@@ -37,7 +39,12 @@ def require_modest(options: dict[str, Any]) -> bool:
             f"These orders need {states:,} states; the limit is {MOST_STATES}. Model a long season with sines and "
             "cosines in the formula."
         )
-    return bool(d or ds)
+    return lags
+
+
+def unpredicted(result: Any) -> int:
+    """How many of the first periods only start the filter, as in a differenced series."""
+    return int(max(result.loglikelihood_burn, result.nobs_diffuse))
 
 
 @dataclass(frozen=True)

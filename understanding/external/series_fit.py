@@ -16,7 +16,7 @@ from understanding.data.dataset import Data, Dataset
 from understanding.distributions.distribution import Distribution, Student
 from understanding.errors import DataError, NotOffered
 from understanding.external.fit import StatsmodelsFit
-from understanding.external.series import Process
+from understanding.external.series import Process, differences
 from understanding.fits import Predicted
 from understanding.forecasting.transformed import Transformed
 from understanding.formula import Unseen
@@ -101,21 +101,21 @@ class SeriesFit(StatsmodelsFit):
             return True
         if len(data) <= own.positions.max() or (data.positions != np.arange(len(data))).any():
             return False
-        same, response = data.take(own.positions), set(self.design.formula.response.columns) & set(data.names)
-        # Only rows that were fitted have their response compared.
-        names = [*self.design.formula.predictors, *response]
-        return bool(names) and all(_is_same(same[name], own[name]) for name in names)
+        # Predictors alone could repeat in the future, as months do.
+        same, formula = data.take(own.positions), self.design.formula
+        names = [*formula.response.columns, *formula.predictors]
+        return all(name in data.names and _is_same(same[name], own[name]) for name in names)
+
+    @property
+    def _has_our_likelihood(self) -> bool:
+        options = self.model.options or {}
+        return not differences(options) and options.get("enforce_stationarity", True)
 
     @property
     def unrankable(self) -> str:
-        if self._is_differenced:
-            return "its likelihood is that of the differenced series"
-        return super().unrankable
-
-    @property
-    def _is_differenced(self) -> bool:
-        options = self.model.options or {}
-        return any(options[name][1] for name in ("order", "seasonal_order") if name in options)
+        if self._has_our_likelihood:
+            return super().unrankable
+        return "a differenced or nonstationary series has no likelihood for its first rows"
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -15,7 +15,6 @@ from understanding.arrays import Bools, Floats
 from understanding.diagnostics import Checks, checks, findings
 from understanding.display import Block, Facts, Note, Plot, Summary, Text
 from understanding.display.noted import NotedFrame
-from understanding.display.progress import track
 from understanding.distributions.distribution import Distribution, Student
 from understanding.distributions.tails import LEVEL, Test, critical_value
 from understanding.errors import DataError, listing, require_choice
@@ -29,7 +28,7 @@ from understanding.inference.linear import loglik_at
 from understanding.linalg.root import Linear, Root, as_array
 from understanding.nonlinear.curve import Curve
 from understanding.nonlinear.linearised import CHECKERS, Uncertainty, lack_of_fit_test, linearise
-from understanding.nonlinear.profile import profile_end
+from understanding.nonlinear.profile import profiles
 from understanding.nonlinear.squares import Evaluation, Minimum, Squares
 from understanding.parametric import ParametricFit
 from understanding.problems import Problem
@@ -262,7 +261,9 @@ class NonlinearFit(RowIntervals, ParametricFit):
             if self.robust:
                 warned = by_likelihood(self._regression("profile"), "A profile", "method='wald'")[1]
                 notes = (*warned, *self.problems)
-            bounds = self._profiles(wanted & ~self.undetermined, margins[1], level)
+            bounds = profiles(
+                self._squares, self.minimum, wanted & ~self.undetermined, margins[1], self.df_residual, level
+            )
             if (failed := np.isnan(bounds).any(axis=0) & wanted & ~self.undetermined).any():
                 notes += (
                     f"The profile of {listing(self.names[failed])} could not be followed to both ends.",
@@ -271,17 +272,6 @@ class NonlinearFit(RowIntervals, ParametricFit):
         return NotedFrame.of(
             result[wanted], f"{100 * level:g}% intervals ({method.replace('wald', 'Wald')})", notes
         )
-
-    def _profiles(self, wanted: Bools, margins: Floats, level: float) -> Floats:
-        squares, cutoff = self._squares, critical_value(self.df_residual, level)
-        bounds, rows = np.full((2, len(wanted)), np.nan), np.flatnonzero(wanted).tolist()
-        with np.errstate(divide="ignore"):
-            alone = self.sigma / np.linalg.norm(squares.jacobian(self.parameters), axis=0)
-        steps = np.where(margins > 0, margins, np.where(np.isfinite(alone), alone, 1))
-        for k in track(rows, len(rows), "Profiling"):
-            for end, side in enumerate((-1, 1)):
-                bounds[end, k] = profile_end(squares, self.minimum, k, side * steps[k], self.sigma**2, cutoff)
-        return bounds
 
     def test(self, *hypotheses: str) -> Hypothesis:
         """Wald's joint test of linear equations in the parameters, such as ``"top[a] = top[b]"``."""

@@ -97,7 +97,7 @@ def curvature(residuals: Residuals) -> Check:
     check = mean.added(residuals, np.array(further))
     return check.graded(
         mean.PATTERN_MATTERS,
-        f"the residuals follow a smooth pattern, of {check.size:.2g} of their SD",
+        f"the residuals follow a smooth pattern, as large as {check.size:.0%} of their SD",
         _ANOTHER_CURVE,
     )
 

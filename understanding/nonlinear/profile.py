@@ -8,7 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats
+from understanding.display.progress import track
+from understanding.distributions.tails import critical_value
 from understanding.errors import FitError
 from understanding.inference.confidence import crossing
 from understanding.nonlinear.squares import Minimum, Squares
@@ -16,10 +18,22 @@ from understanding.nonlinear.squares import Minimum, Squares
 _EVALUATIONS = 200
 
 
-def profile_end(
-    squares: Squares, minimum: Minimum, k: int, step: float, variance: float, cutoff: float
-) -> float:
-    """The end that lies in the direction of `step`, which is Wald's margin. NaN if the profile cannot be followed."""
+def profiles(
+    squares: Squares, minimum: Minimum, wanted: Bools, margins: Floats, df: float, level: float
+) -> Floats:
+    """Both ends for the `wanted` parameters, cut at the quantile of t. Wald's `margins` set the first steps."""
+    variance, cutoff = minimum.squares / df, critical_value(df, level)
+    bounds, rows = np.full((2, len(wanted)), np.nan), np.flatnonzero(wanted).tolist()
+    with np.errstate(divide="ignore"):
+        alone = np.sqrt(variance) / np.linalg.norm(squares.jacobian(minimum.parameters), axis=0)
+    steps = np.where(margins > 0, margins, np.where(np.isfinite(alone), alone, 1))
+    for k in track(rows, len(rows), "Profiling"):
+        bounds[:, k] = [_end(squares, minimum, k, side * steps[k], variance, cutoff) for side in (-1, 1)]
+    return bounds
+
+
+def _end(squares: Squares, minimum: Minimum, k: int, step: float, variance: float, cutoff: float) -> float:
+    """The end that lies in the direction of `step`; NaN if the profile cannot be followed."""
     estimate, is_held = minimum.parameters[k], np.arange(len(minimum.parameters)) == k
     followed = {estimate: minimum.parameters}
 

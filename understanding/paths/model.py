@@ -25,6 +25,7 @@ from understanding.errors import (
     require_whole,
 )
 from understanding.formula import Encoding, Formula, Functions, Predictors, parse, quote
+from understanding.inference.robust import count_groups
 from understanding.model import Model
 from understanding.paths.algorithm import SCHEMES, Structure, correlations_of, solve
 from understanding.paths.diagram import Blocks, Diagram, Paths
@@ -187,6 +188,10 @@ class PathModel(Model):
     def fit(self, data: Data, *, seed: int = 0) -> PathFit:
         require_whole("seed", seed, 0)
         design, diagram = self.design(data), self.diagram
+        if self.groups is not None and not design.resampled and count_groups(design, self.groups) < 2:
+            raise DataError(
+                f"A bootstrap of groups needs at least 2, but {self.groups!r} has 1. Leave out groups=."
+            )
         if design.counts is not None:
             raise OptionError(f"A path model takes a frequency table of up to {MOST_CASES:,} cases.")
         blocks = {

@@ -40,6 +40,11 @@ def test_every_known_estimator_gives_its_own_results_and_is_saved_as_plain_data(
     if not fit.problems:
         assert_allclose(table["std_error"], np.ravel(theirs.bse, order="F"), rtol=5e-3)
     assert fit.converged and fit.coefficients.iloc[:3].index[1].endswith("fem[T.Women]")
+    if estimator.has_own_counts:
+        counts = fit.distribution(method="model")
+        assert counts.log_density(data.art).sum() == pytest.approx(fit.loglik)
+        median = counts.quantile(0.5)
+        assert (counts.cdf(median) >= 0.5).all() and (counts.cdf(median - 1) < 0.5).all()
     loaded, new = tc.load(tc.save(fit, tmp_path / "m.tcmodel", risk=False)), data[:4]
     assert_allclose(loaded.predict(new), fit.predict(new), rtol=1e-12)
 
@@ -108,6 +113,37 @@ def test_rolling_origins_forecast_across_gaps_and_never_see_later_responses(time
         held_out = pred.cross_validate(model, rows[::-1] if time else rows, plan).held_out
         assert_allclose(np.sort(held_out["predicted"]), np.sort(expected), atol=1e-3)
     assert "differenced" in model.fit(data).unrankable
+
+
+def test_what_differencing_removes_is_not_estimated():
+    air = r_data("datasets", "AirPassengers")[:60].assign(month=np.arange(60) % 4)
+    orders = {"order": (0, 1, 1), "seasonal_order": (0, 1, 0, 4)}
+    fit = und.Statsmodels("value ~ C(month) + time", "ARIMA", **orders).fit(air)
+    theirs = sm.tsa.ARIMA(air.value, **orders).fit()
+    assert_allclose(fit.coefficients["estimate"].dropna(), theirs.params, rtol=2e-3)
+    assert np.isnan(fit.aic) and f"{theirs.llf:.1f}" in str(fit) and "Removed by the differencing" in str(fit)
+
+
+def test_gee_puts_the_visits_in_order():
+    epil = r_data("MASS", "epil")
+    model = und.Statsmodels("y ~ lbase", "GEE", groups="subject", time="period", cov_struct="Autoregressive")
+    theirs = smf.gee("y ~ lbase", "subject", epil, cov_struct=sm.cov_struct.Autoregressive(grid=True)).fit()
+    assert_allclose(model.fit(epil.sample(frac=1, random_state=0)).parameters, theirs.params, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["OLS", "GLM", "RLM"])
+def test_an_exact_fit_has_no_tests_or_likelihood(name):
+    fit = und.Statsmodels("I(2 * ment + 1) ~ I(ment)", name).fit(SOME)
+    assert fit.problems[0].kind == "exact" and fit.coefficients["p_value"].isna().all() and np.isnan(fit.aic)
+
+
+def test_future_rows_whose_predictors_repeat_are_still_forecast():
+    seasons = LAKE.assign(season=LAKE.index % 2)
+    fit = und.Statsmodels("value ~ season", "ARIMA", order=(1, 0, 0)).fit(seasons)
+    future = seasons[["season"]]
+    assert_allclose(
+        fit.predict(future), fit.to_statsmodels().forecast(98, exog=sm.add_constant(future)), rtol=1e-6
+    )
 
 
 def test_months_are_evenly_spaced_and_rows_may_come_in_any_order():
