@@ -57,6 +57,8 @@ def to_sql(fit: Fit, dialect: str = "sqlite", *, of: Hashable | None = None, uns
     dialect = _SPELLINGS.get(str(dialect).lower(), str(dialect).lower())
     require_choice("dialect", dialect, sorted(name for name in Dialect.classes if name))
     require_choice("unseen", unseen, ("error", "average"))
+    if fit.target.outcome == "survival":
+        raise no_sql(fit)
     classes = fit.target.classes if fit.target.outcome == "classes" else ()
     if of is None and classes:
         raise OptionError(

@@ -162,7 +162,7 @@ def of_mixed(fit: MixedFit, columns: Columns, of: int) -> Sql:
     halves = _by_group(
         random.groupings[0],
         columns,
-        learnt.conditional_errors()[0][:, 0] ** 2 / 2,
+        learnt.conditional_errors() ** 2 / 2,
         learnt.covariance[0, 0] / 2,
     )
     return restored(fit, a.total([*parts, a.times(a.power(z[0], 2), halves)]), learnt.smear)
