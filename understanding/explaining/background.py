@@ -51,6 +51,16 @@ class Background:
         levels = tuple(dict.fromkeys(values))
         return Factor(np.array([levels.index(value) for value in values]), levels)
 
+    def rows(self, count: int) -> Dataset:
+        """Copies of the first row."""
+        return self.dataset(
+            {name: self.column(name)[np.zeros(count, dtype=np.intp)] for name in self.values}, count
+        )
+
+    def varying(self, name: str, values: tuple[Hashable, ...]) -> Dataset:
+        """The first row, with each of these values for one column."""
+        return self.rows(len(values)).assign({name: self.column(name, values)})
+
     def dataset(self, columns: Mapping[str, Column], rows: int) -> Dataset:
         return Dataset(pd.DataFrame(index=range(rows))).assign(columns).having(dates=set(self.dates))
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.data.columns import Column
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Batch, Design
 from understanding.display.noted import NotedFrame
@@ -60,6 +59,14 @@ class Explainer(Forecaster):
     def explained_link(self) -> Link:
         """The link on whose scale the parts add up."""
         return LINKS["logit"] if self.design.target.outcome == "classes" else self.design.target.family.link
+
+    @property
+    def explained_scale(self) -> str:
+        """In words."""
+        link, target = self.explained_link.name, self.design.target
+        scale = _SCALES.get(link, f"the {link} link")
+        is_transformed = target.transform and self.unrestored(self.background.rows(0), "average") is not None
+        return scale.replace("the prediction", target.formula.response.name) if is_transformed else scale
 
     @cached_property
     def background(self) -> Background:
@@ -143,10 +150,7 @@ class Explainer(Forecaster):
             notes.append(f"Of {'the most probable class' if of is None else of}, against the other classes.")
         table = np.full((len(data), 1 + len(names)), np.nan)
         table[complete] = found.T
-        link = fit.explained_link.name
-        scale = _SCALES.get(link, f"the {link} link")
-        if target.transform and fit.unrestored(data.take(complete[:0]), unseen) is not None:
-            scale = scale.replace("the prediction", target.formula.response.name)
+        scale = fit.explained_scale
         frame = pd.DataFrame(
             table, given.index, ["(baseline)" if "baseline" in names else "baseline", *names]
         )
@@ -213,7 +217,7 @@ class Explainer(Forecaster):
         >>> card.loc["Records", "points"].round().to_dict()
         {'no': 8.0, 'yes': -39.0}
         """
-        fit = self.explained_by(self.background.dataset(self._grid({}, 0), 0))[0]
+        fit = self.explained_by(self.background.rows(0))[0]
         joint = [
             t.name for t in fit.design.formula.terms if len({c for v in t.variables for c in v.columns}) > 1
         ]
@@ -225,7 +229,7 @@ class Explainer(Forecaster):
             )
         entries: dict[tuple[str, Hashable], float] = {}
         for name, values in fit._values_to_list().items():
-            rows = fit.background.dataset(fit._grid({name: values}, len(values)), len(values))
+            rows = fit.background.varying(name, values)
             points = fit.contributions(rows, unseen="average").points(
                 score=score, odds=odds, doubling=doubling, good=good
             )
@@ -241,14 +245,6 @@ class Explainer(Forecaster):
         )
         frame = pd.DataFrame({"points": list(entries.values())}, index)
         return NotedFrame.of(frame, f"Scorecard for {self.design.target.description}", (note,))
-
-    def _grid(self, given: dict[str, tuple[Hashable, ...]], rows: int) -> dict[str, Column]:
-        """The `given` values, beside those of the first background row."""
-        values = {name: given.get(name, own[:1] * rows) for name, own in self.background.values.items()}
-        return {
-            name: self.background.column(name, own) if rows else self.background.column(name)[:0]
-            for name, own in values.items()
-        }
 
     def _values_to_list(self) -> dict[str, tuple[Hashable, ...]]:
         background, listed = self.background, {}

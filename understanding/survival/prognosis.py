@@ -15,6 +15,7 @@ from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.design.grouping import Grouping
 from understanding.distributions.lifetimes import Lifetime, LogTime, Spells
+from understanding.distributions.links import LINKS, Link
 from understanding.errors import listing
 from understanding.fits import FormulaFit
 from understanding.formula import Predictors, Unseen
@@ -135,6 +136,23 @@ class LinearCurves(CurveFit, LinearFit):
 
     def curves(self, predictors: Predictors) -> Curves:
         return self.prognosis.curves(predictors)
+
+    def link_coefficients(self) -> None:
+        return None
+
+    def unrestored(self, data: Dataset, unseen: Unseen) -> Floats:
+        """The linear predictor, which is what the variables contribute to."""
+        (predictors, complete), eta = self.encode(data, unseen), np.full(len(data), np.nan)
+        eta[complete] = inputs_at(self.prognosis.family, predictors, self.prognosis.parameters)[-1]
+        return eta
+
+    @property
+    def explained_link(self) -> Link:
+        return LINKS["identity"]
+
+    @property
+    def explained_scale(self) -> str:
+        return "the log of the hazard ratio" if self.lifetime.is_partial else "the log of time"
 
     def _partial_deviance(self, eta: Floats) -> float:
         design = self.design
