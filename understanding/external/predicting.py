@@ -97,7 +97,7 @@ class Counts(Distribution):
             np.where(np.isnan(y), np.nan, 0.0),
             np.nan_to_num(np.clip(y, 0, _FURTHEST)).astype(np.intp),
         )
-        for rows, sums in self._sums(np.flatnonzero(y >= 0), counts.max(initial=0) + 1):
+        for rows, sums in self._sums(np.flatnonzero(y >= 0), int(counts.max(initial=0)) + 1):
             shares[rows] = sums[np.arange(len(rows)), counts[rows]]
         return np.minimum(shares, 1)
 

@@ -124,10 +124,12 @@ def test_a_check_never_passes_without_results(command, folder, content, message)
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_every_model_can_be_named(folder, kind):
-    (folder / "study.toml").write_text(
-        HEAD + f'models.a = {{ kind = "{kind}", formula = "y ~ x", event = "b" }}'
-    )
-    assert read_study(folder / "study.toml").models["a"] == getattr(*MODELS[kind])("y ~ x", event="b")
+    formula = "a =~ x; b =~ y; b ~ a" if kind == "path" else "y ~ x"
+    settings = {"weights": "w", **({"model_class": "RLM"} if kind == "statsmodels" else {})}
+    given = {"kind": kind, "formula": formula, **settings}
+    lines = [f'models.a.{name} = "{value}"' for name, value in given.items()]
+    (folder / "study.toml").write_text(HEAD + "\n".join(lines))
+    assert read_study(folder / "study.toml").models["a"] == getattr(*MODELS[kind])(formula, **settings)
 
 
 @pytest.mark.parametrize("kind", PLANS)
@@ -148,7 +150,7 @@ def test_every_setting_refuses_a_value_of_the_wrong_type(catalogue):
     for kind in (getattr(*entry) for entry in catalogue.values()):
         for setting in settings_of(kind):
             with pytest.raises(und.OptionError):
-                typed_setting(kind, setting, {"a": [1]})
+                typed_setting(kind, setting, [{"a": [1]}] if setting in ("start", "options") else {"a": [1]})
 
 
 def test_a_check_never_replaces_what_it_checks_against(command, folder):
