@@ -35,7 +35,7 @@ class ValidationTable(Described):
         scored = {}
         for name, risk in self.risks.items():
             usual = _USUAL.get(risk.losses.target.outcome, ())
-            own = [*usual, *([] if risk.metric in usual else [risk.scorer])]
+            own: list[MetricChoice] = [*usual, *([] if risk.metric in usual else [risk.scorer])]
             scored[name] = list(map(risk.with_metric, own if self.metrics is None else self.metrics))
         return scored
 

@@ -193,7 +193,7 @@ def _fill(
     elif cell._tc.grid_offset:
         paragraph.paragraph_format.left_indent = Pt(6)  # away from the number on its left
     if text:
-        paragraph.add_run(text).bold = is_head or None
+        paragraph.add_run(text.replace(" (n = ", "\n(n = ") if is_head else text).bold = is_head or None
     if rules:
         cell._tc.get_or_add_tcPr().append(borders := _element("tcBorders"))
         borders.extend(map(_rule, rules))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from understanding.account import Reference, Stated, Statement, marked
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Data
 from understanding.design import Design
@@ -28,6 +29,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CURVES = 50
+
+_KAPLAN_MEIER = Reference(
+    "Kaplan EL, Meier P",
+    1958,
+    "Nonparametric estimation from incomplete observations",
+    "Journal of the American Statistical Association 53, 457-481",
+)
 
 
 class Curve(NamedTuple):
@@ -86,7 +94,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KaplanMeier(Described):
+class KaplanMeier(Described, Stated):
     """Survival curves by group.
 
     Attributes
@@ -109,6 +117,13 @@ class KaplanMeier(Described):
     log_rank: Test | None
     strata: str
     notes: tuple[str, ...]
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:  # type: ignore[override]
+        curves = Statement("Survival curves were estimated by the product-limit method", (_KAPLAN_MEIER,))
+        strata = f", stratified by {marked(self.strata)}" if self.strata else ""
+        test = Statement(f"Groups of {marked(self.grouping)} were compared by the log-rank test{strata}")
+        return (curves,) if self.log_rank is None else (curves, test)
 
     @cached_property
     def table(self) -> pd.DataFrame:
