@@ -14,6 +14,7 @@ from typer import Context, Exit
 
 import prediction as pred
 import twocultures as tc
+import understanding as und
 from twocultures.cli.cluster import connect, read_folder
 from twocultures.cli.models import challengers, chosen_model, event_of, named_formulas
 from twocultures.cli.options import READING, as_flags
@@ -66,12 +67,15 @@ def demo(context: Context) -> None:
 def fit(context: Context) -> None:
     formula = context.params["formula"]
     parts = given(context, "zero_inflation", "hurdle", "dispersion")
-    data = _read(context, "file", [formula, *parts.values(), *(context.params["settings"] or ())])
+    helping = context.params["auxiliary"] or ()
+    data = _read(context, "file", [formula, *parts.values(), *helping, *(context.params["settings"] or ())])
     options = (
         _response(context, formula, data) | given(context, "link", "covariance", "method", "quantile") | parts
     )
     kind = context.params["model"] or ("quantile" if "quantile" in options else None)
     model = chosen_model(formula, kind, context.params["settings"], options)
+    if (imputing := given(context, "imputations", "auxiliary")) or context.params["impute"]:
+        model = und.MultiplyImputed(model, **imputing)
     deliver(fitted := model.fit(data), context, data)
     if context.params["save"]:
         _save(context, fitted, True)

@@ -83,6 +83,9 @@ def fit(
     groups: opt.Groups = None,
     covariance: opt.Covariance = None,
     method: opt.Method = None,
+    impute: opt.MultiplyImpute = False,
+    imputations: opt.Imputations = None,
+    auxiliary: opt.Auxiliary = None,
     **_: object,
 ) -> None:
     """Fit one formula: estimates, standard errors, tests, AIC and BIC.

@@ -88,6 +88,15 @@ Time = Annotated[
 Impute = Annotated[
     bool, _option(None, "Keep rows that lack a predictor, by filling the gaps within each fold.", "--impute")
 ]
+MultiplyImpute = Annotated[
+    bool, _option(None, "Keep rows that lack a predictor, by multiple imputation.", "--impute")
+]
+Imputations = Annotated[
+    int | None, _option("N", "How many imputations; by default it follows from the data.")
+]
+Auxiliary = Annotated[
+    list[str] | None, _option("COLUMN", "A further column that helps to impute. Repeat for more.")
+]
 Folds = Annotated[int | None, _option("N", "Folds of cross-validation; 10 by default.")]
 Repeats = Annotated[int | None, _option("N", "Times to repeat it; 5 by default.")]
 Metric = Annotated[

@@ -57,7 +57,8 @@ class Model(_Section, extra="allow"):
     kind: str = "regression"
     formula: str
     tune: bool | dict[str, list[Any]] = False
-    impute: bool = False
+    impute: bool | Literal["multiple"] = False
+    auxiliary: _Words = []
 
 
 class Outputs(_Section):

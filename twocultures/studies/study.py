@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import twocultures as tc
+import understanding as und
 from twocultures.names import (
     MODELS,
     PLANS,
@@ -119,6 +120,7 @@ class Study:
             value for model in self.file.models.values() for value in (model.model_extra or {}).values()
         ]
         used += [value for value in settings if isinstance(value, str) and "~" in value]
+        used += [name for model in self.file.models.values() for name in model.auxiliary]
         used += filter(None, [self.file.weights, self.file.groups, self.file.time])
         with at_key(self.path, "data", key):
             return load_table(getattr(self.file.data, key), self.path.parent, used, reading)
@@ -234,4 +236,9 @@ def _model(path: Path, name: str, model: Model) -> Any:
         with at_key(path, "models", name, "tune", setting):
             grid[setting] = [typed_setting(kind, setting, value) for value in values]
     with at_key(path, "models", name):
-        return build_model(model.kind, settings, tune=grid or model.tune is not False, impute=model.impute)
+        if model.auxiliary and model.impute != "multiple":
+            raise OptionError('auxiliary needs impute = "multiple".')
+        built = build_model(
+            model.kind, settings, tune=grid or model.tune is not False, impute=model.impute is True
+        )
+        return und.MultiplyImputed(built, auxiliary=model.auxiliary) if model.impute == "multiple" else built
