@@ -1,7 +1,5 @@
 """On true models, how often AIC / 2n lies within the interval of the held-out log score, under the default plan.
 
-It also gives how often that interval holds the fit's own log score on 20,000 fresh rows.
-
 Run: python -m benchmarks.log_score_accuracy [RUNS]
 """
 
@@ -35,23 +33,21 @@ def table(rng, n, draw):
 
 
 def trial(rng, n, response, family, draw):
-    model, data, fresh = (
-        und.Regression(f"{response} ~ {TERMS}", family),
-        table(rng, n, draw),
-        table(rng, 20_000, draw),
+    model, data = und.Regression(f"{response} ~ {TERMS}", family), table(rng, n, draw)
+    risk, criterion = (
+        pred.cross_validate(model, data, metric="log_score", jobs=1),
+        model.fit(data).aic / (2 * n),
     )
-    fit, risk = model.fit(data), pred.cross_validate(model, data, metric="log_score", jobs=1)
-    criterion, truth = fit.aic / (2 * n), -fit.distribution(fresh).log_density(fresh.y).mean()
-    return risk.lower <= criterion <= risk.upper, risk.lower <= truth <= risk.upper, risk.estimate - criterion
+    return risk.lower <= criterion <= risk.upper, risk.estimate - criterion
 
 
-def main(runs=200):
+def main(runs=100):
     rng = np.random.default_rng(0)
-    print(f"{'':18} rows  holds AIC / 2n  holds fresh rows' score  mean gap from AIC / 2n")
+    print(f"{'':18} rows  holds AIC / 2n  mean gap")
     for name, design in DESIGNS.items():
         for n in (60, 500):
-            criterion, truth, gap = np.mean([trial(rng, n, *design) for _ in range(int(runs))], axis=0)
-            print(f"{name:18} {n:4} {criterion:15.1%} {truth:24.1%} {gap:23.4f}", flush=True)
+            held, gap = np.mean([trial(rng, n, *design) for _ in range(int(runs))], axis=0)
+            print(f"{name:18} {n:4} {held:15.1%} {gap:9.4f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import pandas as pd
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from benchmarks.catalogue import _absorbed, _mixed
 from benchmarks.real_tables import Table, draw
 
 FOREST = partial(pred.Forest, trees=100)
@@ -23,6 +24,11 @@ MODELS = {
     "least squares": ("number", und.Regression),
     "log response": ("log", und.Regression),
     "gamma": ("positive", partial(und.Regression, family="gamma")),
+    "Student's t": ("number", partial(und.Regression, family="student_t")),
+    "Tweedie": ("positive", partial(und.Regression, family="tweedie")),
+    "mixed": ("log", _mixed),
+    "absorbed": ("log", _absorbed),
+    "robust": ("number", partial(und.Statsmodels, model_class="RLM")),
     "ridge": ("number", und.Ridge),
     "lasso": ("number", und.Lasso),
     "PLS": ("number", und.PLS),
@@ -39,6 +45,8 @@ MODELS = {
     "counts: Poisson": ("count", partial(und.Regression, family="poisson")),
     "counts: quasi-Poisson": ("count", partial(und.Regression, family="quasipoisson")),
     "counts: negative binomial": ("count", partial(und.Regression, family="negative_binomial")),
+    "counts: mixed Poisson": ("count", partial(_mixed, family="poisson")),
+    "counts: absorbed Poisson": ("count", partial(_absorbed, family="poisson")),
     "counts: forest": ("count", partial(FOREST, family="poisson")),
 }
 
@@ -97,7 +105,7 @@ def main(count=20, seed=1, *names):
             try:
                 found[table] = trial(name, *problem)
             except und.TwoCulturesError as error:
-                print(f"  {name} on {table}: {error}")
+                print(f"  {name} refuses {table}: {error}"[:110])
         each = pd.DataFrame(found).T
         covered, widest, narrowest = each[["covered", "widest", "narrowest"]].sum() / each.rows.sum()
         lowest = f"{each.lowest.min():.1%} ({each.lowest.idxmin()})"

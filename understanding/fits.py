@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from understanding.account import Account
-from understanding.arrays import Floats
+from understanding.arrays import Bools, Floats
 from understanding.data.dask_frames import is_dask_frame, needs_all_rows
 from understanding.data.dataset import Data, Dataset
 from understanding.data.partitions import lazily
@@ -414,12 +414,22 @@ class WrappedFit(Fit):
     def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
         return self.inner.own_distribution(data, unseen) if self.forwarded is None else None
 
-    def held_out_predictions(self) -> Floats:
-        return self.inner.held_out_predictions() if self.forwarded is None else super().held_out_predictions()
-
     @cached_property
     def conformal(self) -> Conformal | None:
         return self.inner.conformal if self.forwarded is None else super().conformal
+
+    def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
+        ask = self.inner.conformal_distribution if self.forwarded is None else super().conformal_distribution
+        return ask(data, unseen, as_counts)
+
+    def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
+        ask = self.inner.undetermined_rows if self.forwarded is None else super().undetermined_rows
+        return ask(data, unseen)
+
+    def with_groups(self, groups: str) -> Self:
+        fit = super().with_groups(groups)
+        vars(fit)["inner"] = self.inner.with_groups(groups)
+        return fit
 
     def test_spread(self) -> str:
         return self.inner.rejected_spread if self.forwarded is None else super().test_spread()

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -77,6 +77,12 @@ class BlackBoxFit(FormulaFit):
 
     def held_out_predictions(self) -> Floats:
         return self.restore(self._out_of_fold)
+
+    def with_groups(self, groups: str) -> Self:
+        fit = super().with_groups(groups)
+        vars(fit).pop("_out_of_fold", None)
+        vars(fit)["smear"] = self.smear
+        return fit
 
     def out_of_fold(self) -> Floats:
         """Each training row's prediction, on the formula's scale, by a fit that never saw it; else NaN."""

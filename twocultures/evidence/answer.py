@@ -124,17 +124,15 @@ def _why_not_the_best(study: Evidence) -> list[object]:
             f", but {counts} it assumes, and its AIC is {found.aic_lead:,.0f} higher. Use it only for the mean.",
         ]
     if outscored := study.choice.outscored:
-        return [
-            *(
-                f" {called(outscored.model)} is tied with it on {study.scorer.label} (",
-                study.risks[outscored.model].estimate,
-            ),
-            *(
-                "), but its distribution is clearly worse: the held-out log score is higher by ",
-                outscored.gap,
-                ".",
-            ),
+        rival = outscored.model
+        parts = [f" {called(rival)} is tied with it on {study.scorer.label} (", study.risks[rival].estimate]
+        parts += [
+            "), but its distribution is clearly worse: the held-out log score is higher by ",
+            outscored.gap,
         ]
+        if study.best not in (name, rival):
+            parts += [f". Both are tied with the best, {best} (", study.risks[study.best].estimate, ")"]
+        return [*parts, "."]
     if name == study.best:
         return []
     if not (gap := study.standings.shortfall(name).estimate):

@@ -17,6 +17,7 @@ from understanding.tolerances import TINY
 
 # Of Gauss-Hermite rules: for the linear predictor alone; or for it and the dispersion.
 _NODES, _NODES_OF_BOTH = (15, 1), (9, 3)
+_LARGEST_MEAN = 1e100
 
 
 def with_estimation_error(
@@ -44,7 +45,8 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     inflation = np.repeat(inflation, len(errors), axis=0)
     etas = eta + spread * np.sqrt(inflation) * np.tile(errors, len(scores))[:, None]
     shares = np.outer(of_scores, of_errors).ravel()
-    means = np.maximum(family.mean([etas]), TINY)
+    # Under an inverse link, a node may lie where the mean is infinite.
+    means = np.clip(family.mean([etas]), TINY, _LARGEST_MEAN)
     return Predictive(family, means, dispersion * inflation, shares / shares.sum())
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from copy import copy
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from understanding.arrays import Bools, Floats, Ints
+from understanding.data.columns import as_factor
 from understanding.data.dataset import Data, Dataset
-from understanding.design import Design, read_weights
+from understanding.design import Design, read_weights, require_column_name
 from understanding.design.response import Target
 from understanding.design.specification import Specification
 from understanding.display import Described
@@ -20,7 +22,7 @@ from understanding.distributions.distribution import Distribution, Joined
 from understanding.distributions.families import BINOMIAL
 from understanding.distributions.predictive import Predictive
 from understanding.distributions.tails import LEVEL, critical_value
-from understanding.errors import OptionError, TwoCulturesError, require_choice
+from understanding.errors import DataError, OptionError, TwoCulturesError, require_choice
 from understanding.forecasting.conformal import FOLDS, Conformal, dealt, spread_columns, units_of
 from understanding.forecasting.forecast import Forecast
 from understanding.forecasting.rejection import misstated_spread
@@ -32,6 +34,7 @@ type Method = Literal["model", "conformal"]
 # A certain prediction that proves wrong costs 34.5, not infinity, so that one row cannot end a comparison.
 LEAST_PROBABILITY = 1e-15
 _FOLDS, _ORIGINS = 10, 5
+_LEAST_FREE = 0.01
 # What intervals need of the training rows. `without_rows` keeps it, if it has been computed.
 LEARNT = ("rejected_spread", "conformal")
 
@@ -98,6 +101,35 @@ class Forecaster(Described):
                 predicted[test] = fit.predict_rows(data.take(test, resampled=True), "average").values
         return predicted
 
+    def estimation_shares(self, data: Dataset, unseen: Unseen) -> Floats:
+        """The variance of each row's estimated mean over that of its response, if the fit knows it."""
+        return np.zeros(len(data))
+
+    def with_groups(self, groups: str) -> Self:
+        """This fit, with distributions and intervals from held-out residuals that are those of new groups.
+
+        Parameters
+        ----------
+        groups : str
+            A column of the training rows. Rows with one value are held out together.
+
+        Examples
+        --------
+        >>> cars = datasets.load("mpg")
+        >>> Tree("hwy ~ displ").fit(cars).with_groups("model").intervals(cars, "observation")
+        """
+        require_column_name("groups", groups)
+        data = self.design.data
+        if (lacking := (codes := as_factor(data[groups]).codes) < 0).any():
+            raise DataError(
+                f"The group {groups!r} is missing at {data.locate(lacking)}. Fill it in, and fit again."
+            )
+        fit = copy(self)
+        for name in LEARNT:
+            vars(fit).pop(name, None)
+        vars(fit)["design"] = self.design.having(data=data.having(units=codes, grouped_by=groups))
+        return fit
+
     def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
         """The rows whose mean the data do not determine. They are scored as they are predicted, but have no bounds."""
         return np.zeros(len(data), dtype=bool)
@@ -146,8 +178,12 @@ class Forecaster(Described):
     def _learn_conformal(self, as_counts: bool) -> Conformal:
         if self.design.target.outcome == "survival":
             raise OptionError("A censored time has no residual for conformal intervals. Leave method= open.")
-        held_out, precisions = self.held_out_predictions(), self.precisions(self.design.data)
+        held_out, data = self.held_out_predictions(), self.design.data
         with np.errstate(all="ignore"):
+            # Once a row is left out, its leverage h becomes h / (1 - h).
+            precisions = self.precisions(data) * np.maximum(
+                1 - self.estimation_shares(data, "average"), _LEAST_FREE
+            )
             return Conformal.learn(self.design, held_out, precisions, self.model.grouping, as_counts)
 
     def precisions(self, data: Dataset) -> Floats:
@@ -177,6 +213,7 @@ class Forecaster(Described):
     def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
         """With `as_counts`, whole numbers have a probability mass whatever the family."""
         predicted, precisions = self.predict_rows(data, unseen).values, self.precisions(data)
+        precisions = precisions / (1 + self.estimation_shares(data, unseen))
         conformal = (None if as_counts else self.conformal) or self._learn_conformal(as_counts)
         rows = np.flatnonzero(np.isfinite(predicted + precisions))
         return Joined.of(

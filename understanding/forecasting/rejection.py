@@ -13,7 +13,7 @@ from understanding.forecasting.spread import Spread
 
 _ALPHA = 0.002
 # Residuals so many times too large leave a 95% interval with 93%.
-_TOO_LARGE = 1.08
+TOO_LARGE = 1.08
 # The least standard deviation of the logarithm of the spread that matters.
 _UNEVEN = 0.1
 _FEWEST_ROWS = 30
@@ -34,7 +34,7 @@ def misstated_spread(
         return ""
     residuals = residuals[rows]
     squares = residuals @ residuals
-    if squares > n * _TOO_LARGE**2 and special.chdtrc(n, squares) < _ALPHA:
+    if squares > n * TOO_LARGE**2 and special.chdtrc(n, squares) < _ALPHA:
         return "the response varies more than the family allows"
     folds = dealt(n, None if units is None else units[rows])
     logs = np.log(Spread.learn(residuals, y[rows], predicted[rows], data.take(rows), columns, folds)[1])

@@ -12,9 +12,11 @@ from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Dataset
 from understanding.distributions.distribution import Distribution
 from understanding.distributions.estimated import with_estimation_error
+from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import critical_value
 from understanding.fits import FormulaFit
 from understanding.forecasting.conformal import units_of
+from understanding.forecasting.rejection import TOO_LARGE
 from understanding.formula import Predictors, Unseen
 from understanding.inference.linear import LinearFit
 from understanding.inference.maximum_fit import MaximumFit
@@ -102,15 +104,54 @@ class WaldIntervals(RowIntervals, LinearFit):
             rows[complete] = np.isnan(self.model_spread(predictors))
         return rows
 
+    def estimation_shares(self, data: Dataset, unseen: Unseen) -> Floats:
+        values = super().estimation_shares(data, unseen)
+        if isinstance(self.family, GlmFamily):
+            predictors, complete = self.encode(data, unseen)
+            weights = self.precisions(data)[complete]
+            if self.target.weights_are == "sampling":
+                weights = weights * self.design.extent.weight / self.n
+            eta = self.link.forward(self.mean(predictors))
+            values[complete] = np.nan_to_num(self._reach(predictors, weights) * self.glm.information_at(eta))
+        return values
+
+    def _reach(self, predictors: Predictors, weights: Floats) -> Floats:
+        """How far a unit of a row's score moves its own linear predictor."""
+        return np.nan_to_num(weights * self.model_spread(predictors) ** 2 / self.new_dispersion)
+
+    @property
+    def _is_for_new_groups(self) -> bool:
+        """A fit with a term for each group can predict only the known ones."""
+        data = self.design.data
+        groups = data.grouped_by or self.model.grouping
+        return (
+            units_of(data, self.model.grouping) is not None and groups not in self.design.formula.predictors
+        )
+
+    def test_spread(self) -> str:
+        if (reason := super().test_spread()) or not self.design.in_memory or not self._is_for_new_groups:
+            return reason
+        observed = self.design.response.observed
+        held_out, own = (
+            np.abs(observed - self.held_out_predictions()),
+            np.abs(observed - self.restore(self.fitted)),
+        )
+        # Independent rows would be missed by so much more when they are held out.
+        expected = np.nanmean(own) * self.n / max(self.df_residual, 1)
+        return (
+            "new groups are missed by more than the model allows"
+            if np.nanmean(held_out) > TOO_LARGE * expected
+            else ""
+        )
+
     def held_out_predictions(self) -> Floats:
         """Leave-one-out, by one Newton step from the full fit, which for least squares is exact."""
         design, family = self.design, self.glm
-        if design.data.in_time_order or units_of(design.data, self.model.grouping) is not None:
+        if design.data.in_time_order or self._is_for_new_groups:
             return super().held_out_predictions()
         weights = design.unit_weights / (1 if design.counts is None else design.counts)
         with np.errstate(all="ignore"):
-            reach = np.nan_to_num(weights * self.model_spread(design.predictors) ** 2 / self.new_dispersion)
-            eta = self.link.forward(self.fitted)
+            reach, eta = self._reach(design.predictors, weights), self.link.forward(self.fitted)
             free = 1 - reach * family.information_at(eta)
             step = reach * family.score_at(design.y, eta) / np.where(free > LEAST_FOLD_SHARE, free, np.nan)
             return self.restore(family.mean([eta - step]))

@@ -142,17 +142,19 @@ def test_a_true_model_keeps_its_own_intervals():
     assert sum(bool(und.fit("y ~ x + z", data).rejected_spread) for data in tables) <= 2
 
 
-def test_held_out_residuals_keep_groups_whole():
-    def schools(seed):
-        rng = np.random.default_rng(seed)
-        school = np.repeat(np.arange(80), 6)
-        y = rng.normal(size=80)[school] + 0.1 * rng.normal(size=480)
-        return pd.DataFrame({"school": school, "x": rng.normal(size=80)[school], "y": y})
+def schools(seed, count=80, size=6):
+    rng, school = np.random.default_rng(seed), np.repeat(np.arange(count), size)
+    y = rng.normal(size=count)[school] + 0.1 * rng.normal(size=len(school))
+    return pd.DataFrame({"school": school, "x": rng.normal(size=count)[school], "y": y})
 
+
+def test_held_out_residuals_keep_groups_whole():
     # By rows, a tree would recognise each school by its x, and seem to be right to 0.1.
     tree = pred.Tree("y ~ x", complexity=0, min_leaf=1)
     risk = pred.cross_validate(tree, schools(0), pred.KFold(4, 1), groups="school", metric="coverage")
-    assert risk.estimate > 0.88
+    fit = tree.fit(schools(0))
+    assert covered(fit, schools(1)).mean() < 0.5
+    assert risk.estimate > 0.88 and covered(fit.with_groups("school"), schools(1)).mean() > 0.88
 
 
 def test_leave_one_out_residuals_are_those_of_refitting():
@@ -197,3 +199,21 @@ def test_leave_one_out_predictions_do_not_give_their_residuals_away():
     rng = np.random.default_rng(0)
     train, test = (pd.DataFrame({"g": rng.random(n) < 0.1, "y": rng.uniform(size=n)}) for n in (200, 2000))
     assert covered(und.fit("y ~ g", train), test, method="conformal").mean() > 0.9
+
+
+def test_a_regressions_conformal_intervals_widen_far_from_its_rows():
+    bounds = und.fit("y ~ x + z", uneven(100, 0)).intervals(
+        pd.DataFrame({"x": [1, 30], "z": 0.5}), "observation", method="conformal"
+    )
+    near, far = bounds.upper - bounds.lower
+    assert far > 8 * near
+
+
+def test_a_regression_on_few_groups_allows_for_new_ones():
+    fit = und.fit("y ~ poly(x, 5)", schools(1, 10, 30), groups="school")
+    assert "new groups" in str(fit.intervals(kind="observation"))
+    assert not und.fit(
+        "y ~ x",
+        uneven(300, 0).assign(y=lambda d: np.sin(np.arange(300) ** 2), g=np.arange(300) % 10),
+        groups="g",
+    ).rejected_spread
