@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from understanding.data.dataset import Data
+from understanding.errors import OptionError
 from understanding.formula.spelling import calls, has_random_effects
 from understanding.model import Model
 from understanding.paths.diagram import defines_blocks
@@ -35,6 +36,10 @@ def model_class(formula: str) -> type[Model]:
 
 def model_for(formula: str, **options: Any) -> Model:
     make: Any = model_class(formula)
+    if "groups" in options and has_random_effects(formula):
+        raise OptionError(
+            "Random effects take the place of groups=, which gives clustered errors. Use one of them."
+        )
     return make(formula, **options)
 
 

@@ -27,18 +27,17 @@ from understanding.mixed.components import effect_tables, pair_table, variance_f
 from understanding.mixed.describe import structure, variance_blocks
 from understanding.mixed.diagnostics import unsuited_checks
 from understanding.mixed.learnt import averaged, quadratic, restored
+from understanding.mixed.shared import RandomEffectsFit
 from understanding.mixed.terms import RandomDesign
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from understanding.diagnostics import Checks
 
 _AVERAGED = 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedFit(BayesianFit):
+class GroupedFit(RandomEffectsFit, BayesianFit):
     """`variances`, `correlations` and `random_effects` are as in a `Mixed` fit, but of the posterior.
 
     A variance is its posterior median. The likelihood is that given the groups, so there is only a conditional AIC.
@@ -56,9 +55,6 @@ class GroupedFit(BayesianFit):
         at = random.positions(random.codes(predictors))
         at = np.where(at < 0, random.firsts[-1] + np.arange(at.shape[1]), at)
         return np.hstack([predictors.matrix(), random.matrix(predictors), at])
-
-    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
-        return self.random.encode(data, unseen)
 
     @property
     def _effects(self) -> Floats:
@@ -122,10 +118,6 @@ class GroupedFit(BayesianFit):
             .assign(estimate=self.predict_rows(data, unseen).values)
         )
 
-    def test_spread(self) -> str:
-        """The training rows have had a hand in their groups' effects, so they are no test of the intervals."""
-        return ""
-
     @cached_property
     def inputs(self) -> Inputs:
         return [self._eta(self.design.predictors)]
@@ -150,10 +142,6 @@ class GroupedFit(BayesianFit):
         return Conditional(
             float(np.sum(self.law.log_density(rows, self.eta, self.medians) + self.log_jacobians)), self.df
         )
-
-    @property
-    def conditional_aic(self) -> float:
-        return self.conditional.aic
 
     @property
     def unrankable(self) -> str:
@@ -196,12 +184,6 @@ class GroupedFit(BayesianFit):
         from understanding.bayes.export import to_tree
 
         return to_tree(self, self.random)
-
-    def plot_random_effects(self, grouping: str | None = None) -> Figure:
-        """The caterpillar plot of one `grouping`, or of all."""
-        from understanding.mixed.figures import caterpillars
-
-        return caterpillars(self.random_effects, grouping, self.problems)
 
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """Those of a regression that hold given the groups' effects, then the predictive checks."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,21 @@ from understanding.data.dataset import Dataset
 from understanding.distributions.distribution import Distribution
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import critical_value
-from understanding.errors import NotOffered, OptionError, counted, listing
+from understanding.errors import NotOffered, counted, listing
 from understanding.fits import Conditional, Predicted
 from understanding.formula import Predictors, Unseen
 from understanding.inference.estimates import Estimates
-from understanding.inference.intervals import RowIntervals
 from understanding.inference.maximum_fit import undetermined_columns
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root
 from understanding.mixed.components import boundary_notes
 from understanding.mixed.learnt import Learnt, Placed, averaged, normal_grid, quadratic, stretched_residuals
 from understanding.mixed.marginal import Optimum, maximum
+from understanding.mixed.shared import RandomEffectsFit
+from understanding.mixed.terms import RandomDesign
 from understanding.mixed.training import Training
 from understanding.mixed.uncertainty import Uncertainty
 from understanding.mixed.working import Working
-from understanding.parametric import ParametricFit
 from understanding.problems import Problem
 
 # What predictions and tables need of the rows. It is computed on first use, or before the rows are let go.
@@ -36,7 +36,7 @@ _KEPT = ("uncertainty", "formula_loglik", "loglik", "null", "infinite", "problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixedEstimates(RowIntervals, ParametricFit):
+class MixedEstimates(RandomEffectsFit):
     """`parameters` are the coefficients, then in a generalised model theta, on which the population's mean depends."""
 
     learnt: Learnt
@@ -52,6 +52,10 @@ class MixedEstimates(RowIntervals, ParametricFit):
         _ = self.design.batch  # which says so if the rows are gone
         assert self.search is not None
         return self.search
+
+    @property
+    def random(self) -> RandomDesign:
+        return self.learnt.random
 
     @property
     def training(self) -> Training:
@@ -86,11 +90,6 @@ class MixedEstimates(RowIntervals, ParametricFit):
     @property
     def sigma(self) -> float:
         return self.dispersion**0.5
-
-    @property
-    def groups(self) -> dict[str, int]:
-        """The number of groups in each grouping."""
-        return self.learnt.random.counts
 
     @cached_property
     def null(self) -> NullSpace:
@@ -184,10 +183,6 @@ class MixedEstimates(RowIntervals, ParametricFit):
         return Conditional(loglik + self.loglik - self.formula_loglik, df)
 
     @property
-    def conditional_aic(self) -> float:
-        return self.conditional.aic
-
-    @property
     def unrankable(self) -> str:
         if self.family.name == "gamma" and self.target.weights_are == "precision":
             return "its weights are precisions, which a gamma regression's likelihood counts as rows"
@@ -201,7 +196,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
     def icc_by_group(self) -> pd.Series:
         (_, groups, own), names = (
             self._variance_parts,
-            [grouping.name for grouping in self.learnt.random.groupings],
+            [grouping.name for grouping in self.random.groupings],
         )
         return pd.Series(groups / (groups.sum() + own), names, name="icc")[list(self.groups)]
 
@@ -220,9 +215,6 @@ class MixedEstimates(RowIntervals, ParametricFit):
 
     # Predictions.
 
-    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
-        return self.learnt.random.encode(data, unseen)
-
     def mean(self, predictors: Predictors) -> Floats:
         return Placed(self.learnt, predictors).mean()
 
@@ -232,7 +224,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
         eta = predictors.compact().times(beta) + (0.0 if predictors.offset is None else predictors.offset)
         if self.family.is_least_squares:
             return eta
-        variance = quadratic(self.learnt.random.matrix(predictors), self.learnt.covariance_at(theta))
+        variance = quadratic(self.random.matrix(predictors), self.learnt.covariance_at(theta))
         return averaged(self.link, eta, np.maximum(variance, 0))
 
     @cached_property
@@ -250,7 +242,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
         if self.target.transform is None or not self.family.is_least_squares:
             return self.learnt.smear
         z, residuals = (
-            self.learnt.random.matrix(self.design.predictors),
+            self.random.matrix(self.design.predictors),
             stretched_residuals(self.training, self.training.rows, self.optimum.point),
         )
         spread = np.sqrt(np.maximum(quadratic(z, self.learnt.covariance), 0))
@@ -266,7 +258,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
     def _placed(self, predictors: Predictors) -> Placed:
         return Placed(self.learnt, predictors, None if self.design.resampled else self.uncertainty)
 
-    def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
+    def _mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         """For the mean of the row's own group, which for a new group may be anywhere in the population."""
         placed = self._placed(predictors)
         margin = np.sqrt(placed.variance) * critical_value(placed.degrees(), level)
@@ -274,7 +266,7 @@ class MixedEstimates(RowIntervals, ParametricFit):
 
     def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
         (predictors, complete), bounds = self.encode(data, unseen), np.full((2, len(data)), np.nan)
-        bounds[:, complete] = self.mean_bounds(predictors, level)
+        bounds[:, complete] = self._mean_bounds(predictors, level)
         bounds[:, self.undetermined_rows(data, unseen)] = np.nan
         if (transform := self.target.transform) is not None:
             bounds = np.sort(transform.restore(bounds, self.learnt.smear), axis=0)
@@ -293,17 +285,6 @@ class MixedEstimates(RowIntervals, ParametricFit):
 
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
         return self._placed(predictors).predictive(weights)
-
-    def test_spread(self) -> str:
-        """The training rows have had a hand in their groups' effects, so they are no test of the intervals."""
-        return ""
-
-    def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
-        if any((grouping.codes(data) < 0).any() for grouping in self.learnt.random.groupings):
-            raise OptionError(
-                "Conformal intervals come from rows of the known groups. For new ones, leave method= open."
-            )
-        return super().conformal_distribution(data, unseen, as_counts)
 
     # What a reader must know.
 

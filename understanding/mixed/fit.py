@@ -24,8 +24,6 @@ from understanding.mixed.nesting import nested_tests
 from understanding.mixed.profile import Profile
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from understanding.diagnostics import Checks
 
 
@@ -187,22 +185,6 @@ class MixedFit(MixedEstimates, OwnTests):
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """Those of a regression that hold given the groups' effects, and tests of the effects themselves."""
         return diagnostics.checks(self, order, seed)
-
-    def plot_random_effects(self, grouping: str | None = None) -> Figure:
-        """The caterpillar plot: each group's predicted effects, in order, with their 95% intervals.
-
-        Parameters
-        ----------
-        grouping : str, optional
-            One key of `random_effects`; by default all.
-
-        Examples
-        --------
-        >>> figure = fit("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).plot_random_effects()
-        """
-        from understanding.mixed.figures import caterpillars
-
-        return caterpillars(self.random_effects, grouping, self.problems)
 
     @cached_property
     def error_notes(self) -> tuple[str, ...]:

@@ -129,3 +129,19 @@ def whitener(design: Design, random: RandomDesign, z: Floats, weights: Floats) -
         values[values < NOTHING_NEW**2] = 1
         found[block.slots, block.slots] = vectors / np.sqrt(values) / lengths[:, None]
     return found
+
+
+def require_residuals(design: Design, deviance: float) -> None:
+    """As the residual variance goes to zero, the likelihood has no maximum."""
+    family, extent = design.target.family, design.extent
+    # The gamma's deviance is relative, and cancels to rounding error far above zero.
+    least = (1e-13 * max(-extent.low, extent.high)) ** 2 if family.is_least_squares else 1e-10
+    if family.estimates_dispersion and deviance <= least * extent.weight:
+        raise exact_fit(design, "The fixed terms")
+
+
+def exact_fit(design: Design, what: str) -> DataError:
+    return DataError(
+        f"{what} fit {design.formula.response.name} exactly, which leaves no variance to estimate. Drop the term "
+        "that repeats the response."
+    )

@@ -178,6 +178,8 @@ class GeneralisedEvaluation(Evaluation):
                 if (found := expand(effects + step))[0] <= deviance + 1e-11 * abs(deviance) or size < 1e-5:
                     break
                 step = step / 2
+            else:
+                break
             effects = effects + step
         return np.nan
 

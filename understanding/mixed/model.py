@@ -24,12 +24,15 @@ from understanding.forecasting.transformed import Transformed
 from understanding.formula import Formula
 from understanding.mixed.families import require_random_effects
 from understanding.mixed.fit import MixedFit
+from understanding.mixed.identification import exact_fit
 from understanding.mixed.learnt import Learnt
 from understanding.mixed.shortcut import keeps_coding, placed_folds
 from understanding.mixed.training import Training
 from understanding.model import FormulaModel, Shortcut
 
 _MOST_NODES = 100
+# Effects so many times the residuals, in a search that has not ended, are on their way to an exact fit.
+_RUNAWAY = 1e5
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,12 @@ class Mixed(FormulaModel):
     def fit(self, data: Data, *, seed: int = 0) -> MixedFit:
         training = self._training(self.design(data))
         optimum = training.optimum(training.rows)
+        if (
+            not optimum.converged
+            and optimum.point.family.estimates_dispersion
+            and np.abs(optimum.point.theta).max() > _RUNAWAY
+        ):
+            raise exact_fit(training.design, "The fixed and random terms together")
         fit = MixedFit(
             self, training.design, Learnt.of(training, training.rows, optimum), (training, optimum)
         )

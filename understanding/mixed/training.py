@@ -74,6 +74,7 @@ class Training:
         if not design.resampled:
             identification.require_beyond_fixed(design, random, z, solver.basis)
         plain = solver.solve()
+        identification.require_residuals(design, plain.deviance)
         limit = plain.separation.space.along(plain.beta) if plain.separation else np.zeros(len(plain.beta))
         rows = _rows(design, solver.basis, plain, limit, z)
         z_whitener = identification.whitener(design, random, z, _precisions(rows, plain))

@@ -207,6 +207,8 @@ def test_an_impossible_term_is_named_with_a_simpler_formula(terms, reason, simpl
     ("model", "message"),
     [
         (lambda: und.Ridge("y ~ x + (1 | g)"), r"Ridge cannot fit \(1 \| g\).*und.Mixed"),
+        (lambda: und.Mixed("I(2 * x) ~ x + (1 | g)"), "exactly"),
+        (lambda: und.Mixed("I(x + level + h) ~ x + (1 | g) + (1 | h)"), "exactly"),
         (lambda: und.Mixed("y ~ x"), "no random effect"),
         (lambda: und.Mixed("level ~ x + (1 | g)"), "never varies within g"),
         (lambda: und.Mixed("b ~ x + (x | g)", quadrature=5), "Laplace"),

@@ -1,0 +1,68 @@
+"""What every fit with random effects offers, by likelihood or by sampling. It loads no compiled code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from understanding.data.dataset import Dataset
+from understanding.distributions.distribution import Distribution
+from understanding.errors import OptionError
+from understanding.formula import Predictors, Unseen
+from understanding.mixed.terms import RandomDesign
+from understanding.parametric import ParametricFit
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RandomEffectsFit(ParametricFit):
+    """Subclasses give `random`, `random_effects`, `variances`, `correlations` and `conditional`."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def random(self) -> RandomDesign: ...
+        @property
+        def random_effects(self) -> dict[str, pd.DataFrame]: ...
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """The number of groups in each grouping."""
+        return self.random.counts
+
+    @property
+    def conditional_aic(self) -> float:
+        return self.conditional.aic
+
+    def encode(self, data: Dataset, unseen: Unseen) -> tuple[Predictors, Any]:
+        return self.random.encode(data, unseen)
+
+    def test_spread(self) -> str:
+        """The training rows have had a hand in their groups' effects, so they are no test of the intervals."""
+        return ""
+
+    def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
+        if any((grouping.codes(data) < 0).any() for grouping in self.random.groupings):
+            raise OptionError(
+                "Conformal intervals come from rows of the known groups. For new ones, leave method= open."
+            )
+        return super().conformal_distribution(data, unseen, as_counts)
+
+    def plot_random_effects(self, grouping: str | None = None) -> Figure:
+        """The caterpillar plot: each group's predicted effects, in order, with their 95% intervals.
+
+        Parameters
+        ----------
+        grouping : str, optional
+            One key of `random_effects`; by default all.
+
+        Examples
+        --------
+        >>> figure = fit("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).plot_random_effects()
+        """
+        from understanding.mixed.figures import caterpillars
+
+        return caterpillars(self.random_effects, grouping, self.problems)
