@@ -222,6 +222,13 @@ class NegativeBinomial(Poisson):
         poisson = super().saturated(y, dispersion)
         return poisson if self._is_poisson else poisson + _by_count(stirling_rest, y, self.theta)
 
+    def curvature_at(self, y: Floats, eta: Floats) -> Floats:
+        if self.link.name != "log" or self._is_poisson:
+            return super().curvature_at(y, eta)
+        # As two shares, since an extra zero can have a mean whose square overflows.
+        mean = self.link.inverse(eta)
+        return (self.theta + y) * (mean / (self.theta + mean)) * (self.theta / (self.theta + mean))
+
     def deviance(self, y: Floats, inputs: Inputs) -> Floats:
         if self.theta is not None:
             return super().deviance(y, inputs)
@@ -233,7 +240,7 @@ class NegativeBinomial(Poisson):
             return super().score(y, inputs)
         theta, mean = np.exp(inputs[0]), self.link.inverse(inputs[1])
         ratio = (y - mean) / (theta + mean)
-        own = theta * (_by_count(digamma_rest, y, theta) + np.log1p(ratio) - ratio)
+        own = theta * (_by_count(digamma_rest, y, theta) + _log_ratio(y, mean, theta) - ratio)
         return [
             own,
             theta * ratio if self.link.name == "log" else theta * ratio * self.link.slope(inputs[1]) / mean,
@@ -248,7 +255,7 @@ class NegativeBinomial(Poisson):
         if expected:
             information = [(0, 0, score[0] ** 2), (1, 1, held.information_at(eta))]
         else:
-            cross = -score[1] * mean / (theta + mean)
+            cross = -score[1] * (mean / (theta + mean))
             information = [(0, 0, own - score[0]), (0, 1, cross), (1, 1, held.curvature_at(y, eta))]
         return Derivatives(self.deviance(y, inputs), score, information)
 

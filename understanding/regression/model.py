@@ -238,6 +238,8 @@ class Regression(Model):
             predicted = held_out(design, *found, folds, design.case_weight(self.weights))
         if predicted is None:
             return None
+        if isinstance(found[1].family, Joint) and design.target.weights_are == "exposure":
+            predicted = predicted / design.unit_weights  # its likelihood is that of the counts
         problems = self._fit_at(design, *found).problems if found[1].separation else ()
         return Shortcut(method_of(design.target.family), predicted, problems)
 

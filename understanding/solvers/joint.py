@@ -19,7 +19,7 @@ from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root
 from understanding.solvers.joint_starts import Starts
-from understanding.solvers.newton import Limit, Stop, maximise
+from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
 from understanding.solvers.objective import Deviance, inputs_of
 from understanding.solvers.solver import Null, Solution, Solver
 from understanding.solvers.tempering import Along
@@ -31,6 +31,8 @@ _FLAT = 1e-7
 _FLAT_DIGITS = 1e-3
 # With so many rows, a first maximum that is regular is not challenged from other starts.
 _MANY_ROWS = 20_000
+# The iterations that a challenge may take.
+_CHALLENGE = 40
 # A log dispersion so far below that of the whole table has no floor: on the way down, and at rest.
 _COLLAPSED = 8, 30
 _CERTAIN = 1e-7
@@ -73,9 +75,9 @@ class JointSolver(Solver):
         # A step along a profile stays on the peak that it comes from.
         is_profile = start is not None and constraint is not None and bool(constraint.values.any())
 
-        def climb(beta: Floats) -> bool:
+        def climb(beta: Floats, iterations: int = MAX_ITERATIONS) -> bool:
             """Whether it has found a maximum."""
-            stop = maximise(self.objective, beta, penalty, constraint, limit)
+            stop = maximise(self.objective, beta, penalty, constraint, limit, iterations)
             if not stop.expansion.is_finite or self._has_collapsed(stop):
                 return False
             found.append(self._solution(stop))
@@ -100,8 +102,11 @@ class JointSolver(Solver):
                 and not is_profile
             ):
                 count = len(found)
-                # A start that is only a challenge cannot spoil a maximum by failing.
-                if not climb(self.starts.mirrored(best().beta, metric, constraint)):
+                # A start that is only a challenge cannot spoil a maximum by failing, or by running off.
+                if (
+                    not climb(self.starts.mirrored(best().beta, metric, constraint), _CHALLENGE)
+                    or found[-1].flat
+                ):
                     del found[count:]
         return best()
 
