@@ -95,6 +95,10 @@ class GroupedFit(RandomEffectsFit, BayesianFit):
 
         return in_pieces(predictors.n, len(some), part)
 
+    @property
+    def linear_form(self) -> Floats:
+        return np.eye(len(self.parameters) + 1, len(self.parameters))
+
     def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
         """Over the population of groups."""
         eta = predictors.compact().times(parameters) + offset_of(predictors)
