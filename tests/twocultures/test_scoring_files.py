@@ -166,7 +166,7 @@ def test_drift_reads_outcomes_and_can_fail_a_job(run, model):
     sample(300, 2).to_csv("same.csv", index=False)
     NEW.assign(x=NEW.x / 12).to_parquet("moved.parquet")
     assert "With the outcomes" in run("drift", model, "same.csv", "--check").out
-    assert json.loads(run("drift", model, "moved.parquet", "--json", "--check", status=1).out)["table"]
+    assert json.loads(run("drift", model, "moved.parquet", "--json", "--check", status=1).out)["drifted"]
 
 
 def test_fit_compare_suggest_and_a_study_save_their_model(run, tmp_path):

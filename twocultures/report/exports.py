@@ -3,6 +3,7 @@
 from prediction.analysis.benefit import DecisionCurve
 from prediction.analysis.dependence import Importance, PartialDependence
 from prediction.analysis.discrimination import Roc, RocCurve, RocDifference
+from prediction.analysis.drift import Drift
 from prediction.analysis.lorenz import Lorenz
 from prediction.analysis.ranks import PitHistogram, Rootogram
 from prediction.analysis.subgroups import Subgroups
@@ -91,6 +92,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     Methods: ("text",),
     Evidence: ("recommended", "best", "verdict", "table", "test_table"),
     Suggestion: ("formula", "steps", "risk"),
+    Drift: ("n", "drifted", "table"),
     Price: ("formula", *_INTERVAL),
 }
 
