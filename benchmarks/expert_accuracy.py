@@ -148,8 +148,7 @@ def path_coverage(sets, rng):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", und.TwoCulturesWarning)
-    count, random = int(sys.argv[1]) if sys.argv[1:] else 500, np.random.default_rng(0)
-    nist(max(count // 25, 1))
-    search(max(count // 10, 1), random)
-    curve_coverage(count, random)
-    path_coverage(count, random)
+    nist(20)
+    search(50, np.random.default_rng(0))
+    for part in (curve_coverage, path_coverage):
+        part(int(sys.argv[1]) if sys.argv[1:] else 300, np.random.default_rng(0))

@@ -12,13 +12,15 @@ import pandas as pd
 
 from understanding.account import Account, Reference
 from understanding.arrays import Bools, Floats
+from understanding.data.dataset import Dataset
 from understanding.diagnostics import Checks, checks, findings
 from understanding.display import Block, Facts, Note, Plot, Summary, Text
 from understanding.display.noted import NotedFrame
 from understanding.distributions.distribution import Distribution, Student
 from understanding.distributions.tails import LEVEL, Test, critical_value
 from understanding.errors import DataError, listing, require_choice
-from understanding.formula import Predictors
+from understanding.fits import Predicted
+from understanding.formula import Predictors, Unseen
 from understanding.inference.anova import by_likelihood
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below, test_sentence
 from understanding.inference.estimates import Estimates, Sandwich
@@ -66,6 +68,8 @@ class NonlinearFit(RowIntervals, ParametricFit):
     asked: str | None
     remarks: tuple[str, ...]
 
+    takes_covariance = True
+
     @cached_property
     def names(self) -> pd.Index:
         by, factors = self.curve.by, self.design.encoding.factors
@@ -83,6 +87,13 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     def mean_at(self, predictors: Predictors, parameters: Floats) -> Floats:
         return Evaluation(self.curve, predictors).mean(parameters)
+
+    def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
+        predicted = super().predict_rows(data, unseen)
+        gaps = data.missing(self.design.formula.predictors).values()
+        if (faulty := ~np.logical_or.reduce([np.isfinite(predicted.values), *gaps])).any():
+            raise DataError(f"The fitted curve is infinite or undefined at {data.locate(faulty)}.")
+        return predicted
 
     @property
     def _squares(self) -> Squares:
@@ -168,10 +179,6 @@ class NonlinearFit(RowIntervals, ParametricFit):
     @property
     def error_notes(self) -> tuple[str, ...]:
         return self.uncertainty.notes
-
-    @property
-    def takes_covariance(self) -> bool:
-        return True
 
     @property
     def converged(self) -> bool:
@@ -329,25 +336,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
-        minimum, found = self.minimum, []
-        if not minimum.converged:
-            text = (
-                "The fit did not converge, so its numbers are not those of the least sum of squares. Give start= or "
-                "bounds=, or use a curve with fewer parameters."
-            )
-            found.append(Problem("convergence", text))
-        elif minimum.undetermined.any():
-            text = (
-                f"The data do not determine {listing(self.names[minimum.undetermined])}: a wide range of values "
-                "fits equally well. Remove or fix a redundant parameter, or use a simpler curve."
-            )
-            found.append(Problem("flat", text))
-        if minimum.at_bound.any():
-            text = (
-                f"At a bound: {listing(self.names[minimum.at_bound])}. Standard errors take that value as known; the "
-                "profiles of confint() do not."
-            )
-            found.append(Problem("boundary", text))
+        found = self.minimum.problems(self.names)
         if self.is_exact:
             found.append(
                 Problem("exact", "The fit is exact, so nothing is left from which to estimate errors.")

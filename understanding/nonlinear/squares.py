@@ -8,13 +8,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Factor, as_numbers
+from understanding.errors import listing
 from understanding.formula import Encoding, Learned, Predictors
 from understanding.formula.derivatives import differentiate
 from understanding.linalg.root import require_room
 from understanding.nonlinear.curve import Curve
+from understanding.problems import Problem
 from understanding.tolerances import CONVERGED_SCORE, EPSILON, TINY
 
 _MOST_EVALUATIONS = 1000
@@ -114,6 +117,28 @@ class Minimum(NamedTuple):
     @property
     def is_sound(self) -> bool:
         return self.converged and not self.undetermined.any()
+
+    def problems(self, names: pd.Index) -> list[Problem]:
+        found = []
+        if not self.converged:
+            text = (
+                "The fit did not converge, so its numbers are not those of the least sum of squares. Give start= or "
+                "bounds=, or use a curve with fewer parameters."
+            )
+            found.append(Problem("convergence", text))
+        elif self.undetermined.any():
+            text = (
+                f"The data do not determine {listing(names[self.undetermined])}: a wide range of values "
+                "fits equally well. Remove or fix a redundant parameter, or use a simpler curve."
+            )
+            found.append(Problem("flat", text))
+        if self.at_bound.any():
+            text = (
+                f"At a bound: {listing(names[self.at_bound])}. Standard errors take that value as known; the "
+                "profiles of confint() do not."
+            )
+            found.append(Problem("boundary", text))
+        return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,3 +78,9 @@ def test_parameters_that_the_data_do_not_determine_are_named(formula, names):
     assert fit.derived(names[0])["estimate"].isna().all()
     with pytest.raises(und.FormulaError):
         fit.test(f"{names[0]} = 0")
+
+
+def test_a_new_row_outside_the_curves_domain_is_named():
+    fit = und.Nonlinear("y ~ a + b * log(time)").fit(DATA)
+    with pytest.raises(und.DataError, match="undefined at row 2"):
+        fit.predict(pd.DataFrame({"time": [1, np.nan, -1]}))
