@@ -18,6 +18,7 @@ POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
 OF_STATSMODELS = COEFFICIENTS | {"covariance", "effects", "effect_curve", "plot_effects", "to_statsmodels"}
 OF_ABSORBED = REGRESSION - {"checks", "vif", "influence", "to_statsmodels"}
+OF_SURVIVAL = COEFFICIENTS | {"covariance", "anova", "test", "confint", "checks"}
 NOTHING = frozenset()
 
 # The response that suits a family. A family that is not listed takes positive numbers, or counts if it is discrete.
@@ -28,8 +29,8 @@ _RESPONSES["quasibinomial"] = "trials"
 @dataclass(frozen=True)
 class Entry:
     """`make` takes a formula for a `response` of one kind: number, positive, log, event, trials, count, zeros
-    (counts with some), amount (from 0 up), share, tailed (a number, with outliers), classes or ordered.
-    With `smooth`, its first number stands in ``s()``.
+    (counts with some), amount (from 0 up), share, tailed (a number, with outliers), classes, ordered, survival or
+    entry (survival with a start). With `smooth`, its first number stands in ``s()``.
 
     `offers` lists the methods that the fit has, of those of a regression. With `shortcut`, cross-validation must
     not refit. `most_rows` keeps a slow model's trials short.
@@ -146,6 +147,14 @@ OTHERS = [
     Entry("event", _mixed, REGRESSION - {"to_statsmodels"}, True, 5000),
     Entry("count", partial(_mixed, family="negative_binomial"), REGRESSION - {"to_statsmodels"}, True),
     Entry("number", und.Stepwise, COEFFICIENTS | ANALYSES),
+    Entry("survival", und.Survival, OF_SURVIVAL, most_rows=10**6),
+    Entry("entry", und.Survival, OF_SURVIVAL, most_rows=10**6),
+    Entry("survival", partial(und.Survival, family="weibull"), OF_SURVIVAL, most_rows=10**6),
+    Entry("entry", partial(und.Survival, family="lognormal"), OF_SURVIVAL, most_rows=10**6),
+    Entry("survival", partial(und.Ridge, penalty=2.0), COEFFICIENTS),
+    Entry("survival", partial(und.Lasso, penalty=0.02), COEFFICIENTS),
+    Entry("survival", und.Stepwise, COEFFICIENTS | {"checks"}),
+    Entry("entry", partial(pred.Boosting, rounds=15)),
     Entry("number", _curve, POSTERIOR | {"test", "confint"}, most_rows=20_000, smooth=True),
     Entry("number", _paths, COEFFICIENTS, most_rows=5000),
     Entry("log", partial(und.Statsmodels, model_class="RLM"), OF_STATSMODELS),

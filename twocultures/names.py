@@ -30,6 +30,7 @@ MODELS: Catalogue = {
     "pls": (und, "PLS"),
     "additive": (und, "Additive"),
     "lda": (und, "LDA"),
+    "survival": (und, "Survival"),
     "nonlinear": (und, "Nonlinear"),
     "statsmodels": (und, "Statsmodels"),
     "path": (und, "PathModel"),

@@ -37,5 +37,6 @@ from .shrinkage.components import PLS as PLS
 from .shrinkage.net import ElasticNet as ElasticNet
 from .shrinkage.net import Lasso as Lasso
 from .shrinkage.ridge import Ridge as Ridge
+from .survival.model import Survival as Survival
 from .survival.product_limit import kaplan_meier as kaplan_meier
 from .wrappers import Wrapper as Wrapper

@@ -15,7 +15,7 @@ import numpy as np
 from prediction.learners.black_box import BuiltIn, BuiltInFit, Trained, Units
 from prediction.learners.inputs import Inputs
 from prediction.learners.task import Task
-from understanding.arrays import Ints, require_memory
+from understanding.arrays import Floats, Ints, require_memory
 from understanding.design import Design
 from understanding.display import Facts, Note, Summary
 from understanding.distributions.lifetimes import Spells
@@ -105,6 +105,13 @@ class HazardFit(CurveFit, BuiltInFit):
                 x[:, -1] = period
                 log_ratios[:, period] = np.log(self.trained(self.scaler(x), self.target))
         return StepCurves(self.horizon, self.baseline, np.zeros(predictors.n, np.intp), log_ratios, self.cuts)
+
+    @property
+    def training_inputs(self) -> Floats:
+        """In the first period."""
+        return self.scaler(
+            np.column_stack([self.inputs.matrix(self.design.predictors), np.zeros(self.design.n)])
+        )
 
     def summary(self) -> Summary:
         facts = [

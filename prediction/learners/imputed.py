@@ -142,7 +142,7 @@ class ImputedFit(WrappedFit):
 
     def _absent(self, name: str) -> Any:
         if name in (*_ESTIMATES, "anova") and self._shown is not self.inner:
-            if name == "anova":
+            if name == "anova" or (self.target.outcome == "survival" and name != "coefficients"):
                 raise NotOffered(_FILLED)
             return getattr(self._shown, name)
         return super()._absent(name)
@@ -160,8 +160,10 @@ class ImputedFit(WrappedFit):
         return self.inner.mean_intervals(self.filler(data), level, unseen)
 
     def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
-        """The inner fit's, unless it took filled values for observed ones."""
-        return None if len(self.filled) else self.inner.own_distribution(self.filler(data), unseen)
+        """The inner fit's, unless it took filled values for observed ones. Censored times have no other."""
+        if len(self.filled) and self.target.outcome != "survival":
+            return None
+        return self.inner.own_distribution(self.filler(data), unseen)
 
     def test_spread(self) -> str:
         return "" if len(self.filled) else self.inner.rejected_spread

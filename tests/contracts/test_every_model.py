@@ -19,6 +19,7 @@ from understanding.display.html import render_html
 
 LEFT = {"number": "y", "positive": "y", "log": "log(y)", "event": "b", "trials": "k + f", "count": "k"}
 LEFT |= {"classes": "c", "ordered": "C(c)", "zeros": "k0", "amount": "a", "share": "s", "tailed": "t"}
+LEFT |= {"survival": "Surv(u, e)", "entry": "Surv(v, u, e)"}
 
 
 def formula_for(entry):
@@ -47,6 +48,8 @@ def sample(n=90):
         data.y / (1 + data.y),
     )
     data["t"] = 5 + data.x + rng.standard_t(3, n) / 2
+    data["u"], data["e"] = data.y * rng.uniform(0.8, 1.25, n), 1 * (rng.random(n) < 0.85)
+    data["v"] = data.u * rng.uniform(0, 0.5, n)
     return data.set_axis([f"r{row % 80}" for row in range(n)])
 
 
@@ -94,6 +97,7 @@ def test_predictions_are_in_the_responses_units(index):
         assert_allclose(predicted.mean(), DATA.c.value_counts(normalize=True)[predicted.columns], atol=0.06)
     else:
         observed = {**DATA, "b": DATA.b == "yes", "k + f": DATA.k / (DATA.k + DATA.f)}.get(left, DATA.y)
+        observed = np.minimum(DATA.u, fitted(index).family.horizon) if "Surv" in left else observed
         trials = DATA.k + DATA.f if left == "k + f" else None
         # Decisions, unlike means, need not average out to the response.
         tolerance = 0.25 if isinstance(MODELS[index], pred.Thresholded) else 0.1
@@ -163,7 +167,7 @@ def test_cross_validation_never_sees_the_held_out_response(index):
     model, folds = MODELS[index], np.arange(len(DATA)) % 3
     data = GENTLE if fitted(index).family.is_bounded else DATA
     changed = data.copy()
-    for column in [*"ybckfast", "k0"]:
+    for column in [*"ybckfastuev", "k0"]:
         changed.loc[folds == 0, column] = data[column].to_numpy()[folds == 0][::-1]
     before, after = (
         pred.cross_validate(model, rows, PredefinedSplit(folds)).table for rows in (data, changed)

@@ -131,7 +131,7 @@ def _calibration(risk: Risk) -> dict[str, Interval]:
     outcome = risk.losses.target.outcome
     if outcome == "classes" or not isinstance(risk.losses, HeldOut):
         return {}
-    if outcome == "event":
+    if outcome in ("event", "survival"):
         if np.isin(risk.table.predicted[np.isfinite(risk.table.predicted)], (0, 1)).all():
             return {}  # decisions, not probabilities
         found = risk.calibration()

@@ -9,6 +9,7 @@ import pandas as pd
 
 from understanding.distributions.tails import LEVEL, Test, critical_value
 from understanding.errors import FitError
+from understanding.inference.anova import Tester
 from understanding.inference.at_limit import AtLimit
 from understanding.inference.confidence import profile_bounds
 from understanding.inference.tested import TestedFit
@@ -34,7 +35,8 @@ def likelihood_ratios(fit: TestedFit) -> pd.DataFrame:
     infinite = fit.maximum.infinite
     n = fit.design.n
     is_small = n * fit.rank**2 <= _WORK_FOR_EXACT and n * int(infinite.sum()) <= _MOST_VISITS
-    restrict, p_values = AtLimit.of(fit, is_small, _MOST_PASSES).restrict, np.full(infinite.sum(), np.nan)
+    restrict = (AtLimit.of(fit, is_small, _MOST_PASSES) if fit.family.may_separate else Tester(fit)).restrict
+    p_values = np.full(infinite.sum(), np.nan)
     with suppress(FitError):
         for k, row in enumerate(as_array(fit.maximum.to_parameters[np.flatnonzero(infinite)])):
             excess, converged = restrict(Constraint.zero(row[None]))

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import pandas as pd
 
+from understanding.cores import serial_algebra
 from understanding.distributions.tails import LEVEL
+from understanding.inference import separated
 from understanding.inference.anova import tests_of_terms
 from understanding.inference.confidence import coefficient_intervals
 from understanding.inference.hypotheses import Hypothesis, linear_hypothesis
@@ -17,6 +20,20 @@ from understanding.inference.tested import TestedFit, TestKind
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tests(TestedFit):
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        table = super().coefficients
+        if self._infinite is not None:
+            table.loc[self.maximum.infinite, list(self._infinite)] = self._infinite.to_numpy()
+        return table
+
+    @cached_property
+    def _infinite(self) -> pd.DataFrame | None:
+        if not separated.is_profiled(self):
+            return None
+        with serial_algebra():
+            return separated.likelihood_ratios(self)
+
     def anova(
         self,
         test: TestKind | None = None,

@@ -7,10 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.cores import serial_algebra
 from understanding.display import Summary
 from understanding.distributions.counts import NegativeBinomial
 from understanding.distributions.tails import Test
@@ -45,20 +43,6 @@ class RegressionFit(Tests, WaldIntervals, ParametricFit):
     notes : tuple of str
         Dropped rows, aliasing, separation and whatever else a reader must know.
     """
-
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        table = super().coefficients
-        if self._infinite is not None:
-            table.loc[self.maximum.infinite, list(self._infinite)] = self._infinite.to_numpy()
-        return table
-
-    @cached_property
-    def _infinite(self) -> pd.DataFrame | None:
-        if not separated.is_profiled(self):
-            return None
-        with serial_algebra():
-            return separated.likelihood_ratios(self)
 
     @cached_property
     def overall_test(self) -> Test | None:

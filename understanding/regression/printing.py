@@ -96,7 +96,11 @@ def details(fit: ParametricFit) -> list[Block]:
     )
 
 
-def coefficient_blocks(fit: TestedFit, kind: TestKind | None = None) -> list[Block]:
+def coefficient_blocks(
+    fit: TestedFit,
+    kind: TestKind | None = None,
+    tabled: Callable[[pd.DataFrame, float, str], Table] = coefficient_table,
+) -> list[Block]:
     """A spline's basis columns mean nothing one by one, so each gets a single joint test instead.
 
     A factor with many levels gets one line.
@@ -127,7 +131,7 @@ def coefficient_blocks(fit: TestedFit, kind: TestKind | None = None) -> list[Blo
         titles = fit.account.parts
         parts = {titles[str(k)].title: table.loc[k] for k in table.index.unique(0)}
     blocks: list[Block] = [
-        coefficient_table(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
+        tabled(part.rename_axis(None), fit.reference_df, title) for title, part in parts.items()
     ]
     blocks += lines
     if splines:

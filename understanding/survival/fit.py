@@ -26,6 +26,7 @@ from understanding.inference.anova import Tester, UntestableError
 from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
 from understanding.inference.testing import Tests
 from understanding.parametric import ContrastsFit
+from understanding.regression.printing import coefficient_blocks
 from understanding.survival.bands import SCALES, Scale, band
 from understanding.survival.concordance import concordant_pairs, ranks_of
 from understanding.survival.prognosis import LinearCurves
@@ -183,7 +184,12 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
             rows, left_out = {}, {"the tests": str(reason)}
         if slopes := np.count_nonzero(~self.null.aliased) - 1:
             rows["events"] = _enough_events(self.events, int(slopes))
-        return Checks.collect(rows, left_out, f"Checks of {self.model.label}", self.problems)
+        notes = self.problems
+        if (terms := sum(name.startswith("proportional_hazards[") for name in rows)) > 1:
+            notes += (
+                f"For a finding, the p-value of a single term is first multiplied by their number, {terms}.",
+            )
+        return Checks.collect(rows, left_out, f"Checks of {self.model.label}", notes)
 
     def lacks(self, what: str) -> NotOffered:
         return NotOffered(f"A survival fit has no {what}. See ratios, survival_intervals() and checks().")
@@ -198,6 +204,8 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
     @property
     def notes(self) -> tuple[str, ...]:
         notes, units = (*super().notes, *self.strata_notes), self.design.data.units
+        if self._infinite is not None:
+            notes += ("The p-value and interval of an infinite coefficient are the likelihood ratio's.",)
         is_open = self.asked is None and not self.robust
         if is_open and units is not None and np.bincount(units, Spells.of(self.design.y).event).max() > 1:
             notes += (
@@ -220,14 +228,17 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
         checks = self.checks()
         return list(checks["finding"][checks["grade"] == "notable"][:2])
 
-    def _coefficient_table(self) -> list[Block]:
-        table, ratios = self.coefficients, pd.DataFrame(self.ratios)
-        shown = table[["estimate", "std_error", "p_value"]].join(
-            ratios.drop(columns="p_value").add_prefix("ratio_")
-        )
+    def _tabled(self, table: pd.DataFrame, df: float, title: str) -> Table:
+        ratios = pd.DataFrame(self.ratios).drop(columns="p_value").add_prefix("ratio_")
         labels = {"std_error": "std. error", "p_value": "p", "ratio_estimate": f"{self.ratio_name} [95%]"}
         intervals = {"ratio_estimate": ("ratio_lower", "ratio_upper")}
-        return [Table(shown, "", {"p_value": "p"}, intervals, labels)] if len(shown) else []
+        return Table(
+            table[["estimate", "std_error", "p_value"]].join(ratios),
+            title,
+            {"p_value": "p"},
+            intervals,
+            labels,
+        )
 
     def summary(self) -> Summary:
         family = "cox (Efron's ties)" if self.lifetime.is_partial else f"{self.family.name} (log time)"
@@ -243,7 +254,7 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
             [
                 *(Text(caveat, lead=True) for caveat in self.design.rows.caveats),
                 Facts(facts),
-                *self._coefficient_table(),
+                *(coefficient_blocks(self, tabled=self._tabled) if len(self.parameters) else []),
                 Facts(quality | likelihood_facts(self)),
                 *([test_sentence(f"All terms: {Tester(self).name}", test)] if test else []),
                 *map(Note, [*notes_below(self), *self.findings()]),

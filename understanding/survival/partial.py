@@ -179,7 +179,7 @@ class CoxSolver(Solver):
         deviance = stop.expansion.deviance - (
             0.0 if penalty is None else penalty.times(stop.beta) @ stop.beta
         )
-        separation = Separation(0, flat, flat.along(beta)) if flat else None
+        separation = Separation(self.basis.n, flat, flat.along(beta)) if flat else None
         return Solution(
             self.family, beta, information, float(deviance), converged, separation, 0, flat or None
         )

@@ -95,6 +95,7 @@ def test_the_brier_score_is_risk_regressions_and_the_concordance_survivals(case)
     risk = pred.evaluate(fit, data[1::2])
     agree(risk.brier_curve(), case["brier"])
     agree(risk.estimate, np.trapezoid([0, *case["brier"]]) / 50)
+    agree(risk.score(pred.brier_at(case["horizon"])), case["brier"][-1])
     agree(risk.score("concordance"), case["concordance"])
 
 

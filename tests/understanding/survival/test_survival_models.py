@@ -147,6 +147,7 @@ def test_a_level_without_events_has_no_finite_estimate_but_a_finite_prediction(f
     assert np.isnan(fit.coefficients.loc["spared[T.True]", "estimate"]) and "spared" in fit.problems[0]
     assert_allclose(table(fit).loc[["age", "sex"]], table(rest).loc[["age", "sex"]], rtol=1e-5)
     assert fit.survival(data[data.spared], 600).to_numpy().max() < 0.99
+    assert fit.coefficients.loc["spared[T.True]", "p_value"] < 1e-4
     assert np.isinf(fit.confint(names="spared[T.True]")[["lower", "upper"]]).sum(axis=None) == 1
 
 
