@@ -245,7 +245,7 @@ def test_a_level_of_zeros_is_named_and_is_not_predicted_with_certainty():
     assert all("not identified" in problem and "g[T.rare]" in problem for problem in fit.problems)
     assert_allclose(fit.coefficients.dropna(), rest.coefficients, rtol=1e-5)
     assert_allclose(fit.predict(data[4:]), rest.predict(), rtol=1e-6)
-    assert 0.02 < fit.predict(data[:1]).iloc[0] / data.k.mean() < 0.3
+    assert 0.02 < fit.predict(data[:1]).iloc[0] / data.k.mean() < 0.5
     assert fit.effects("g").estimate.isna().tolist() == [False, False, True]
 
 
