@@ -29,6 +29,7 @@ from understanding.fits import Fit, WrappedFit
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.linear import LinearFit
+from understanding.mixed.shared import RandomEffectsFit
 from understanding.nonlinear.fit import NonlinearFit
 from understanding.paths.fit import PathFit
 from understanding.quantile.fit import FittedQuantiles
@@ -49,6 +50,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     ShrinkageFit: ("coefficients",),
     DiscriminantFit: ("coefficients",),
     MarsFit: ("coefficients",),
+    RandomEffectsFit: ("sigma", "variances", "correlations", "conditional_aic"),
     AbsorbedFit: ("within_r2",),
     JointFit: ("shapes",),
     FittedQuantiles: ("goodness",),

@@ -17,7 +17,7 @@ from understanding.mixed import components, diagnostics
 from understanding.mixed.estimated import MixedEstimates
 from understanding.mixed.significance import FEW_GROUPS
 from understanding.mixed.terms import RandomDesign
-from understanding.regression.printing import details
+from understanding.regression.printing import details, shortened
 
 _BATES = Reference(
     "Bates D, Mächler M, Bolker B, Walker S",
@@ -83,6 +83,8 @@ def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]
         quality["theta"] = float(np.exp(family.held[0])) if np.isfinite(family.held[0]) else "infinite"
     elif family.estimates_dispersion and not family.is_least_squares:
         quality["dispersion"] = fit.dispersion
+    columns = np.arange(fit.design.encoding.width)
+    table, lines = shortened(fit.design.encoding, fit.coefficients, columns, columns >= 0)
     criteria = likelihood_facts(fit)
     if criteria and np.isfinite(fit.conditional_aic):
         criteria["conditional AIC"] = Criterion(fit.conditional_aic)
@@ -91,7 +93,8 @@ def summary(fit: MixedEstimates, tables: Tables, caterpillars: Callable[[], Any]
         [
             *(Text(caveat, lead=True) for caveat in fit.design.rows.caveats),
             Facts({name: value for name, value in setting.items() if value is not None}),
-            *([coefficient_table(fit.coefficients, fit.reference_df)] if fit.design.encoding.width else []),
+            *([coefficient_table(table, fit.reference_df)] if len(table) else []),
+            *lines,
             *variance_blocks(tables.variances, tables.correlations),
             Facts(quality),
             Facts(criteria),

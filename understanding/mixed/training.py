@@ -162,7 +162,8 @@ class Training:
 def _enough_nodes(model: Generalised, start: Start) -> int:
     if len(model.z) <= _FEW_ROWS:
         return MOST_NODES
-    covariance, theta = model.covariance.aligned(start[0])
+    # Near a variance of zero any rule is exact, and would hide what it misses further out.
+    covariance, theta = model.covariance.aligned(start[0], 0.3)
 
     def value(nodes: int) -> float:
         with np.errstate(all="ignore"):
@@ -170,7 +171,7 @@ def _enough_nodes(model: Generalised, start: Start) -> int:
 
     full = value(MOST_NODES)
     is_enough = (nodes for nodes in _FEWER_NODES if abs(value(nodes) - full) < _SAME + 1e-13 * abs(full))
-    return next(is_enough, MOST_NODES) if theta[0] > 0.1 else MOST_NODES
+    return next(is_enough, MOST_NODES)
 
 
 def _rows(design: Design, basis: Basis, plain: Solution, limit: Floats, z: Floats) -> Rows:

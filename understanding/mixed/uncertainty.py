@@ -18,6 +18,8 @@ from understanding.mixed.training import Training
 # Least squares has no inner search, so its gradient bears a smaller step.
 _NUDGE, _FINE_NUDGE = 1e-5, 3e-7
 _NO_CURVATURE = 1e-5
+# In a generalised model, more degrees of freedom only say that the variances hardly matter.
+_AS_NORMAL = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +91,19 @@ class Uncertainty:
         squares = (np.vecdot(combinations @ self.fixed, combinations) ** 2).sum(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             degrees = np.maximum(2 * variances**2 / squares, 1)
-        return np.where(degrees < 1e7, degrees, np.inf)
+        is_generalised = len(self.root) > len(self.working)
+        return np.where(degrees < _AS_NORMAL if is_generalised else True, degrees, np.inf)
 
     def f_test(self, combinations: Floats, distances: Floats) -> Test:
         """That independent combinations, estimated at these distances, are zero: by Fai and Cornelius' method."""
         axes, errors, _ = np.linalg.svd(
             combinations @ self.root[: combinations.shape[1]], full_matrices=False
         )
-        statistic, each = (
-            float(np.mean((distances @ axes / errors) ** 2)),
-            self.degrees(axes.T @ combinations),
-        )
-        if np.ptp(np.minimum(each, 1e7)) < 1e-8 or each.min() <= 2:
-            return Test(statistic, len(each), float(min(each.max(), 1e7 if each.min() > 2 else 2)))
-        return Test(statistic, len(each), float(min(2 + 1 / np.mean(1 / (each - 2)), 1e7)))
+        statistic = float(np.mean((distances @ axes / errors) ** 2))
+        each = np.nan_to_num(self.degrees(axes.T @ combinations), nan=np.nan, posinf=_AS_NORMAL)
+        if np.ptp(each) < 1e-8 or each.min() <= 2:
+            return Test(statistic, len(each), float(each.max() if each.min() > 2 else min(each.max(), 2)))
+        return Test(statistic, len(each), float(2 + 1 / np.mean(1 / (each - 2))))
 
 
 def _inverse_root(information: Floats) -> Floats:

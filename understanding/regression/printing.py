@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Ints
+from understanding.arrays import Bools, Ints
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table, Text
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.distributions.tails import Test
 from understanding.errors import counted
+from understanding.formula import Encoding
 from understanding.formula.expressions import Call
 from understanding.inference.anova import Tester, term_table, tests_of_terms
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below, test_sentence
@@ -112,20 +113,9 @@ def coefficient_blocks(
         if any(isinstance(v.node, Call) and v.node.function in SPLINES for v in term.variables)
     ]
     shown = np.ones(encoding.width, bool)
-    large = [
-        term.name
-        for term in fit.design.formula.terms
-        if any(
-            len(encoding.factors[v.name].levels) > _MOST_LEVELS
-            for v in term.variables
-            if v.name in encoding.factors
-        )
-    ]
-    for term in (*splines, *large):
+    for term in splines:
         shown[encoding.slices.get(term, slice(0))] = False
-    columns = fit.maximum.columns[: len(table)]
-    lines = [_in_one_line(term, table, columns, encoding.slices.get(term, slice(0, 0))) for term in large]
-    table = table[shown[columns]]
+    table, lines = shortened(encoding, table, fit.maximum.columns[: len(table)], shown)
     parts = {"": table}
     if table.index.nlevels > 1:
         titles = fit.account.parts
@@ -149,6 +139,19 @@ def coefficient_blocks(
         )
         blocks += map(Note, left_out)
     return blocks
+
+
+def shortened(
+    encoding: Encoding, table: pd.DataFrame, columns: Ints, shown: Bools
+) -> tuple[pd.DataFrame, list[Text]]:
+    """The coefficients of the design's `shown` columns, less those of factors with many levels; and a line for each."""
+    shown, lines = shown.copy(), []
+    for term in encoding.formula.terms:
+        factors = (encoding.factors[v.name] for v in term.variables if v.name in encoding.factors)
+        if any(len(factor.levels) > _MOST_LEVELS for factor in factors):
+            shown[own := encoding.slices.get(term.name, slice(0, 0))] = False
+            lines.append(_in_one_line(term.name, table, columns, own))
+    return table[shown[columns]], lines
 
 
 def _in_one_line(term: str, table: pd.DataFrame, columns: Ints, own: slice) -> Text:
