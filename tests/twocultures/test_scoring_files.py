@@ -146,6 +146,20 @@ def test_classes_decisions_and_reasons(run):
     }
 
 
+def test_a_series_is_scored_by_its_time_column(run):
+    fit = und.Statsmodels("value ~ 1", "ARIMA", order=(1, 0, 0), time="time").fit(
+        tc.datasets.load("lake_huron")
+    )
+    tc.save(fit, "lake.tcmodel")
+    (new := pd.DataFrame({"time": [1980, 1973]})).to_csv("new.csv", index=False)
+    assert_allclose(
+        pd.read_csv(io.StringIO(run("predict", "lake.tcmodel", "new.csv").out)).predicted, fit.predict(new)
+    )
+    for ask in (lambda: fit.contributions(new), lambda: tc.to_sql(fit)):
+        with pytest.raises(und.OptionError, match=r"no SQL|no sum"):
+            ask()
+
+
 def test_bad_input_is_named_and_leaves_no_file(run, model, tmp_path):
     for new, words in [
         (NEW.rename(columns={"member": "members"}), "no column 'member'. Did you mean 'members'?"),

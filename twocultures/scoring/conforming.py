@@ -89,7 +89,10 @@ class Conformer:
             numbers = read_numbers(cells, self.missing)
         mark = self.decimal or numbers.mark or settling_mark(self.marks, cells, numbers.unit, piece.sep)
         own_notes = list[str]()
-        values = pd.Series(Column(name, cells, rows, self.missing, own_notes).interpret(numbers, mark))
+        try:
+            values = pd.Series(Column(name, cells, rows, self.missing, own_notes).interpret(numbers, mark))
+        except DataError as error:  # keeping the column as text is no way out here
+            raise DataError(re.sub(r", or set text=\[.*?\][^.]*", "", str(error))) from None
         if not any(note.startswith(f"In {name!r}") for note in self.notes):
             self.notes.extend(note for note in own_notes if "text=" not in note)
         if kind and values.dtype.kind not in ("M" if kind == "date" else "iufbm"):

@@ -44,6 +44,7 @@ def conformer_for(
         classes = Spread("text", np.empty(0), levels=fit.target.classes) if is_text else None
         optional = dict.fromkeys(fit.target.formula.response.columns, classes)
         optional |= {name: Spread("text", np.empty(0)) for name in [fit.model.grouping] if name is not None}
+    optional |= dict.fromkeys(fit.core.time_columns or ())
     if fit.model.weights is not None:
         optional[fit.model.weights] = None
     codes = (*fit.provenance.get("missing", ()), *map(str, reading.get("missing", ())))
@@ -71,6 +72,10 @@ class Scorer:
             require_whole("reasons", self.reasons, 1)
 
     def __call__(self, piece: Piece, with_types: bool) -> pa.Table:
+        if self.rows["all"] and self.fit.core.time_columns == ():
+            raise OptionError(
+                "A series without time= dates its rows by position, so it cannot score a file in pieces."
+            )
         frame = self.conformer(piece)
         added, table = self._predictions(Dataset(frame)), piece.table.replace_schema_metadata()
         if with_types and piece.are_text:

@@ -51,6 +51,11 @@ class Explainer(Forecaster):
         return self, data
 
     @property
+    def time_columns(self) -> tuple[str, ...] | None:
+        """Of a series, the column that dates a row, or none if its position does. None for any other fit."""
+        return None
+
+    @property
     def coded_by(self) -> Design:
         """The design that says which levels have an effect."""
         return self.design
@@ -74,7 +79,7 @@ class Explainer(Forecaster):
 
     @cached_property
     def linear_part(self) -> LinearPart | None:
-        design, coefficients = self.design, self.link_coefficients()
+        design, coefficients = self.design, self.link_coefficients() if self.time_columns is None else None
         if (
             coefficients is None
             or design.target.outcome == "classes"
@@ -137,6 +142,10 @@ class Explainer(Forecaster):
         """
         given = self.rows_to_predict(new)
         fit, data = self.explained_by(given)
+        if fit.time_columns is not None:
+            raise NotOffered(
+                "A forecast depends on the rows before it, so it is no sum of its variables' parts."
+            )
         target, predicted = fit.design.target, fit.predict_rows(data, unseen).values
         if of is not None and (target.outcome != "classes" or of not in target.classes):
             advice = nearest(of, target.classes) if target.outcome == "classes" else "Leave it out."

@@ -40,6 +40,10 @@ class SeriesFit(StatsmodelsFit):
         assert self.one_step is not None
         return y - self.one_step[0]
 
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.process.clock.column]))
+
     def without_rows(self) -> Self:
         fit = super().without_rows()
         vars(fit)["one_step"] = None
