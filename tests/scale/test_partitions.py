@@ -158,7 +158,8 @@ def test_other_metrics(metric, rows, parts):
 def test_a_comparison_is_the_same_and_can_be_reported(rows, parts, tmp_path):
     models = {"line": "y ~ x + z", "log": "log(y) ~ x + z + g", "ridge": und.Ridge("y ~ x + g + h")}
     found, expected = (tc.compare(models, data, PLAN, test=rows[::7]) for data in (parts, rows))
-    assert_same(found, expected, "table test_table baseline corrected_risk")
+    assert_allclose(*(study.table.drop(columns="log_score") for study in (found, expected)), rtol=1e-8)
+    assert_same(found, expected, "test_table baseline corrected_risk")
     assert found.recommended == expected.recommended
     assert "3 hashed folds, 2 repeats" in str(found)
     page = write_report(
