@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 from understanding.design.response import Target
 from understanding.distributions.likelihood import Likelihood
-from understanding.formula import Encoding
 from understanding.formula.expressions import Call, Name
 
 
@@ -37,11 +36,10 @@ def marked(name: str) -> str:
 
 
 class Part(NamedTuple):
-    """The coefficients under one key of a two-level index: their heading, their `ratio`, and their own coding."""
+    """The coefficients under one key of a two-level index: their heading, and what their `ratio` is called."""
 
     title: str
     ratio: str = ""
-    encoding: Encoding | None = None
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def _split(key: Hashable, known: Container[str]) -> tuple[str, str]:
 
 def _other(name: str, has_cuts: bool, wording: Wording) -> Entry:
     kind: Kind = "intercept" if name == "Intercept" or has_cuts else "other"
-    return Entry(kind, name, wording.name(name), frozenset([name]))
+    return Entry(kind, name, wording.name(name) if has_cuts else wording.expression(name), frozenset([name]))
 
 
 def _design_entries(encoding: Encoding, wording: Wording) -> Iterator[tuple[str, Entry]]:

@@ -19,6 +19,7 @@ from twocultures.evidence.base import Evidence
 from twocultures.report.baseline import TableOne
 from twocultures.report.coefficients import CoefficientTable
 from twocultures.report.paragraph import Methods
+from twocultures.report.performance import ValidationTable
 from twocultures.suggestion.price import Price
 from twocultures.suggestion.result import Suggestion
 from understanding.absorbed.fit import AbsorbedFit
@@ -90,6 +91,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     LearningCurve: ("table", "risk"),
     Choice: ("table", "risk"),
     CoefficientTable: ("table",),
+    ValidationTable: ("table",),
     TableOne: ("table",),
     Methods: ("text",),
     Evidence: ("recommended", "best", "verdict", "table", "test_table"),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from prediction.learners.inputs import Inputs, Part
 from prediction.learners.mars.basis import Factor, Term
+from understanding.formula.spelling import as_python
 
 
 def term_text(term: Term, inputs: Inputs, number: Callable[[float], str] = repr) -> str:
@@ -39,7 +40,8 @@ def input_text(inputs: Inputs, position: int) -> str:
 
 
 def _part_text(inputs: Inputs, part: Part) -> str:
-    is_atom = isinstance(ast.parse(part.variable, mode="eval").body, ast.Name | ast.Call)
+    columns = inputs.encoding.formula.predictors
+    is_atom = isinstance(ast.parse(as_python(part.variable, columns), mode="eval").body, ast.Name | ast.Call)
     variable = part.variable if is_atom else f"({part.variable})"
     if (factor := inputs.encoding.factors.get(part.variable)) is None:
         return variable
