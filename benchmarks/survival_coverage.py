@@ -1,13 +1,12 @@
 """How often the 95% intervals of survival analysis cover the truth, and how often its checks raise a false alarm.
 
-    python -m benchmarks.survival_coverage --samples 300
+    python -m benchmarks.survival_coverage --samples 200
 
-A score's truth is that of the fit to the whole sample, on 10,000 new rows. The Brier score and the calibration take
+A score's truth is that of the fit to the whole sample, on 5,000 new rows. The Brier score and the calibration take
 their uncensored times. Harrell's concordance depends on the censoring, so it keeps that.
 """
 
 import argparse
-from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ SETTINGS = {
     "heavy censoring": (400, 1.6, 1.5),
     "crossing curves": (600, 3.0, 0.7),
 }
-_NEW_ROWS = 10_000
+_NEW_ROWS = 5_000
 
 
 def sample(rng, n, end, shape):
@@ -45,7 +44,7 @@ def holds(lower, truth, upper):
 
 def scores(rng, n, end, shape):
     data, new = sample(rng, n, end, shape), sample(rng, _NEW_ROWS, end, shape)
-    study = tc.compare(MODELS, data, pred.KFold(10, 2), jobs=1)
+    study = tc.compare(MODELS, data, pred.KFold(5, 2), jobs=1)
     tests = {
         name: pred.evaluate(fit, new.assign(time=new.whole, event=1)) for name, fit in study.fits.items()
     }
@@ -104,23 +103,21 @@ def inference(rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--samples", type=int, default=300)
+    parser.add_argument("--samples", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=["scores", "inference"])
     options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-
-    def shares(trial, *settings):
-        found = defaultdict(list)
-        for _ in range(options.samples):
-            for name, is_covered in trial(rng, *settings):
-                found[name].append(is_covered)
-        return pd.Series({name: np.mean(values) for name, values in found.items()})
-
-    if options.only != "scores":
-        print(shares(inference).round(3).to_string(), flush=True)
-    for name, settings in SETTINGS.items() if options.only != "inference" else ():
-        print(f"\n{name}\n{shares(scores, *settings).round(3).to_string()}", flush=True)
+    trials = {} if options.only == "scores" else {"fits": (inference, ())}
+    trials |= {} if options.only == "inference" else {name: (scores, each) for name, each in SETTINGS.items()}
+    rng, found = np.random.default_rng(options.seed), []
+    for done in range(1, options.samples + 1):
+        found += [
+            (name, *result) for name, (trial, settings) in trials.items() for result in trial(rng, *settings)
+        ]
+        if done % 50 == 0 or done == options.samples:
+            table = pd.DataFrame(found, columns=["setting", "interval", "covers"])
+            shares = table.pivot_table("covers", "interval", "setting", sort=False)
+            print(f"After {done} samples\n{shares.round(3).to_string(na_rep='')}\n", flush=True)
 
 
 if __name__ == "__main__":

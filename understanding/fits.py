@@ -446,6 +446,10 @@ class WrappedFit(Fit):
         vars(fit)["inner"] = self.inner.without_rows()
         return fit
 
+    @property
+    def explained_scale(self) -> str:
+        return self.inner.explained_scale if self.forwarded is None else super().explained_scale
+
     def explained_by(self, data: Dataset) -> tuple[Explainer, Dataset]:
         return self.inner.explained_by(data) if self.forwarded is None else (self, data)
 

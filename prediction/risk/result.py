@@ -125,6 +125,11 @@ class Risk(Described):
         """
         scorer = self.find(metric)
         score = intervals.pooled_score(self._table_for(scorer), scorer)
+        if not np.isfinite(score) and scorer.need is not None and self.losses.target.outcome == "survival":
+            raise FitError(
+                f"Model {self.name!r} has no {scorer.label}: no held-out row was followed for that long. Choose an "
+                "earlier time, as in Surv(time, event, horizon=...)."
+            )
         if not np.isfinite(score):
             raise FitError(
                 f"Model {self.name!r} has no finite {scorer.label}: the metric is undefined on its held-out rows, "

@@ -105,7 +105,11 @@ class PathMethod(FormulaModel):
         when the price of a degree of freedom grows as in AICc, and so without bound near interpolation.
         """
         if not training.family.estimates_dispersion:
-            return trace.deviance / training.unit + np.log(training.sample_size) * edf
+            size = training.sample_size
+            # So many columns could put all the events in order, and a partial likelihood would then reach 1.
+            is_crowded = training.family.outcome == "survival" and 2 * training.scaling.width > size
+            growth = size / np.maximum(size - edf - 2, 1e-9) if is_crowded else 1.0
+            return trace.deviance / training.unit + np.log(size) * edf * growth
         n = training.informative_rows if training.is_wide else training.spectrum.rows + training.intercept
         price = np.log(n) * edf
         squares = np.maximum(trace.deviance, max(1e-15 * trace.deviance.max(), np.finfo(float).tiny))

@@ -151,6 +151,13 @@ def test_a_level_without_events_has_no_finite_estimate_but_a_finite_prediction(f
     assert np.isinf(fit.confint(names="spared[T.True]")[["lower", "upper"]]).sum(axis=None) == 1
 
 
+def test_the_lasso_finds_two_columns_among_more_than_there_are_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 100))).add_prefix("x")
+    fit = und.Lasso("Surv(time) ~ .").fit(data.assign(time=rng.exponential(np.exp(-data.x0 - data.x1))))
+    assert (fit.coefficients["estimate"][:2] > 0.3).all() and fit.edf < 8
+
+
 def test_a_column_that_is_constant_within_strata_is_aliased():
     fit = und.fit("Surv(time, status) ~ I(sex * 1e6 + 3) + age + strata(sex)", LUNG)
     assert np.isnan(fit.coefficients["estimate"].iloc[0]) and fit.df == 1 and "Aliased" in str(fit)
