@@ -40,7 +40,7 @@ class Cells:
             cells = pd.factorize(cells * len(grouping) + own)[0]
         if (count := cells.max() + 1) * slots >= len(cells):
             return cls(None, pattern_of(random, codes))
-        of_cells = [np.arange(count) for _ in codes]
+        of_cells: list[Ints] = [np.arange(count) for _ in codes]
         for own, of_rows in zip(of_cells, codes, strict=True):
             if of_rows is not cells:
                 own[cells] = of_rows
@@ -87,14 +87,11 @@ class Linear(Marginal):
                 part * np.sqrt(weights)[:, None] for part in (rows.z, columns_of(slice(None), rows.fixed()).T)
             )
         else:
-            sums, is_plain = (
-                np.zeros((len(cells.pattern.at) // slots, slots, slots + width)),
-                not len(unequal),
-            )
+            sums = np.zeros((len(cells.pattern.at) // slots, slots, slots + width))
             for some, x in rows.runs():
                 own = columns_of(some, x)
                 kernels.add_to_cells(sums, cells.of_row[some], rows.z[some], own, weights[some])
-                within += (own if is_plain else own * weights[some]) @ own.T
+                within += (own * weights[some] if len(unequal) else own) @ own.T
             kernels.to_triangles(sums)
             z, columns = np.hsplit(sums.reshape(-1, slots + width), [slots])
             total, within = within[-1, -1], within - columns.T @ columns

@@ -1,6 +1,6 @@
 """The sparse Cholesky factor of Z'WZ + I.
 
-The grouping with the most effects comes first, then any in which it is nested: those columns eliminate without fill.
+A grouping comes first, then any in which it is nested: those columns eliminate without fill.
 Crossed groupings are left in a dense square, as in MixedModels.jl.
 """
 

@@ -52,12 +52,20 @@ class RandomDesign:
         terms = [tuple(own) for own in by_grouping.values()]
         groupings, codes = zip(*(Grouping.learn(own[0].grouping, design.data) for own in terms), strict=True)
         written = cls(design.encoding, groupings, tuple(terms), 1)
-        left = np.argsort(-np.diff(written.firsts), kind="stable").tolist()
-        chain = [left.pop(0)]
-        for k in sorted(left, key=lambda k: -len(groupings[k])):
-            if is_constant_within(codes[k], codes[chain[-1]]):
-                chain.append(left.pop(left.index(k)))
-        order = chain + left
+        sizes, finest_first = (
+            np.diff(written.firsts),
+            sorted(range(len(terms)), key=lambda k: -len(groupings[k])),
+        )
+
+        def chain_from(head: int) -> list[int]:
+            chain = [head]
+            for k in finest_first:
+                if k != head and is_constant_within(codes[k], codes[chain[-1]]):
+                    chain.append(k)
+            return chain
+
+        chain = max(map(chain_from, finest_first), key=lambda chain: sizes[chain].sum())
+        order = chain + [k for k in finest_first if k not in chain]
         random = cls(
             design.encoding, tuple(groupings[k] for k in order), tuple(terms[k] for k in order), len(chain)
         )
