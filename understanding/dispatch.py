@@ -40,6 +40,11 @@ def model_for(formula: str, **options: Any) -> Model:
         raise OptionError(
             "Random effects take the place of groups=, which gives clustered errors. Use one of them."
         )
+    for name in ("zero_inflation", "hurdle", "dispersion") if make is not Regression else ():
+        if name in options:
+            raise OptionError(
+                f"{name}= is for a plain formula, and not for und.{make.__name__}. For related rows, use groups=."
+            )
     return make(formula, **options)
 
 

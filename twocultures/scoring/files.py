@@ -28,6 +28,7 @@ from understanding.data.dataset import Dataset
 from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import OptionError, counted, listing, require_choice, require_whole
 from understanding.formula import Unseen
+from understanding.quantile.fit import QuantilesFit
 
 FORMATS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx")
 # Numbers that lose nothing by being stored as numbers: no leading zero or plus, and no more digits than a float has.
@@ -106,6 +107,10 @@ class Scorer:
             added["decision"] = pa.array(core.classes).take(pa.array(values > 0, mask=gaps).cast(pa.int8()))
             inner, rows = fit.explained_by(data)
             added["probability"] = inner.predict_rows(rows, unseen).values
+        if isinstance(core, QuantilesFit):
+            added |= {
+                f"quantile_{q:g}": own.to_numpy() for q, own in fit.predict(data, unseen=unseen).items()
+            }
         if self.intervals:
             bounds = fit.intervals(data, self.intervals, level=self.level, unseen=unseen)
             self.conformer.notes.extend(getattr(bounds, "notes", ()))

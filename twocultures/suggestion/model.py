@@ -17,6 +17,7 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Facts, Summary
 from understanding.distributions.distribution import Distribution
+from understanding.distributions.joint import Joint
 from understanding.errors import FormulaError, OptionError, require_whole
 from understanding.explaining.explainer import Explainer
 from understanding.fits import Fit, Predicted, WrappedFit
@@ -85,11 +86,21 @@ class TermSearch(Wrapper):
 def is_searchable(design: Design) -> bool:
     formula = design.formula
     is_small = len(formula.predictors) <= MOST_VARIABLES and design.encoding.width <= MOST_COLUMNS
-    return bool(formula.variables) and is_small
+    return bool(formula.variables) and is_small and not isinstance(design.target.family, Joint)
 
 
 def require_searchable(design: Design) -> None:
-    formula = design.formula
+    formula, family = design.formula, design.target.family
+    if isinstance(family, Joint):
+        plain = (
+            "quasipoisson"
+            if family.has_zero_mass
+            else {"beta": "quasibinomial", "student_t": "gaussian"}.get(family.name, family.name)
+        )
+        raise OptionError(
+            f"Terms are suggested only for a mean that is fitted alone. Search with family={plain!r} and no further "
+            "parts, then fit the formula that it finds."
+        )
     if not formula.variables:
         raise FormulaError(
             f"New terms are built from a formula's own variables, and {formula.text()!r} has none. "

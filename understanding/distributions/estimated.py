@@ -50,8 +50,14 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     return Predictive(family, means, dispersion * inflation, shares / shares.sum())
 
 
-def jointly_estimated(family: Joint, inputs: Inputs, spread: Floats, weights: Floats) -> Distribution:
-    """The same for a joint likelihood, where `spread` is the error of the link of the overall mean."""
+def jointly_estimated(
+    family: Joint, inputs: Inputs, spread: Floats, weights: Floats | float, free: float
+) -> Distribution:
+    """The same for a joint likelihood, where `spread` is the error of the link of the overall mean.
+
+    Maximum likelihood leaves a dispersion too small, by the share of the rows that is `free` of the parameters.
+    """
+    weights = weights if family.discrete else weights * free
     return Deferred(partial(_joint_mixture, family), tuple(np.broadcast_arrays(spread, weights, *inputs)))
 
 

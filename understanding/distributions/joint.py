@@ -20,6 +20,7 @@ from understanding.tolerances import TINY
 type Zeros = Literal["zero_inflation", "hurdle"]
 
 _SPIKY_POWER = 1.15
+_NUDGE = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +158,18 @@ class Joint(Likelihood):
 
     def mean(self, inputs: Inputs) -> Floats:
         return self.given(inputs)[1] if self.zeros else self.base.mean([inputs[self.free_shapes]])
+
+    def mean_slopes(self, inputs: Inputs) -> Floats:
+        """Inputs by rows: the derivatives of the link of the mean."""
+
+        def link_at(moved: int, by: float) -> Floats:
+            return self.link.forward(self.mean([own + by * (k == moved) for k, own in enumerate(inputs)]))
+
+        slopes = np.zeros((len(inputs), len(inputs[self.free_shapes])))
+        slopes[self.free_shapes] = 1
+        for k in range(len(inputs)) if self.zeros else ():
+            slopes[k] = (link_at(k, _NUDGE) - link_at(k, -_NUDGE)) / (2 * _NUDGE)
+        return slopes
 
     # The distribution.
 

@@ -296,9 +296,12 @@ class QuantilesFit(FittedQuantiles):
 
     def lacks(self, what: str) -> NotOffered:
         return NotOffered(
-            f"{self.model.label} has no {what}. A single quantile, as fit.at({self.quantiles[0]:g}), has effects "
-            "and intervals, and a Regression has the rest."
+            f"{self.model.label} has no {what}. A single quantile, as fit.at({self.quantiles[0]:g}), has effects, "
+            "intervals, contributions and SQL, and a Regression has the rest."
         )
+
+    def link_coefficients(self) -> Floats:
+        raise self.lacks("single linear predictor")
 
     def predict(self, new: Data | None = None, *, unseen: Unseen = "error") -> Any:
         """A column for each quantile. Where fitted quantiles cross, a row's values are put in order."""

@@ -30,7 +30,6 @@ from understanding.regression.limits import Limits, limits_of
 from understanding.regression.printing import describe, details
 from understanding.solvers.objective import in_parameters
 
-_NUDGE = 1e-5
 _CELLS_AT_ONCE = 2_000_000
 _DISPERSIONS = {
     "negative_binomial": "1 / theta",
@@ -177,18 +176,13 @@ class JointFit(RegressionFit):
     def spread_under(self, predictors: Predictors, root: Root) -> Floats:
         """By the delta method."""
         family, encoding = self.family, self.design.encoding
-        inputs = inputs_at(family, predictors, self.parameters)
-
-        def link_at(moved: int, by: float) -> Floats:
-            return self.link.forward(family.mean([own + by * (k == moved) for k, own in enumerate(inputs)]))
-
-        slopes, spread = np.zeros((1, len(inputs), predictors.n)), np.empty(predictors.n)
-        slopes[0, family.free_shapes] = 1
-        for k in range(len(inputs)) if family.zeros else ():
-            slopes[0, k] = (link_at(k, _NUDGE) - link_at(k, -_NUDGE)) / (2 * _NUDGE)
+        slopes, spread = (
+            family.mean_slopes(inputs_at(family, predictors, self.parameters)),
+            np.empty(predictors.n),
+        )
         for rows in runs(predictors.n, _CELLS_AT_ONCE // len(self.parameters)):
             columns = predictors.take(rows).matrix().T
-            [gradients] = in_parameters(family, columns, slopes[..., rows], encoding.part_widths)
+            [gradients] = in_parameters(family, columns, slopes[None, :, rows], encoding.part_widths)
             gradients = family.reported(gradients).T
             is_unknown = self.null.affects(gradients[:, : encoding.width]) | self.without_error(gradients)
             spread[rows] = np.where(is_unknown, np.nan, root.of(gradients).std_errors())
@@ -197,11 +191,8 @@ class JointFit(RegressionFit):
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
         family, tempered = self.family, self.maximum.tempered
         inputs = inputs_at(family, predictors, self.parameters if tempered is None else tempered)
-        # Maximum likelihood leaves a dispersion too small by the share of the rows that the parameters use up.
-        shrinkage = 1.0 if family.discrete else max(self.df_residual, 1) / self.n
-        return jointly_estimated(
-            family, inputs, np.nan_to_num(self.model_spread(predictors)), weights * shrinkage
-        )
+        spread = np.nan_to_num(self.model_spread(predictors))
+        return jointly_estimated(family, inputs, spread, weights, max(self.df_residual, 1) / self.n)
 
     def held_out_predictions(self) -> Floats:
         return Forecaster.held_out_predictions(self)

@@ -48,14 +48,21 @@ def _mismatch(fit: Fit, other: Fit) -> str:
         kinds = ["a density", "a probability mass"]
         own = fit.target.family.discrete
         return f"its likelihood is {kinds[own]}, which cannot be set against {kinds[not own]}"
+    if fit.family.has_zero_mass != other.family.has_zero_mass and 0 in (
+        fit.design.extent.low,
+        other.design.extent.low,
+    ):
+        kinds = ["a density", "a probability"]
+        own = fit.family.has_zero_mass
+        return f"its likelihood gives the zeros {kinds[own]}, which cannot be set against {kinds[not own]}"
     is_weighted = any(one.model.weights is not None or one.design.formula.trials for one in (fit, other))
     are_same_cases = fit.target.weights_are == other.target.weights_are == "counts" and fit.n == other.n
     if (is_weighted or fit.n != other.n) and not (
         are_same_cases or fit.design.shares(other.design, lambda rows: rows.unit_weights)
     ):
         return "it has other weights or trials"
-    # R counts a gaussian weight as a precision, but other families' as repeated rows.
+    # R counts a gaussian weight as a precision, but a gamma's as repeated rows.
     is_precision = is_weighted and fit.target.weights_are != "counts"
-    if is_precision and (fit.target.family.name == "gaussian") != (other.target.family.name == "gaussian"):
+    if is_precision and fit.target.family.weighs_precision != other.target.family.weighs_precision:
         return "its family counts weights in another way"
     return ""

@@ -46,7 +46,7 @@ class Scope:
                 f"The {design.target.family.name} family has no likelihood to select terms by. "
                 "Use its plain family or 'negative_binomial'."
             )
-        self.model, self.design, self.terms = model, design, design.formula.terms
+        self.model, self.design, self.terms = model, design, design.formula.parts["mean"].terms
         self.everything: Subset = frozenset(range(len(self.terms)))
         self.measured: dict[Subset, Measure] = {}
 
@@ -102,9 +102,12 @@ class Scope:
         return frozenset(found)
 
     def restricted(self, subset: Subset) -> Design:
-        """The design with only some terms, on the same rows."""
+        """The design with only some terms of the mean, on the same rows."""
         design, encoding = self.design, self.design.encoding
-        formula = replace(design.formula, terms=tuple(self.terms[k] for k in sorted(subset)), dotted=())
+        further = design.formula.terms[len(self.terms) :]
+        formula = replace(
+            design.formula, terms=(*(self.terms[k] for k in sorted(subset)), *further), dotted=()
+        )
         factors = {v.name: encoding.factors[v.name] for v in formula.variables if v.name in encoding.factors}
         values = {variable.name: design.predictors.values[variable.name] for variable in formula.variables}
         encoding = replace(encoding, formula=formula, factors=factors)

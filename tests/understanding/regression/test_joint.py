@@ -17,6 +17,7 @@ import understanding as und
 from understanding.distributions.families import FAMILIES
 from understanding.distributions.joint import Joint
 from understanding.distributions.stirling import trigamma_rest
+from understanding.selection.ranking import unrankable
 
 FITS = json.loads((Path(__file__).parents[2] / "reference" / "joint.json").read_text())
 KINDS = {
@@ -183,6 +184,17 @@ def test_a_term_s_test_is_the_likelihood_ratio_of_refitting(kind):
         assert und.anova(smaller, fit).statistic.iloc[0] == pytest.approx(table.statistic["zero: z"])
 
 
+@pytest.mark.parametrize(("kind", "weights"), [("hurdle", None), ("tweedie", "w"), ("t", None)])
+def test_held_out_distributions_by_the_shortcut_are_those_of_refitting(kind, weights):
+    quick, slow = (
+        pred.cross_validate(
+            model(kind, weights=weights), DATA, pred.KFold(3, 1), metric="log_score", method=method
+        )
+        for method in ("auto", "refit")
+    )
+    assert quick.method != "refit" and quick.estimate == pytest.approx(slow.estimate, rel=1e-7)
+
+
 def test_effects_are_of_the_overall_mean():
     fit = fitted("hurdle")
     slope = (
@@ -301,6 +313,22 @@ def test_a_log_response_with_a_dispersion_formula_predicts_medians():
     scale = np.exp((fit.parameters[2] + fit.parameters[3] * DATA.z) / 2)
     assert fit.loglik == pytest.approx(stats.lognorm.logpdf(DATA.p, scale, scale=fit.predict(DATA)).sum())
     assert "(medians)" in fit.notes[0] and isinstance(fit.family, Joint)
+
+
+def test_a_mass_at_zero_is_not_ranked_against_a_density():
+    fits = {
+        "tweedie": fitted("tweedie"),
+        "two parts": fitted("two parts"),
+        "gaussian": und.fit("a ~ x", DATA),
+    }
+    assert list(unrankable(fits)) == ["gaussian"]
+    assert not unrankable({name: und.fit("p ~ x", DATA, family=name) for name in ("tweedie", "gamma")})
+
+
+def test_subsets_are_of_the_mean_s_terms():
+    found = und.all_subsets("k ~ x + g", DATA, hurdle="~ z", family="negative_binomial")
+    assert found.best == "k ~ x"
+    assert found.table.aic.min() == pytest.approx(model("hurdle").with_formula("k ~ x").fit(DATA).aic)
 
 
 def test_rows_that_lack_a_column_of_any_part_are_dropped():
