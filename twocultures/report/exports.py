@@ -65,7 +65,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
         "reliability",
     ),
     SurvivalFit: ("events", "concordance", "horizon", "ratios"),
-    KaplanMeier: ("table",),
+    KaplanMeier: ("formula", "table"),
     Hypothesis: ("df",),
     Correlations: ("formula", "n", "r2", "table"),
     Average: ("coefficients",),

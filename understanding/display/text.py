@@ -113,7 +113,8 @@ def _aligned(column: Column, footer_start: int, *, stacked: bool = False) -> Col
             cells.append(
                 f"{number} {_pad(bounds, most_bounds)}" if most_bounds and not number.istitle() else number
             )
-    room = max([_NARROWEST_TEXT, *map(cell_len, "\n".join(cells).split("\n"))])
+    words = " ".join(column.cells[footer_start:]).split()
+    room = max([_NARROWEST_TEXT, *map(cell_len, [*"\n".join(cells).split("\n"), *words])])
     return replace(column, cells=[*cells, *("\n".join(wrap(c, room)) for c in column.cells[footer_start:])])
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from understanding.errors import FormulaError
-from understanding.formula.spelling import DOT
+from understanding.formula.spelling import DOT, as_written
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_expression(code: str, resolve: Callable[[str], str], is_column: Callabl
     """The tree of one expression. `resolve` gives a column's exact name, or raises."""
 
     def refuse(what: str) -> FormulaError:
-        return FormulaError(f"Cannot use {code.replace(DOT, '.')!r} in a formula: {what}")
+        return FormulaError(f"Cannot use {as_written(code).replace(DOT, '.')!r} in a formula: {what}")
 
     def operator(sign: ast.AST, *operands: Node) -> Call:
         if type(sign) not in _OPERATORS:

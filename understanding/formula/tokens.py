@@ -14,7 +14,7 @@ from patsy.infix_parser import Operator, Token, infix_parse
 from patsy.tokens import normalize_token_spacing
 
 from understanding.errors import FormulaError
-from understanding.formula.spelling import DOT, QUOTED, random_spans
+from understanding.formula.spelling import DOT, QUOTED, as_written, random_spans
 
 MAX_EXPRESSION = 20_000
 
@@ -46,7 +46,7 @@ def spaced(expression: str) -> str:
         )
     except (TokenError, SyntaxError, AssertionError):  # patsy asserts that it has one line of plain tokens
         raise FormulaError(
-            f"Cannot read {expression.replace(DOT, '.')!r:.80} in a formula. Join terms with '+', and put "
+            f"Cannot read {as_written(expression).replace(DOT, '.')!r:.80} in a formula. Join terms with '+', and put "
             "`backticks` around a name with spaces or signs."
         ) from None
 
