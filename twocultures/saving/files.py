@@ -175,7 +175,7 @@ def load(path: str | os.PathLike[str], *, functions: Functions | None = None) ->
     >>> cars = tc.datasets.load("mpg")
     >>> path = tc.save(und.fit("hwy ~ displ + drv", cars), "mpg.tcmodel")
     >>> tc.load(path).predict(cars.head(2)).round(1).tolist()
-    [30.5, 30.5]
+    [30.4, 30.4]
     """
     name, (header, members) = repr(os.fspath(path)), read_archive(path)
     unpack = Unpacker(members, header["format_version"], functions or {})

@@ -68,7 +68,9 @@ def to_sql(fit: Fit, dialect: str = "sqlite", *, of: Hashable | None = None, uns
         raise OptionError(
             f"of= names one of more than two classes, which {of!r} is not. {nearest(of, classes)}"
         )
-    columns = Columns(dialect, set(fit.design.encoding.dates | fit.core.design.encoding.dates), unseen)
+    background = fit.background
+    truths = frozenset(name for name, values in background.values.items() if bool in map(type, values))
+    columns = Columns(dialect, background.dates, truths, unseen)
     value = prediction_of(fit, columns, classes.index(of) if classes else 0)
     if columns.refusals:
         value = a.cases([(a.chained(exp.Or, list(columns.refusals.values())), exp.Null())], value)

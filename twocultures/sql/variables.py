@@ -90,7 +90,8 @@ class Columns:
     """
 
     dialect: str
-    dates: set[str]
+    dates: frozenset[str]
+    truths: frozenset[str]
     unseen: str
     replaced: dict[str, Callable[[Sql, bool], Sql]] = field(default_factory=dict)
     refusals: dict[str, Sql] = field(default_factory=dict)
@@ -102,6 +103,10 @@ class Columns:
 
     def stored_number(self, name: str) -> Sql:
         column = self.stored(name)
+        if name in self.truths:  # PostgreSQL makes no float of a truth value
+            return exp.Cast(
+                this=exp.Cast(this=column, to=exp.DataType.build("int")), to=exp.DataType.build("double")
+            )
         if name not in self.dates:
             return exp.Cast(this=column, to=exp.DataType.build("double"))
         if self.dialect == "sqlite":

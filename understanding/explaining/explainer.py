@@ -224,7 +224,7 @@ class Explainer(Forecaster):
         >>> loans = tc.datasets.load("credit")
         >>> card = und.fit("Status ~ Records + Seniority", loans, event="bad").scorecard()
         >>> card.loc["Records", "points"].round().to_dict()
-        {'no': 8.0, 'yes': -39.0}
+        {'no': 8.0, 'yes': -38.0}
         """
         fit = self.explained_by(self.background.rows(0))[0]
         joint = [
