@@ -25,7 +25,6 @@ MODELS = {
     "log response": ("log", und.Regression),
     "gamma": ("positive", partial(und.Regression, family="gamma")),
     "Student's t": ("number", partial(und.Regression, family="student_t")),
-    "Tweedie": ("positive", partial(und.Regression, family="tweedie")),
     "mixed": ("log", _mixed),
     "absorbed": ("log", _absorbed),
     "robust": ("number", partial(und.Statsmodels, model_class="RLM")),

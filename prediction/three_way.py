@@ -11,12 +11,19 @@ import pandas as pd
 
 from prediction.resampling.experiment import prepare
 from prediction.risk.result import Risk
-from prediction.scoring.metrics import MetricChoice, require_ranking
+from prediction.scoring.metrics import MetricChoice
 from prediction.scoring.needs import Forecasts
 from prediction.splitting.plans import Units
 from prediction.splitting.sampling import Holdout, deal, manner, require_share, strata_of
 from prediction.splitting.splits import Splits
-from prediction.validation import Candidates, assess, choose_metric, name_models, require_one_measure
+from prediction.validation import (
+    Candidates,
+    assess,
+    choose_metric,
+    name_models,
+    require_one_measure,
+    require_ranking,
+)
 from understanding.data.dataset import Data
 from understanding.display import Described, Facts, Note, Summary, Table, Text
 from understanding.errors import OptionError, counted

@@ -18,7 +18,6 @@ from prediction.scoring.metrics import (
     WithOwnMetric,
     find_metric,
     pinball,
-    require_ranking,
 )
 from prediction.scoring.needs import Request
 from prediction.splitting.sampling import Bootstrap
@@ -95,6 +94,14 @@ def validate(
     risks = dict(zip(models, for_each(experiment, risk_of, list(models)), strict=True))
     require_one_measure(risks)
     return experiment, risks
+
+
+def require_ranking(metric: Metric) -> None:
+    if not metric.ranks_models:
+        raise OptionError(
+            f"The {metric.name} cannot choose between models, since the widest intervals would win. Choose by "
+            f"'log_score' or 'crps', and then ask a model's risk for .with_metric({metric.name!r})."
+        )
 
 
 def require_one_measure(risks: Mapping[str, Risk]) -> None:

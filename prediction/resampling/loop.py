@@ -20,7 +20,7 @@ from understanding.distributions.distribution import Distribution, HeldOutPart, 
 from understanding.errors import FitError, TwoCulturesError, counted, require_choice
 from understanding.fits import Fit
 from understanding.forecasting.forecaster import has_only_probabilities
-from understanding.model import Model
+from understanding.model import Model, Shortcut
 from understanding.parallel import run_tasks
 from understanding.problems import Problem, kind_of
 
@@ -63,16 +63,11 @@ def resample(
     name = name or model.label
     model = model.with_defaults(family=target.family.name, event=target.event)
     request = None if has_only_probabilities(target) else request
-    shortcut = None
-    parts: Sequence[HeldOutPart] | None = None
-    if method == "auto" and splits.training is None:
-        with naming(name):
-            if request and not request.if_stated:
-                parts = model.distribution_shortcut(data, splits.folds, request.for_intervals)
-            if parts is not None or request is None or request.if_stated:
-                shortcut = model.shortcut(data, splits.folds)
-    if shortcut is None or (request and request.if_stated):
-        request, parts = None if shortcut else request, None
+    with naming(name):
+        is_possible = method == "auto" and splits.training is None
+        shortcut, parts = _by_algebra(model, data, splits, request) if is_possible else (None, None)
+    if shortcut is not None and parts is None:
+        request = None
     if shortcut is None:
         classes = (len(target.classes),) if target.outcome == "classes" else ()
         predicted, left = np.full((*splits.folds.shape, *classes), np.nan), splits.every
@@ -90,10 +85,20 @@ def resample(
     unseen, problems = sum(result.unseen for result in refitted), [result.problems for result in refitted]
     if shortcut and shortcut.problems:
         problems = [shortcut.problems] * (len(splits.every) - len(left)) + problems
-    forecasts = request and _gathered(
-        data, splits, request, parts or [], dict(zip(left, refitted, strict=True))
-    )
-    return Resampled(predicted, used, fold_notes(unseen, problems, splits), forecasts or None)
+    by_fold = dict(zip(left, refitted, strict=True))
+    forecasts = None if request is None else _gathered(data, splits, request, parts or [], by_fold)
+    return Resampled(predicted, used, fold_notes(unseen, problems, splits), forecasts)
+
+
+def _by_algebra(
+    model: Model, data: Dataset, splits: Splits, request: Request | None
+) -> tuple[Shortcut | None, Sequence[HeldOutPart] | None]:
+    """Where distributions are required, the shortcut for the means is of use only with one for those."""
+    if request is None or request.if_stated:
+        return model.shortcut(data, splits.folds), None
+    parts = model.distribution_shortcut(data, splits.folds, request.for_intervals)
+    shortcut = None if parts is None else model.shortcut(data, splits.folds)
+    return (None, None) if shortcut is None else (shortcut, parts)
 
 
 def _covered(parts: Sequence[HeldOutPart], splits: Splits) -> Bools:

@@ -399,11 +399,3 @@ def find_metric(
             f"The metric {metric.name!r} does not suit a response that is {kind}. These do: {suitable}."
         )
     return metric if classes is None else metric.for_classes(classes)
-
-
-def require_ranking(metric: Metric) -> None:
-    if not metric.ranks_models:
-        raise OptionError(
-            f"The {metric.name} cannot choose between models, since the widest intervals would win. Choose by "
-            f"'log_score' or 'crps', and then ask a model's risk for .with_metric({metric.name!r})."
-        )

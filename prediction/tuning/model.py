@@ -10,12 +10,12 @@ import pandas as pd
 
 from prediction.resampling.experiment import prepare
 from prediction.resampling.pairing import with_pairs
-from prediction.scoring.metrics import METRICS, Metric, MetricChoice, find_metric, require_ranking
+from prediction.scoring.metrics import METRICS, Metric, MetricChoice, find_metric
 from prediction.splitting.plans import Plan, as_plan, inner_splits
 from prediction.splitting.splits import Splits
 from prediction.tuning.grid import Grid, Settings, are_numbers, combinations, complexity, own_grid, read_grid
 from prediction.tuning.search import Found, Search
-from prediction.validation import choose_metric
+from prediction.validation import choose_metric, require_ranking
 from understanding.account import Account, Statement
 from understanding.arrays import Bools
 from understanding.data.dataset import Data, Dataset

@@ -15,6 +15,7 @@ from understanding.cores import runs
 from understanding.tolerances import TINY
 
 DENSITY, MASS = "a density", "a probability mass"
+WITH_ZEROS = "a density with a probability mass at zero"
 
 # Beyond this share of either tail, the integrand of the CRPS is below 1e-10.
 _TAIL = 1e-5

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.distributions.distribution import DENSITY, MASS, Distribution
+from understanding.distributions.distribution import DENSITY, MASS, WITH_ZEROS, Distribution
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import OptionError
 from understanding.tolerances import TINY
@@ -64,7 +64,7 @@ class Predictive(Distribution):
     @property
     def measure(self) -> str:
         if self.family.has_zero_mass:
-            return "a density with a probability mass at zero"
+            return WITH_ZEROS
         return MASS if self.family.discrete else DENSITY
 
     @property

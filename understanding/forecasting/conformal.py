@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from understanding.design import Design
 from understanding.distributions.distribution import Distribution
 from understanding.distributions.families import FAMILIES
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.distributions.predictive import Predictive
 from understanding.errors import DataError, counted
 from understanding.forecasting.shape import Recalibrated, Scaled, Shape, normal_scores
@@ -71,11 +72,15 @@ class Scale:
                 cls(least_mean=least, theta=theta).counts(predicted).log_density(y).sum() for theta in _THETAS
             ]
             return cls(least_mean=least, theta=float(_THETAS[np.argmax(logliks)]))
-        if target.transform is not None or not isinstance(family, GlmFamily):
+        base = family.base if isinstance(family, Joint) else family
+        if not isinstance(base, GlmFamily):
             return cls(target.transform)
-        if family.means == (0, np.inf) and family.outside(np.zeros(1))[0]:
-            return cls(Transform(target.name, (Step("log"),)), least_mean=y.min() / 2)
-        return cls(bounds=family.means)
+        if base.means[0] != 0 or not family.outside(np.zeros(1))[0]:
+            return cls(target.transform, base.means)
+        curve = Step("logit" if base.means[1] == 1 else "log")
+        if target.transform is not None:
+            return cls(replace(target.transform, steps=(*target.transform.steps, curve)))
+        return cls(Transform(target.name, (curve,)), least_mean=y.min() / 2)
 
     def counts(self, predicted: Floats) -> Predictive:
         family = FAMILIES["negative_binomial"].holding(np.log([self.theta or 1.0]))

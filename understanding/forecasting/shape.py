@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from understanding.arrays import Floats, Ints
-from understanding.distributions.distribution import MASS, Distribution
+from understanding.distributions.distribution import DENSITY, MASS, WITH_ZEROS, Distribution
 from understanding.distributions.predictive import Predictive
 from understanding.tolerances import EPSILON, TINY
 
@@ -85,6 +85,10 @@ class Scaled(Distribution):
 
     def take(self, rows: Ints | slice) -> Scaled:
         return replace(self, location=self.location[rows], scale=self.scale[rows])
+
+    @property
+    def measure(self) -> str:
+        return WITH_ZEROS if self.bounds[0] == 0 else DENSITY
 
     def logit(self, y: Floats) -> Floats:
         """Of `cdf`, inside the bounds."""

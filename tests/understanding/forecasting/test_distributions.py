@@ -217,3 +217,17 @@ def test_a_regression_on_few_groups_allows_for_new_ones():
         uneven(300, 0).assign(y=lambda d: np.sin(np.arange(300) ** 2), g=np.arange(300) % 10),
         groups="g",
     ).rejected_spread
+
+
+@pytest.mark.parametrize(
+    ("response", "options", "most"),
+    [
+        ("I(hwy / 45)", {"family": "beta"}, 45),
+        ("I(hwy * (cty > 14))", {"family": "gamma", "hurdle": "~ displ"}, np.inf),
+    ],
+)
+def test_conformal_intervals_keep_to_the_familys_values(response, options, most):
+    fit = und.fit(f"{response} ~ displ", CARS, **options)
+    bounds = fit.intervals(kind="observation", level=0.999, method="conformal")
+    assert bounds.lower.min() >= 0 and bounds.upper.max() < most
+    assert fit.distribution(method="conformal").rows.measure == fit.distribution().rows.measure
