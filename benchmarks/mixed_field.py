@@ -34,6 +34,7 @@ _FAMILIES = [
     ("count", {"family": "negative_binomial"}),
     ("positive", {"family": "gamma"}),
 ]
+_BATCH = 100
 _MOST_FOR_R = 60_000  # rows times columns
 _IN_R = """
 suppressMessages(library(lme4))
@@ -118,13 +119,34 @@ def against_lme4(waiting, folder):
     for (case, _, _), gap in zip(waiting, gaps, strict=True):
         if gap > 2e-4:
             print(f"fault {case}\n    its log-likelihood is {gap / 2:.3g} below lme4's")
-    counts = np.isfinite(gaps).sum(), (gaps < -2e-4).sum(), (gaps > 2e-4).sum()
-    print(
-        "lme4 converged on {:,} of {:,}; ours is higher on {:,} and lower on {:,}".format(
-            counts[0], len(gaps), *counts[1:]
-        )
+    return Counter(
+        {
+            "lme4 converged": np.isfinite(gaps).sum(),
+            "ours higher": (gaps < -2e-4).sum(),
+            "fault": (gaps > 2e-4).sum(),
+        }
     )
-    return counts[2]
+
+
+def try_tables(names, options, folder):
+    counts, waiting = Counter(), []
+    for name in names:
+        table = real_tables.Table.load(*name)
+        found = list(cases(table, options.seed, options.each, options.rows))
+        counts["grouped tables"] += bool(found)
+        for model, data in found:
+            outcome = field.try_case(table.name, model, data, bool(options.table))
+            counts[outcome.status] += 1
+            if outcome.status == "fault" or options.table or outcome.seconds > 30:
+                print(
+                    f"{outcome.status} ({outcome.seconds:.0f} s) {outcome.case}\n    {outcome.detail[:300]}",
+                    flush=True,
+                )
+            if options.lme4 and outcome.status == "passed":
+                with warnings.catch_warnings(action="ignore"):
+                    line = for_lme4(model.fit(data), folder / f"{len(waiting)}.csv")
+                waiting += [(outcome.case, *line)] if line else []
+    return counts + against_lme4(waiting, folder) if waiting else counts
 
 
 def main():
@@ -138,25 +160,15 @@ def main():
     parser.add_argument("--lme4", action="store_true")
     options = parser.parse_args()
     names = real_tables.draw(options.tables, np.random.default_rng(options.seed))[options.skip :]
-    counts, tables, waiting = Counter(), set(), []
-    with tempfile.TemporaryDirectory() as folder:
-        for name in [options.table.split("::")] if options.table else names:
-            table = real_tables.Table.load(*name)
-            for model, data in cases(table, options.seed, options.each, options.rows):
-                outcome = field.try_case(table.name, model, data, bool(options.table))
-                counts[outcome.status] += 1
-                tables.add(table.name)
-                if outcome.status == "fault" or options.table or outcome.seconds > 30:
-                    print(
-                        f"{outcome.status} ({outcome.seconds:.0f} s) {outcome.case}\n    {outcome.detail[:300]}",
-                        flush=True,
-                    )
-                if options.lme4 and outcome.status == "passed":
-                    with warnings.catch_warnings(action="ignore"):
-                        found = for_lme4(model.fit(data), Path(folder) / f"{len(waiting)}.csv")
-                    waiting += [(outcome.case, *found)] if found else []
-        print(f"{counts.total():,} fits to {len(tables):,} grouped tables: {dict(counts)}", flush=True)
-        counts["fault"] += against_lme4(waiting, Path(folder)) if waiting else 0
+    names, counts = [options.table.split("::")] if options.table else names, Counter()
+    for first in range(0, len(names), _BATCH):
+        with tempfile.TemporaryDirectory() as folder:
+            counts += try_tables(names[first : first + _BATCH], options, Path(folder))
+        print(
+            f"After {min(first + _BATCH, len(names)):,} tables:",
+            {k: int(n) for k, n in counts.items()},
+            flush=True,
+        )
     return int(counts["fault"] > 0)
 
 

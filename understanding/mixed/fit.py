@@ -26,6 +26,8 @@ from understanding.mixed.profile import Profile
 if TYPE_CHECKING:
     from understanding.diagnostics import Checks
 
+_ALL_BUT_SEPARATED = 0.98
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixedFit(MixedEstimates, OwnTests):
@@ -189,7 +191,13 @@ class MixedFit(MixedEstimates, OwnTests):
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
         few = {term.name: self._tester.few_groups(term) for term in self.design.formula.terms}
-        return describe.few_groups({term: grouping for term, grouping in few.items() if grouping})
+        notes = describe.few_groups({term: grouping for term, grouping in few.items() if grouping})
+        if self.target.outcome == "event" and self.converged and self.icc > _ALL_BUT_SEPARATED:
+            notes += (
+                "The groups all but determine the response, so the likelihood's approximation is poor, and the "
+                "variance and the coefficients may be far too large. Use fewer terms, or a prior, with BayesianRidge.",
+            )
+        return notes
 
     @property
     def account(self) -> Account:
