@@ -122,8 +122,11 @@ class Calibration(Described):
         fewer = min(cases.unit_weights @ cases.observed, cases.unit_weights @ (1 - cases.observed))
         most = min(_MOST_DF, max(int(fewer // _EVENTS_FOR_DF), 1), len(np.unique(log_odds.round(6))) - 1)
         low, high = np.quantile(cases.score, [0.005, 0.995]).clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT)
+        # Where only one class was seen, the log odds have no bound, and the band would say nothing.
+        low = max(low, cases.score[cases.observed > 0].min(initial=high))
+        high = min(high, cases.score[cases.observed < 1].max(initial=low))
         grid = np.linspace(low, high, _POINTS)
-        for df in range(most, 0, -1):
+        for df in range(most, 0, -1) if low < high else ():
             spline = ns(log_odds, df)
             matrix, rows = (np.column_stack([np.ones(len(x)), spline(x)]) for x in (log_odds, logit(grid)))
             if found := self._logistic(matrix, None):
