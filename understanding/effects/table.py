@@ -124,6 +124,8 @@ class Effects(DescribedFrame):
         labels = [effect.label for effect in effects[: len(effects) // len(cells)]]
         index = cells.index(classes, (None, labels))
         notes = fit.caveats
+        if fit.design.formula.random and fit.target.outcome == "event":
+            notes += ("These are averages over all groups. The coefficients compare rows of one group.",)
         if unknown := {effect.label: None for effect in effects if not effect.averages}:
             notes += (
                 f"The data do not determine {listing(unknown)}: see the fit's aliased or infinite coefficients.",

@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.cores import runs
 from understanding.design import Design
 from understanding.design.grouping import is_constant_within
 from understanding.errors import DataError, OptionError, counted
@@ -17,6 +16,8 @@ from understanding.formula.parsing import RandomTerm
 from understanding.linalg.conditioning import Basis
 from understanding.mixed.terms import Block, RandomDesign
 from understanding.tolerances import NOTHING_NEW
+
+_ENOUGH_ROWS = 20_000
 
 
 def refusal(formula: Formula, term: RandomTerm, reason: str, simpler: RandomTerm | None = None) -> DataError:
@@ -110,11 +111,12 @@ def require_beyond_fixed(design: Design, random: RandomDesign, z: Floats, basis:
 
 
 def whitener(design: Design, random: RandomDesign, z: Floats, weights: Floats) -> Floats:
-    """A matrix that makes each block's columns orthogonal, with a weighted mean square of 1."""
-    found, gram = (
-        np.zeros((z.shape[1], z.shape[1])),
-        sum((z[rows].T * weights[rows]) @ z[rows] for rows in runs(len(z))) / np.array(len(z)),
-    )
+    """A matrix that makes each block's columns orthogonal, with a weighted mean square of 1.
+
+    It only conditions the search, so some of the rows will do.
+    """
+    found, some = np.zeros((z.shape[1], z.shape[1])), slice(None, None, len(z) // _ENOUGH_ROWS | 1)
+    gram = (z[some].T * weights[some]) @ z[some] / len(z[some])
     for block in random.blocks:
         own = gram[block.slots, block.slots]
         lengths = np.sqrt(np.where(own.diagonal() > 0, own.diagonal(), 1))
