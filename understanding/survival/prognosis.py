@@ -137,7 +137,7 @@ class LinearCurves(CurveFit, LinearFit):
     def curves(self, predictors: Predictors) -> Curves:
         return self.prognosis.curves(predictors)
 
-    def link_coefficients(self) -> None:
+    def link_coefficients(self) -> Any:
         return None
 
     def unrestored(self, data: Dataset, unseen: Unseen) -> Floats:

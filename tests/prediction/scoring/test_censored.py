@@ -9,12 +9,22 @@ from support import r_data
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from twocultures.studies import read_study
 from understanding.distributions.lifetimes import Spells
 from understanding.survival.concordance import concordant_pairs
 
 LUNG, HEART = r_data("survival", "cancer"), r_data("survival", "heart")
 MODEL, VARYING = "Surv(time, status) ~ age + sex", "Surv(start, stop, event) ~ age + transplant"
 PLAN = pred.KFold(3, 1)
+STUDY = f"""
+format_version = 1
+data = {{ file = "example:lung" }}
+plan = {{ kind = "kfold", folds = 3, repeats = 1 }}
+
+[models]
+cox = "{MODEL}"
+weibull = {{ kind = "survival", formula = "{MODEL}", family = "weibull" }}
+"""
 
 
 def crossing(n, seed=0):
@@ -139,3 +149,10 @@ def test_filled_predictors_keep_their_rows():
 def test_what_cannot_be_scored_is_refused(call, message):
     with pytest.raises(und.TwoCulturesError, match=message):
         call()
+
+
+def test_a_study_file_compares_survival_models(tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    comparison = read_study(tmp_path / "study.toml").run(jobs=1).comparison
+    assert_allclose(comparison.risks["cox"].estimate, pred.cross_validate(MODEL, LUNG, PLAN).estimate)
+    assert comparison.fits["weibull"].ratio_name == "time ratio"
