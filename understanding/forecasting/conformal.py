@@ -114,6 +114,7 @@ class Conformal:
         cls,
         design: Design,
         held_out: Floats,
+        fitted: Floats,
         precisions: Floats,
         grouping: str | None,
         as_counts: bool = False,
@@ -125,21 +126,15 @@ class Conformal:
                 f"A distribution from held-out residuals needs at least {_FEWEST_ROWS} rows that can be predicted "
                 f"from the others, and this fit has {counted(len(rows), 'such row')}."
             )
-        scale = Scale.of(design, design.response.observed[rows], held_out[rows], as_counts)
-        residuals = scale.residuals(design.response.observed[rows], held_out[rows]) * np.sqrt(
-            precisions[rows]
-        )
-        rows, residuals = rows[np.isfinite(residuals)], residuals[np.isfinite(residuals)]
+        y = design.response.observed
+        scale, roots = Scale.of(design, y[rows], held_out[rows], as_counts), np.sqrt(precisions[rows])
+        residuals, in_sample = (scale.residuals(y[rows], own[rows]) * roots for own in (held_out, fitted))
+        # An unstable learner's final fit may miss rows that its folds' fits did not.
+        sizes = np.fmax(np.abs(residuals), np.where(np.isfinite(in_sample), np.abs(in_sample), 0))
+        rows, residuals, sizes = (own[np.isfinite(residuals)] for own in (rows, residuals, sizes))
         data = design.data.take(rows)
-        folds = dealt(len(rows), units_of(data, grouping))
-        spread, own = Spread.learn(
-            residuals,
-            design.response.observed[rows],
-            held_out[rows],
-            data,
-            spread_columns(design, grouping),
-            folds,
-        )
+        folds, columns = dealt(len(rows), units_of(data, grouping)), spread_columns(design, grouping)
+        spread, own = Spread.learn(sizes, y[rows], held_out[rows], data, columns, folds)
         kind = design.target.weights_are
         weights = design.unit_weights[rows] if kind in ("counts", "sampling") else np.ones(len(rows))
         cases = weights.sum() if kind == "counts" else weights.sum() ** 2 / (weights @ weights)

@@ -184,7 +184,8 @@ class Forecaster(Described):
             precisions = self.precisions(data) * np.maximum(
                 1 - self.estimation_shares(data, "average"), _LEAST_FREE
             )
-            return Conformal.learn(self.design, held_out, precisions, self.model.grouping, as_counts)
+            fitted = self.predict_rows(data, "average").values
+            return Conformal.learn(self.design, held_out, fitted, precisions, self.model.grouping, as_counts)
 
     def precisions(self, data: Dataset) -> Floats:
         """Each row's weight, where that says how precise its response is; otherwise 1."""
