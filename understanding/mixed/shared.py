@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from understanding.data.dataset import Dataset
-from understanding.distributions.distribution import Distribution
+from understanding.distributions.distribution import Distribution, Joined
 from understanding.errors import OptionError
 from understanding.formula import Predictors, Unseen
 from understanding.mixed.terms import RandomDesign
@@ -41,15 +43,25 @@ class RandomEffectsFit(ParametricFit):
         return self.random.encode(data, unseen)
 
     def test_spread(self) -> str:
-        """The training rows have had a hand in their groups' effects, so they are no test of the intervals."""
-        return ""
+        """The training rows had a hand in their groups' effects, so they are a test only of a fixed variance."""
+        return super().test_spread() if self.family.discrete else ""
 
     def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
-        if any((grouping.codes(data) < 0).any() for grouping in self.random.groupings):
+        """Held-out residuals are those of known groups. In place of a rejected variance, new ones keep the model's."""
+        is_new = np.any([grouping.codes(data) < 0 for grouping in self.random.groupings], axis=0)
+        if not is_new.any():
+            return super().conformal_distribution(data, unseen, as_counts)
+        if not self.rejected_spread:
             raise OptionError(
                 "Conformal intervals come from rows of the known groups. For new ones, leave method= open."
             )
-        return super().conformal_distribution(data, unseen, as_counts)
+        new, known = np.flatnonzero(is_new), np.flatnonzero(~is_new)
+        own = self.own_distribution(data.take(new), unseen)
+        assert own is not None
+        parts = [(new, own)]
+        if len(known):
+            parts.append((known, super().conformal_distribution(data.take(known), unseen, as_counts)))
+        return Joined(len(data), parts)
 
     def plot_random_effects(self, grouping: str | None = None) -> Figure:
         """The caterpillar plot: each group's predicted effects, in order, with their 95% intervals.

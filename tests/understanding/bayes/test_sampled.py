@@ -201,7 +201,7 @@ def test_each_law_is_scipys_and_draws_from_itself(family):
         certain = Sampled(
             law, Draws(np.ones((2, 1)), {name: np.full(2, v) for name, v in at.items()}), {}, None
         )
-        bounds = certain.predictive_quantiles(eta[:, None], np.zeros(8), w, np.array([0.1, 0.9]))
+        bounds = [certain.predictive(eta[:, None], np.zeros(8), w).quantile(tail) for tail in (0.1, 0.9)]
         assert_allclose(
             bounds, np.quantile(draws, [0.1, 0.9], axis=0), atol=1.001 if law.glm.discrete else 0.1
         )

@@ -231,3 +231,11 @@ def test_conformal_intervals_keep_to_the_familys_values(response, options, most)
     bounds = fit.intervals(kind="observation", level=0.999, method="conformal")
     assert bounds.lower.min() >= 0 and bounds.upper.max() < most
     assert fit.distribution(method="conformal").rows.measure == fit.distribution().rows.measure
+
+
+def test_overdispersion_within_groups_widens_a_mixed_models_intervals():
+    fit = und.fit("Days ~ Eth + (1 | Age)", QUINE, family="poisson")
+    assert (
+        covered(fit, QUINE, "Days").mean() > 0.93 > 0.6 > covered(fit, QUINE, "Days", method="model").mean()
+    )
+    assert fit.intervals(QUINE.head(2).assign(Age=["F0", "new"]), "observation").notna().all(axis=None)
