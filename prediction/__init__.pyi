@@ -18,9 +18,9 @@ from .learners import Learner as Learner
 from .learners import NeuralNet as NeuralNet
 from .learners import Tree as Tree
 from .risk.result import Risk as Risk
+from .scoring.at_time import brier_at as brier_at
 from .scoring.costs import change_prior as change_prior
 from .scoring.costs import expected_cost as expected_cost
-from .scoring.metrics import brier_at as brier_at
 from .scoring.metrics import coverage as coverage
 from .scoring.metrics import pinball as pinball
 from .splitting.hashed import HashedFolds as HashedFolds

@@ -149,24 +149,6 @@ class IntegratedBrier(DistributionLoss):
     """The default for survival."""
 
 
-def brier_at(time: float) -> Metric:
-    """The metric that is the Brier score of the event by one time, weighted for censoring.
-
-    Parameters
-    ----------
-    time : float
-        In the units of the response. ``metric="brier"`` averages over all times up to the horizon.
-
-    Examples
-    --------
-    >>> cross_validate("Surv(time, status) ~ sex", datasets.load("lung"), metric=brier_at(365)).metric
-    'brier_at'
-    """
-    need = Failing(time)
-    label = f"Brier score at {time:,g}"
-    return DistributionLoss("brier_at", label, ("survival",), 1, (0, 1), needs=need, loss=need.brier)
-
-
 def pinball(quantile: float | Sequence[float] = 0.5) -> Metric:
     """The metric that scores a predicted quantile. A model of the mean is scored on that quantile of its distribution.
 

@@ -44,6 +44,8 @@ _FEWEST_REPLICATES = 20
 _PRINTING_BUDGET = 3e10
 # What a pass costs for each row and in all, in the same units, whatever the number of columns.
 _ROW_COST, _CALL_COST = 2e3, 3e6
+# No subset of a survival model starts from its neighbour's fit, and each builds its risk sets anew.
+_SURVIVAL_COST = 4
 _MOST_SHOWN = 40
 
 
@@ -120,7 +122,9 @@ class Stepwise(FormulaModel):
         work = passes * scope.design.n * (scope.design.encoding.width**2 + _ROW_COST)
         work += _CALL_COST * (max(passes, len(steps)) + 10)
         if chosen.target.outcome == "survival":
-            fit: Any = SelectedSurvivalFit(self, chosen.design, chosen, scope.design, steps, seed, work)
+            fit: Any = SelectedSurvivalFit(
+                self, chosen.design, chosen, scope.design, steps, seed, _SURVIVAL_COST * work
+            )
             return fit
         return StepwiseFit(
             self, chosen.design, chosen.maximum, chosen.precise, scope.design, chosen, steps, seed, work

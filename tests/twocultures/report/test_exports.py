@@ -15,7 +15,7 @@ VALUES = {"recommended", "best", "verdict", "metric", "estimate", "lower", "uppe
 VALUES |= {"n", "df", "loglik", "aic", "bic", "deviance", "r2", "adj_r2", "sigma"}
 TABLES = {"table", "coefficients", "steps", "eigenvalues", "test_table", "risk"}
 # Attributes that share a name with a key, but hold neither a value nor the main table.
-OTHERWISE = {"Risk": {"table"}, "SearchFit": {"steps"}, "StepwiseFit": {"steps"}}
+OTHERWISE = {"Risk": {"table"}, "SearchFit": {"steps"}, "Searched": {"steps"}}
 OTHERWISE |= {"ShrinkageFit": {"estimate"}}
 
 
