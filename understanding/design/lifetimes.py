@@ -89,6 +89,7 @@ def learn_lifetime(
         raise OptionError(
             f"{name} is a time to an event, which the {family} family cannot fit. Use {listing(LIFETIMES)}."
         )
+    _refuse_outcome_as_predictor(surv, formula)
     chosen = LIFETIMES[family or "cox"]
     # What was found for all rows must hold for every fold of them.
     known = data.known.get((name, "lifetime")) if data.resampled else None
@@ -122,6 +123,17 @@ def empty_spells(formula: Formula, data: Dataset, functions: Functions | None) -
         present = np.flatnonzero(~np.logical_or.reduce([empty, *gaps]))
         empty[present] = np.equal(*surv.times(Evaluator(dict(functions or {})), data.take(present)))
     return empty
+
+
+def _refuse_outcome_as_predictor(surv: Surv, formula: Formula) -> None:
+    """Rows that are split at every event may use their stop, which then stands for the current time."""
+    used = {name for variable in (*formula.variables, *formula.offsets) for name in variable.columns}
+    for part in (surv.status, None if surv.start else surv.stop):
+        if part and len(part.columns) == 1 and part.columns[0] in used:
+            raise FormulaError(
+                f"{quote(part.columns[0])} is part of the response, so as a predictor it would give the answer away. "
+                "For an effect that changes with time, split the rows and write Surv(start, stop, event) ~ x:period."
+            )
 
 
 def _variable(node: Node, role: str, response: str) -> Variable:

@@ -19,6 +19,7 @@ from understanding.display import Block, Text
 from understanding.distributions.tails import critical_value, wald_table
 from understanding.errors import OptionError
 from understanding.formula import Predictors
+from understanding.formula.spelling import calls
 from understanding.inference.describe import coefficient_table
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.linear import inputs_at
@@ -82,7 +83,7 @@ class Ridge(Shrinkage):
 
     @property
     def needs_all_rows(self) -> str:
-        return ""
+        return "A censored response" if calls(self.formula, "Surv") else ""
 
     def candidates(self, training: Training) -> Floats:
         if not (values := _eigenvalues(training) * training.typical_information).size:

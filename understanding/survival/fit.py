@@ -20,7 +20,7 @@ from understanding.display.noted import with_notes
 from understanding.display.rounding import show
 from understanding.distributions.lifetimes import Spells
 from understanding.distributions.tails import LEVEL, Test, critical_value
-from understanding.errors import NotOffered, OptionError, listing, require_choice
+from understanding.errors import NotOffered, OptionError, counted, listing, require_choice
 from understanding.formula import Predictors, Unseen
 from understanding.inference.anova import Tester, UntestableError
 from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
@@ -271,6 +271,6 @@ def _enough_events(events: int, slopes: int) -> Check:
     if check.size >= _FEW_EVENTS:
         return check
     return check.noting(
-        f"There are only {events:,} events for {slopes:,} coefficients, so the estimates lean away from zero and the "
-        "intervals are rough. Try fewer terms, or Ridge."
+        f"With only {counted(events, 'event')} for {counted(slopes, 'coefficient')}, the estimates lean away from zero "
+        "and the intervals are rough. Try fewer terms, or Ridge."
     )

@@ -17,7 +17,7 @@ from understanding.design import Design
 from understanding.display import Block, Described, Facts, Note, Plot, Summary, Table
 from understanding.distributions.lifetimes import Spells
 from understanding.distributions.tails import LEVEL, Test, critical_value
-from understanding.errors import FormulaError, OptionError, require_choice
+from understanding.errors import FormulaError, OptionError, listing, require_choice
 from understanding.forecasting.survival import read_times
 from understanding.inference.describe import test_sentence
 from understanding.survival.bands import SCALES, Scale, band
@@ -167,6 +167,11 @@ class KaplanMeier(Described, Stated):
             within = f" within {self.strata}" if self.strata else ""
             blocks.append(test_sentence(f"Log-rank test{within}: chi-square", self.log_rank))
         notes = list(self.notes)
+        if early := [name for name, c in self.groups.items() if (c.steps["estimate"].iloc[:-1] == 0).any()]:
+            notes.append(
+                f"The curve of {listing(early)} falls to 0 before all its rows have entered, because so few were at "
+                "risk at first. Start later, as in Surv(pmax(start, 70), stop, event), on the rows that get so far."
+            )
         if self.table[["median", "lower", "upper"]].isna().any(axis=None):
             notes.append("A median or a bound is missing where its curve never falls to one half.")
         figure = Plot(self.plot, "Kaplan-Meier curves with pointwise bands. Ticks mark censored rows.")
