@@ -9,7 +9,8 @@ case <- function(table, formula, quantile, weights = NULL) {
   gap <- residuals(fit)
   found <- suppressWarnings(coef(summary(fit, se = "nid")))
   list(table = table, formula = formula, quantile = quantile, weights = weights, loss = weighted.mean(gap * (quantile - (gap < 0)), rows$w),
-       estimate = unname(found[, 1]), std_error = unname(found[, 2]), p_value = unname(found[, 4]))
+       estimate = unname(found[, 1]), std_error = unname(found[, 2]), p_value = unname(found[, 4]),
+       kernel = unname(coef(summary(fit, se = "ker"))[, 2]))
 }
 several <- suppressWarnings(anova(rq(foodexp ~ income, c(0.25, 0.5, 0.75), engel))$table)
 write_json(list(

@@ -109,12 +109,8 @@ class NormalScores(Residuals):
 
     @cached_property
     def information(self) -> Floats:
-        """About the mean's linear predictor, as far as the base family gives it."""
-        family, _, dispersion = self.joint.given(self.inputs)
-        own = (
-            family.base.with_shape(family.shape).information_at(self.inputs[family.free_shapes]) / dispersion
-        )
-        return own * np.maximum(1 - family.zero, 1e-6) if family.zeros else own
+        at = self.joint.free_shapes
+        return self.joint.information_roots(self.block.y, self.inputs)[at, at] ** 2
 
     @cached_property
     def leverage(self) -> Floats:

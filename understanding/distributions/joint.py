@@ -20,7 +20,7 @@ from understanding.tolerances import TINY
 type Zeros = Literal["zero_inflation", "hurdle"]
 
 _SPIKY_POWER = 1.15
-_NUDGE = 1e-5
+_NUDGE, _LEAST_SHARE = 1e-5, 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +158,18 @@ class Joint(Likelihood):
 
     def mean(self, inputs: Inputs) -> Floats:
         return self.given(inputs)[1] if self.zeros else self.base.mean([inputs[self.free_shapes]])
+
+    def information_roots(self, y: Floats, inputs: Inputs) -> Floats:
+        """Of a working information, in which each input stands alone. It serves for leverages.
+
+        The observed one would give an outlier a high leverage as well as a large score.
+        """
+        (family, _, dispersion), working = self.given(inputs), np.full((len(inputs), len(y)), 0.5)
+        working[self.free_shapes] = family._shaped.information_at(inputs[self.free_shapes]) / dispersion
+        if self.zeros:
+            working *= np.maximum(1 - family.zero, _LEAST_SHARE)
+            working[self.roles.index("zero")] = family.zero * (1 - family.zero)
+        return np.sqrt(working) * np.eye(len(inputs))[..., None]
 
     def mean_slopes(self, inputs: Inputs) -> Floats:
         """Inputs by rows: the derivatives of the link of the mean."""

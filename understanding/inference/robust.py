@@ -18,6 +18,7 @@ from understanding.inference.estimator import Estimator
 from understanding.inference.maximum_fit import MaximumFit
 from understanding.linalg.root import Root
 from understanding.solvers.objective import in_parameters, inputs_of
+from understanding.tolerances import NO_INFORMATION
 
 
 def group_numbers(batch: Batch, groups: str) -> Ints:
@@ -100,12 +101,11 @@ def _of_several_predictors(fit: MaximumFit, groups: str | None) -> Callable[[Int
 
     if not isinstance(family, Joint):
         return whiten
-    # A row's observed information may be negative in some direction, which its vectors leave out. So that the
-    # leverages add up to the number of parameters, all are scaled back.
+    # Its vectors are those of a working information. They are scaled to add up to the fit's own.
     total = np.zeros((root.shape[1],) * 2)
     for rows in runs(batch.n):
         vectors = whiten(np.arange(rows.start, rows.stop)).vectors * np.sqrt(copies[rows, None, None])
         total += np.tensordot(vectors, vectors, ((0, 1), (0, 1)))
     values, axes = np.linalg.eigh(total)
-    scale = axes / np.sqrt(np.maximum(values, 1)) @ axes.T
+    scale = axes / np.sqrt(np.maximum(values, NO_INFORMATION * values.max())) @ axes.T
     return lambda rows: (found := whiten(rows))._replace(vectors=found.vectors @ scale)

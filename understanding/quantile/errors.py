@@ -1,8 +1,13 @@
-"""The covariance of quantile coefficients: Hendricks and Koenker's (1992) sandwich, which is quantreg's "nid"."""
+"""The covariance of quantile coefficients: the sandwich of Hendricks and Koenker (1992), or Powell's (1991).
+
+Those are quantreg's "nid" and "ker". The first takes the neighbouring quantiles to be linear too. Where they are
+not, their fits nearly cross at some rows, which then seem to have a huge density, and its errors are far too small.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,6 +20,8 @@ from understanding.quantile.solving import Programme
 # In units of the residuals' typical size, a row this close to a fit lies on it.
 ON_THE_FIT = 1e-7
 _LEAST_SHARE = 1e-8
+# The kernel's errors are taken if one is so many times as large, with so many rows in the band for each coefficient.
+_CLEARLY, _ROWS_TO_TELL = 2, 10
 
 
 def bandwidth(share: float, n: int) -> float:
@@ -26,17 +33,47 @@ def bandwidth(share: float, n: int) -> float:
     return float(width)
 
 
-def covariance_root(
+class Errors(NamedTuple):
+    """The `root` is for the design's coefficients at each quantile in turn. `by_kernel` lists those with Powell's."""
+
+    root: Floats
+    by_kernel: tuple[float, ...]
+
+
+def errors_of(
     programme: Programme,
     shares: Sequence[float],
     residuals: Floats,
     counts: Floats | None,
     groups: Ints | None,
+    asked: str | None,
+) -> Errors:
+    """NaN where the response is too tied to have a density."""
+    n, width = len(programme.y) if counts is None else round(counts.sum()), programme.matrix.shape[1]
+    meats = np.split(_meat(programme, np.array(shares), residuals, counts, groups, n), len(shares))
+    roots, by_kernel, to_design = [], [], programme.scale * programme.to_design
+    for share, own, meat in zip(shares, residuals, meats, strict=True):
+        root = kernel = to_design @ _kernel_bread(programme, share, n, own / programme.scale) @ meat
+        if asked != "kernel":
+            root = to_design @ _bread(programme, share, n) @ meat
+        can_tell = asked is None and 2 * bandwidth(share, n) * n >= _ROWS_TO_TELL * width
+        is_too_small = np.linalg.norm(kernel, axis=1) > _CLEARLY * np.linalg.norm(root, axis=1)
+        if asked == "kernel" or (can_tell and is_too_small.any()):
+            root, by_kernel = kernel, [*by_kernel, share]
+        roots.append(root)
+    return Errors(np.vstack(roots), tuple(by_kernel))
+
+
+def _meat(
+    programme: Programme,
+    levels: Floats,
+    residuals: Floats,
+    counts: Floats | None,
+    groups: Ints | None,
+    n: int,
 ) -> Floats:
-    """For the design's coefficients at each quantile in turn. NaN where the response is too tied to have a density."""
-    matrix, weights, levels = programme.matrix, programme.weights, np.array(shares)
-    n = len(weights) if counts is None else round(counts.sum())
-    breads = [programme.scale * programme.to_design @ _bread(programme, share, n) for share in shares]
+    """A root of the covariance of all the quantiles' scores."""
+    matrix, weights = programme.matrix, programme.weights
     if groups is None:
         products = cross_products(matrix.T, weights**2 / (1 if counts is None else counts))
         between = np.minimum.outer(levels, levels) - np.outer(levels, levels)
@@ -49,7 +86,19 @@ def covariance_root(
         count = sums.shape[1]
         factor = count / (count - 1) * (n - 1) / max(n - matrix.shape[1], 1)
         meat = np.linalg.qr((sums - sums.mean(axis=1, keepdims=True)).T, "r").T * np.sqrt(factor)
-    return np.vstack([bread @ own for bread, own in zip(breads, np.split(meat, len(shares)), strict=True)])
+    return meat
+
+
+def _kernel_bread(programme: Programme, share: float, n: int, residuals: Floats) -> Floats:
+    """The inverse of X'FX by a normal kernel at the residuals, which holds where the formula is only approximate."""
+    width, weights = bandwidth(share, n), programme.weights
+    low, high = np.quantile(residuals, [0.25, 0.75], weights=weights, method="inverted_cdf")
+    spread = min(np.sqrt(np.cov(residuals, aweights=weights, ddof=0)), (high - low) / 1.34)
+    reach, root = (special.ndtri(share + width) - special.ndtri(share - width)) * spread, None
+    if reach > ON_THE_FIT:
+        densities = np.exp(-((residuals / reach) ** 2) / 2) / (reach * np.sqrt(2 * np.pi))
+        root = Gram.of(cross_products(programme.matrix.T, weights * densities)).inverse_root()
+    return np.full((programme.matrix.shape[1],) * 2, np.nan) if root is None else root.dense @ root.dense.T
 
 
 def _bread(programme: Programme, share: float, n: int) -> Floats:

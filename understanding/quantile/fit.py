@@ -43,6 +43,12 @@ _HENDRICKS_KOENKER = Reference(
     "Hierarchical spline models for conditional quantiles and the demand for electricity",
     "Journal of the American Statistical Association 87, 58-68",
 )
+_POWELL = Reference(
+    "Powell JL",
+    1991,
+    "Estimation of monotonic regression models under quantile restrictions",
+    "In Nonparametric and Semiparametric Methods in Econometrics and Statistics, Cambridge University Press, 357-384",
+)
 # Beyond the fitted quantiles, the distribution takes these from the residuals.
 _FURTHER_SHARES = np.array([0.002, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.998])
 # With fewer rows beyond a quantile for each coefficient, its estimate is far from normal (Chernozhukov, 2005).
@@ -53,6 +59,8 @@ _FEW_GROUPS = 30
 class Specified(Specification, Protocol):
     @property
     def quantiles(self) -> tuple[float, ...]: ...
+    @property
+    def covariance(self) -> str | None: ...
     def at(self, quantile: float) -> Self: ...
 
 
@@ -114,17 +122,28 @@ class FittedQuantiles(EstimatedFit):
         return max(min(self.n - self.rank, (self.group_count or np.inf) - 1), 1)
 
     @cached_property
-    def covariance_root(self) -> Floats:
+    def estimated_errors(self) -> errors.Errors:
         design, groups = self.design, self.model.grouping
         numbers = None if groups is None else group_numbers(design.batch, groups)
-        return errors.covariance_root(
-            Programme.of(design), self.quantiles, self._residuals, design.counts, numbers
+        return errors.errors_of(
+            Programme.of(design),
+            self.quantiles,
+            self._residuals,
+            design.counts,
+            numbers,
+            self.model.covariance,
         )
+
+    @property
+    def covariance_root(self) -> Floats:
+        return self.estimated_errors.root
 
     @property
     def errors(self) -> str:
         if self.group_count is None:
-            return "sandwich (Hendricks-Koenker)"
+            count = len(self.estimated_errors.by_kernel)
+            kinds = ["Hendricks-Koenker", "Hendricks-Koenker or Powell", "Powell"]
+            return f"sandwich ({kinds[(count > 0) + (count == len(self.quantiles))]})"
         return f"clustered by {self.model.grouping} ({self.group_count:,} groups)"
 
     @property
@@ -217,6 +236,11 @@ class FittedQuantiles(EstimatedFit):
                 f"Fewer than {_ROWS_BEYOND} rows for each coefficient lie beyond the quantile {listing(far)}, so its "
                 "errors are rough."
             )
+        if (switched := self.estimated_errors.by_kernel) and self.model.covariance is None:
+            notes.append(
+                f"At the quantile {listing(f'{q:g}' for q in switched)} the errors are Powell's, as Hendricks and "
+                "Koenker's are under half as large: the nearby quantiles may not be linear in these terms."
+            )
         if self.group_count is not None and self.group_count < _FEW_GROUPS:
             notes.append(f"With only {self.group_count} groups, clustered errors may be too small.")
         if self.null:
@@ -232,7 +256,7 @@ class FittedQuantiles(EstimatedFit):
     def account(self) -> Account:
         said = Statement(
             "Standard errors were of the sandwich form, with a local estimate of the density",
-            (_HENDRICKS_KOENKER,),
+            (_HENDRICKS_KOENKER, _POWELL) if self.estimated_errors.by_kernel else (_HENDRICKS_KOENKER,),
         )
         shares = listing(f"{q:g}" for q in self.quantiles)
         return Account(

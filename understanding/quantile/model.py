@@ -9,7 +9,7 @@ import numpy as np
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response
 from understanding.distributions.tails import read_quantiles
-from understanding.errors import DataError, FormulaError
+from understanding.errors import DataError, FormulaError, require_choice
 from understanding.formula import Functions
 from understanding.inference.robust import count_groups
 from understanding.model import Model
@@ -35,6 +35,9 @@ class Quantile(Model):
         Counts behave as repeated rows.
     groups : str, optional
         A column whose rows belong together, which gives clustered errors.
+    covariance : {"model", "kernel"}, optional
+        Hendricks and Koenker's sandwich, as in quantreg, or Powell's. Left open, it is the first, unless that
+        gives errors under half the size of the second's.
     functions : dict, optional
         Your own row-by-row functions, which the formula may call.
 
@@ -49,6 +52,7 @@ class Quantile(Model):
     weights: str | None = None
     weights_are: str | None = None
     groups: str | None = None
+    covariance: str | None = None
     functions: Functions | None = None
 
     # The gaussian's support is that of any number.
@@ -58,6 +62,7 @@ class Quantile(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_choice("covariance", self.covariance, ("model", "kernel", None))
         shares = read_quantiles(self.quantile)
         object.__setattr__(self, "quantile", shares if len(shares) > 1 else shares[0])
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,23 @@ FORMULA = "foodexp ~ income"
 
 @pytest.mark.parametrize("case", R["fits"], ids=lambda case: f"{case['formula']} {case['quantile']}")
 def test_fits_agree_with_quantreg(case):
-    model = und.Quantile(case["formula"], case["quantile"], weights=case["weights"])
-    fit = model.fit(r_data(*case["table"].split("::")))
+    model = und.Quantile(case["formula"], case["quantile"], weights=case["weights"], covariance="model")
+    fit = model.fit(data := r_data(*case["table"].split("::")))
     for column in ("estimate", "std_error", "p_value"):
         assert_allclose(fit.coefficients[column], case[column], rtol=1e-5, atol=1e-9)
     assert fit.goodness.loss.iloc[0] == pytest.approx(case["loss"]) and not fit.problems
+    if case["weights"] is None:
+        kernel = replace(model, covariance="kernel").fit(data)
+        assert_allclose(kernel.coefficients.std_error, case["kernel"], rtol=0.01)
+
+
+def test_errors_are_the_kernel_s_where_neighbouring_fits_cross():
+    assert "Powell" not in str(und.Quantile(FORMULA).fit(ENGEL))
+    model = und.Quantile("compressive_strength ~ cement + log(age)", 0.9)
+    data = tc.datasets.load("concrete")
+    fit, kernel = (replace(model, covariance=kind).fit(data) for kind in (None, "kernel"))
+    assert_allclose(fit.covariance, kernel.covariance)
+    assert "Powell" in fit.notes[0] and "Powell" in fit.errors
 
 
 def test_several_quantiles_are_the_single_ones_with_a_joint_covariance():
