@@ -106,7 +106,7 @@ REGRESSIONS = [
         _regression(_response_for(family, link), family=family.name, link=link)
         for family in FAMILIES.values()
         for link in family.links
-        if not family.needs_sampler
+        if not family.needs_joint
     ),
     _joint("zeros", family="poisson", zero_inflation="~ 1"),
     _joint("zeros", family="negative_binomial", zero_inflation=...),

@@ -50,7 +50,7 @@ class BayesianFit(PosteriorFit, RowIntervals, ParametricFit):
 
     @cached_property
     def _conflict(self) -> tuple[str, ...]:
-        if self.assumed.shape != "normal" or self.family.needs_sampler or self.family.shapes:
+        if self.assumed.shape != "normal" or self.family.needs_joint or self.family.shapes:
             return ()
         training, dispersion = Training.of(self.design), self.medians.get("sigma", 1.0) ** 2
         return prior_conflict(training, dispersion, self.coefficients, self.prior, self.assumed.is_learnt)

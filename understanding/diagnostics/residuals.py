@@ -89,7 +89,7 @@ class Residuals:
     @property
     def has_variance(self) -> bool:
         """Whether the family gives each row's variance from its mean."""
-        return isinstance(self.fit.family, GlmFamily) and not self.fit.family.needs_sampler
+        return isinstance(self.fit.family, GlmFamily) and not self.fit.family.needs_joint
 
     @property
     def family(self) -> GlmFamily:

@@ -48,7 +48,7 @@ class StudentT(Gaussian):
 
     nu: Any = None
 
-    needs_sampler, extra, extra_starts = True, "nu", (3.0, 1.0)
+    needs_joint, extra, extra_starts = True, "nu", (3.0, 1.0)
 
     def with_nu(self, nu: Any) -> StudentT:
         return replace(self, nu=nu)
@@ -154,7 +154,7 @@ class Beta(GlmFamily):
     """
 
     means = (0.0, 1.0)
-    weighs_precision = needs_sampler = True
+    weighs_precision = needs_joint = True
     way_out = (
         "For exact zeros add hurdle='~ 1'; otherwise use family='quasibinomial', which takes both 0 and 1. "
         "Divide percentages by 100."

@@ -90,7 +90,7 @@ class Likelihood(ABC):
     # Whether a weight multiplies its row's precision. Otherwise, as in R, the likelihood counts it as so many rows.
     weighs_precision: ClassVar[bool] = False
     # Whether only a sampler or a `Joint` likelihood can fit it, because its deviance is not its likelihood.
-    needs_sampler: ClassVar[bool] = False
+    needs_joint: ClassVar[bool] = False
     # What to do about a response outside the support.
     way_out: ClassVar[str] = "Correct those rows, or change the family."
 

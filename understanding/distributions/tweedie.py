@@ -27,7 +27,7 @@ class Tweedie(GlmFamily):
     power: Any = 1.5
 
     means, extra, extra_scale = (0.0, np.inf), "power", "logit"
-    weighs_precision = needs_sampler = True
+    weighs_precision = needs_joint = True
 
     @property
     def has_zero_mass(self) -> bool:

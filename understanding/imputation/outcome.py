@@ -69,7 +69,7 @@ class OutcomeModel:
             exposure = np.maximum(exposures(spells, risks), 1e-12)
             formula = replace(formula, response=formula.variables[0])
             response = replace(response, y=spells.event, observed=spells.event)
-        elif family.needs_sampler:
+        elif family.needs_joint:
             family = find_family("gaussian")
         response = replace(response, target=replace(response.target, family=family))
         predictors = Encoding.learn(formula, data, setting.model.functions, bases)

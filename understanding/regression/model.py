@@ -129,7 +129,7 @@ class Regression(Model):
         return formula
 
     def likelihood(self, family: Likelihood) -> Likelihood:
-        if not self._further and not family.needs_sampler:
+        if not self._further and not family.needs_joint:
             return family
         zeros: Zeros | None = "hurdle" if self.hurdle else "zero_inflation" if self.zero_inflation else None
         return Joint.of(family, zeros, self.dispersion is not None)
@@ -168,7 +168,7 @@ class Regression(Model):
 
     @property
     def needs_all_rows(self) -> str:
-        if self._further or (self.family and find_family(self.family).needs_sampler):
+        if self._further or (self.family and find_family(self.family).needs_joint):
             return next((f"{setting}=" for setting in self._further), f"family={self.family!r}")
         return "" if self.method == "ml" else f"method={self.method!r}"
 

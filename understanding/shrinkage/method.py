@@ -154,7 +154,7 @@ class PathMethod(FormulaModel):
     @staticmethod
     def takes(family: Likelihood) -> bool:
         """Any with a likelihood in one linear predictor and no shape."""
-        return isinstance(family, GlmFamily) and not (family.shapes or family.quasi or family.needs_sampler)
+        return isinstance(family, GlmFamily) and not (family.shapes or family.quasi or family.needs_joint)
 
     def _require_family(self, family: Likelihood) -> None:
         if family.outcome == "survival" and self.takes_survival:
