@@ -20,6 +20,7 @@ from understanding.errors import (
     require_choice,
     require_whole,
 )
+from understanding.forecasting.forecaster import has_only_probabilities
 from understanding.forecasting.transformed import Transformed
 from understanding.formula import Formula
 from understanding.mixed.families import require_random_effects
@@ -148,9 +149,11 @@ class Mixed(FormulaModel):
         self, data: Dataset, folds: Ints, for_intervals: bool
     ) -> list[HeldOutPart] | None:
         training = self._training(self.design(data))
-        if not keeps_coding(training):
-            return None
         target, weights = training.design.target, training.design.unit_weights
+        # The intervals of counts depend on a test of each fold's own residuals.
+        is_tested = for_intervals and target.family.discrete and not has_only_probabilities(target)
+        if is_tested or not keeps_coding(training):
+            return None
         if target.weights_are == "counts" or target.family.discrete:
             weights = training.rows.observed.trials
         return [
