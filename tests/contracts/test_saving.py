@@ -11,12 +11,12 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 import pytest
-from contracts.test_every_model import DATA, ENTRIES, MODELS, every_model, fitted
 from numpy.testing import assert_allclose
 
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from tests.contracts.test_every_model import DATA, ENTRIES, MODELS, every_model, fitted
 from understanding.design.design import NeedsRows
 
 # Beyond the training range, with a gap and a new level.

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from contracts.test_every_model import DATA, MODELS, every_model, fitted
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,6 +13,7 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from prediction.estimator import response_columns
+from tests.contracts.test_every_model import DATA, MODELS, every_model, fitted
 
 CARS, PIMA = tc.datasets.load("mpg"), tc.datasets.load("pima")
 FOLDS = KFold(4, shuffle=True, random_state=0)

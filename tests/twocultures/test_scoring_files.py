@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -53,7 +54,9 @@ def run(capfd, monkeypatch, tmp_path):
 def read(name):
     if name.endswith("parquet"):
         return pd.read_parquet(name)
-    return (pd.read_excel if name.endswith("xlsx") else pd.read_csv)(name, dtype={"id": str, "zip": str})
+    return (partial(pd.read_excel, engine="openpyxl") if name.endswith("xlsx") else pd.read_csv)(
+        name, dtype={"id": str, "zip": str}
+    )
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.parquet", "out.xlsx"])
@@ -186,7 +189,7 @@ def test_drift_reads_outcomes_and_can_fail_a_job(run, model):
 def test_fit_compare_suggest_and_a_study_save_their_model(run, tmp_path):
     cars, formulas = tc.datasets.load("mpg"), ["hwy ~ year", "hwy ~ displ + drv"]
     run("fit", "example:mpg", formulas[1], "--save", "fit.tcmodel")
-    run("compare", "example:mpg", *formulas, "--repeats", 1, "--save", "compare.tcmodel")
+    run("compare", "example:mpg", *formulas, "--repeats", 1, "--jobs", 1, "--save", "compare.tcmodel")
     study = f'format_version = 1\ndata = "example:mpg"\nmodels.a = "{formulas[1]}"\noutputs.model = "study.tcmodel"\n'
     (tmp_path / "study.toml").write_text(study)
     run("run", "study.toml"), run("run", "study.toml")
@@ -194,7 +197,7 @@ def test_fit_compare_suggest_and_a_study_save_their_model(run, tmp_path):
         loaded = tc.load(f"{name}.tcmodel")
         assert loaded.predict(cars).equals(und.fit(formulas[1], cars).predict(cars))
         assert plan in loaded.baseline.validation.plan
-    run("suggest", "example:mpg", "hwy ~ displ", "--max-terms", 1, "--save", "suggest.tcmodel")
+    run("suggest", "example:mpg", "hwy ~ displ", "--max-terms", 1, "--jobs", 1, "--save", "suggest.tcmodel")
     assert tc.load("suggest.tcmodel").formula != "hwy ~ displ"
     svm = ("fit", "example:mpg", "hwy ~ displ", "--model", "svm", "--save", "svm.tcmodel")
     assert "--allow-private" in run(*svm, status=2).err and "Saved" in run(*svm, "--allow-private").err

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlglot
-from contracts.test_every_model import DATA, MODELS, every_model, fitted
 from numpy.testing import assert_allclose
 
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from tests.contracts.test_every_model import DATA, MODELS, every_model, fitted
 
 LEVELS = ["it's", 'say "hi"', "x'); DROP TABLE t; --", "back\\slash", "é 100%"]
 NAME = 'od"d `; name'
@@ -94,7 +94,7 @@ def test_every_model_agrees_or_says_that_it_has_no_sql(index):
         und.Regression("y ~ x", family="gamma", dispersion="~ k"),
         und.Absorbed("y ~ x + absorb(select):absorb(flag) + absorb(k)"),
         und.Mixed("k ~ x + (1 + x | select) + (1 | flag)", family="poisson"),
-        und.Additive("y ~ s(x, k=6):select + select"),
+        und.Additive("y ~ s(x, k=4):flag + flag + select"),
         pred.MARS("log(y) ~ x + select + k + day", degree=2),
         pred.Tree("y ~ x + select + day + flag", complexity=0, min_leaf=1),
         pred.Tree("c ~ x + select"),

@@ -3,13 +3,13 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from contracts.test_every_model import DATA, every_model, fitted
 from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from tests.contracts.test_every_model import DATA, every_model, fitted
 
 LOANS = tc.datasets.load("credit").dropna()
 CARS = tc.datasets.load("mpg")

@@ -181,12 +181,8 @@ class Translator:
             value = cls(*self(record.arguments))
         else:
             value = cls.__new__(cls)
-        state = record.state
-        if isinstance(state, dict):  # a function among the settings would be code
-            state = self({key: each for key, each in state.items() if key != "_sklearn_version"})
-        if state is not None:
-            setter = getattr(value, "__setstate__", None) or vars(value).update
-            setter(self(state) if isinstance(state, tuple) else state)
+        if record.state is not None:
+            (getattr(value, "__setstate__", None) or vars(value).update)(self(record.state))
         estimators.make_sound(value)
         return value
 

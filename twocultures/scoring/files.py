@@ -25,6 +25,7 @@ from twocultures.tables.numbers import matches
 from twocultures.tables.pieces import Piece
 from understanding.data.columns import as_numbers, missing
 from understanding.data.dataset import Dataset
+from understanding.display.frame import DescribedFrame
 from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import OptionError, counted, listing, require_choice, require_whole
 from understanding.formula import Unseen
@@ -113,7 +114,7 @@ class Scorer:
             }
         if self.intervals:
             bounds = fit.intervals(data, self.intervals, level=self.level, unseen=unseen)
-            self.conformer.notes.extend(getattr(bounds, "notes", ()))
+            self.conformer.notes.extend(bounds.notes if isinstance(bounds, DescribedFrame) else ())
             for heading, column in bounds[["lower", "upper"]].items():
                 added["_".join(map(str, heading)) if isinstance(heading, tuple) else heading] = (
                     column.to_numpy()
