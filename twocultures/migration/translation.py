@@ -103,7 +103,7 @@ class Translator:
                 self.done[id(value)] = self._record(value)
             return self.done[id(value)]
         if is_named(value):
-            raise strange(value)
+            return _function_named(value)
         if isinstance(value, dict):
             return {self(key): self(each) for key, each in value.items()}
         return type(value)(map(self, value)) if isinstance(value, tuple | list | set | frozenset) else value
@@ -117,6 +117,8 @@ class Translator:
         match module, record.name:
             case "numpy._core.multiarray" | "numpy._core.numeric", "_reconstruct" | "scalar" | "_frombuffer":
                 return as_array(record, self)
+            case "numpy.ma.core", "_mareconstruct":  # a search's table of results, which no prediction reads
+                return None
             case "numpy", "dtype":
                 return as_dtype(record)
             case "numpy.random._pickle", _:
@@ -195,6 +197,16 @@ class Translator:
         if not isinstance(cls, type) or cls.__module__.rpartition(".")[2] != module.rpartition(".")[2]:
             raise strange(record)
         return cls
+
+
+def _function_named(record: Any) -> Any:
+    """A setting of an estimator. It is stored, and not called."""
+    module, _, name = record.names.partition(":")
+    if module == "numpy" and isinstance(found := vars(np).get(name), np.ufunc):
+        return found
+    if not (name.isidentifier() and estimators.is_pure_function(f"{module}.{name}")):
+        raise strange(record)
+    return resolve_name(record.names)
 
 
 @cache

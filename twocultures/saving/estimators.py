@@ -32,8 +32,14 @@ TRUSTED = (
     *(f"sklearn.metrics._scorer._{name}" for name in ("Scorer", "PassthroughScorer")),
     *(f"sklearn.utils._metadata_requests.{name}" for name in ("MetadataRequest", "MethodMetadataRequest")),
     "sklearn.utils._bunch.Bunch",
-    "scipy.interpolate._bsplines.BSpline",
     "numpy.dtype",
+)
+_SELECTORS = (
+    *(
+        f"sklearn.feature_selection._univariate_selection.{name}"
+        for name in ("f_classif", "f_regression", "chi2")
+    ),
+    *(f"sklearn.feature_selection._mutual_info.mutual_info_{name}" for name in ("classif", "regression")),
 )
 # Attributes that are some of the training rows.
 _SOME_ROWS = ("support_vectors_", "X_thresholds_")
@@ -46,11 +52,10 @@ def is_estimator(value: Any) -> bool:
 def dumps(estimator: Any) -> bytes:
     """It refuses, with a ValueError, whatever `loads` would."""
     from skops import io as skops
-    from skops.io.exceptions import UnsupportedTypeException
 
     try:
         content = skops.dumps(estimator)
-    except (UnsupportedTypeException, TypeError, RecursionError) as error:
+    except Exception as error:  # an estimator may hold anything
         raise ValueError(f"skops cannot store its {type(estimator).__name__}: {error}") from None
     _require_trusted(content)
     return content
@@ -71,18 +76,19 @@ def _require_trusted(content: bytes) -> list[str]:
     from skops import io as skops
 
     types = skops.get_untrusted_types(data=content)
-    # Scorers name scikit-learn's metrics, which only compute a number.
-    if strange := [name for name in types if name not in TRUSTED and not _is_metric(name)]:
+    if strange := [name for name in types if name not in TRUSTED and not is_pure_function(name)]:
         raise ValueError(
             f"its estimator uses {listing(strange)}, which loading would have to import and trust"
         )
     return types
 
 
-def _is_metric(name: str) -> bool:
+def is_pure_function(name: str) -> bool:
+    """One of scikit-learn's metrics or of its scores for selecting columns, which only compute numbers."""
     module, _, function = name.rpartition(".")
-    modules = [f"sklearn.metrics._{kind}" for kind in ("regression", "classification", "ranking")]
-    return module in modules and function.endswith(("_score", "_error", "_loss", "_deviance"))
+    metrics = [f"sklearn.metrics._{kind}" for kind in ("regression", "classification", "ranking")]
+    is_metric = module in metrics and function.endswith(("_score", "_error", "_loss", "_deviance"))
+    return is_metric or name in _SELECTORS
 
 
 def _type_name(value: Any) -> str:
@@ -142,6 +148,6 @@ def rows_held(estimator: Any, rows: int) -> str:
         is_array = isinstance(part, np.ndarray) and part.dtype.kind in "biuf" and part.ndim > 0
         if is_array and name in _SOME_ROWS:
             return f"some of its training rows (the estimator's {name})"
-        if is_array and len(part) == rows:
+        if is_array and (len(part) == rows or (name == "quantiles_" and len(part) > rows)):
             return f"values for each training row (the estimator's {name})"
     return ""
