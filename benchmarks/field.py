@@ -54,7 +54,7 @@ class Fault(Exception):
     pass
 
 
-def cases(table, seed, count=CASES_IN_A_TABLE, most_rows=None):
+def cases(table, seed, count=CASES_IN_A_TABLE, most_rows=None, only=""):
     """Models with their rows. They depend on the seed and the table alone."""
     rng, found = np.random.default_rng([seed, zlib.crc32(table.name.encode())]), []
     for k in rng.permutation(len(ENTRIES)):
@@ -62,6 +62,8 @@ def cases(table, seed, count=CASES_IN_A_TABLE, most_rows=None):
         if len(found) == count or (formula := table.formula(entry.response, rng, entry.smooth)) is None:
             continue
         model, data, most = entry.make(formula), table.data, min(entry.most_rows, most_rows or np.inf)
+        if not re.search(only, repr(model)):
+            continue
         weights = [name for name in table.spare(formula, table.numbers) if data[name].min() > 0]
         groups = [name for name in table.spare(formula, table.factors) if table.distinct(name) > 10]
         luck = rng.random()
@@ -194,17 +196,21 @@ def _require_shortcut(model, data, metric=None):
         raise Fault(f"the shortcut is up to {np.abs(quick - slow).max():.3g} from refitting")
 
 
-def try_table(package, item, seed, most_rows=None, verbose=False):
+def try_table(package, item, seed, most_rows=None, verbose=False, only=""):
     table = real_tables.Table.load(package, item)
-    return [try_case(table.name, *case, verbose) for case in cases(table, seed, most_rows=most_rows)]
+    return [
+        try_case(table.name, *case, verbose) for case in cases(table, seed, most_rows=most_rows, only=only)
+    ]
 
 
-def trial(fits, seed, jobs=1, largest=_LARGEST, most_rows=None):
+def trial(fits, seed, jobs=1, largest=_LARGEST, most_rows=None, only=""):
     """Outcomes, table by table, until there are so many."""
     names = real_tables.draw(len(real_tables.index()), np.random.default_rng(seed), largest)
     done = 0
     for first in range(0, len(names), 10 * jobs):
-        tasks = [delayed(try_table)(*name, seed, most_rows) for name in names[first : first + 10 * jobs]]
+        tasks = [
+            delayed(try_table)(*name, seed, most_rows, only=only) for name in names[first : first + 10 * jobs]
+        ]
         for outcomes in Parallel(jobs, return_as="generator")(tasks):
             yield from outcomes
             done += len(outcomes)
@@ -259,6 +265,9 @@ def main():
     parser.add_argument(
         "--largest", type=int, default=_LARGEST, help="how many of the largest tables come first"
     )
+    parser.add_argument(
+        "--only", default="", help="a pattern that the model must match, such as tweedie|Quantile"
+    )
     parser.add_argument("--table", help="package::name")
     parser.add_argument("--comparisons", type=int, help="make so many comparisons in place of the fits")
     parser.add_argument("--show", type=int, default=0, help="how many comparisons to print")
@@ -268,9 +277,9 @@ def main():
     if options.comparisons:
         return _report_comparisons(comparisons(options.comparisons, options.seed), options.show)
     if options.table:
-        stream = try_table(*options.table.split("::"), options.seed, verbose=True)
+        stream = try_table(*options.table.split("::"), options.seed, verbose=True, only=options.only)
     else:
-        stream = trial(options.fits, options.seed, options.jobs, options.largest)
+        stream = trial(options.fits, options.seed, options.jobs, options.largest, only=options.only)
     outcomes = []
     for outcome in stream:
         outcomes.append(outcome)
