@@ -13,7 +13,7 @@ from understanding.data.rows import Rows, keep_usable
 from understanding.design import Batch, Design, read_weights, require_column_name
 from understanding.design.batch import unusable_rows
 from understanding.design.census import learn_design
-from understanding.design.lifetimes import empty_spells, has_starts
+from understanding.design.lifetimes import empty_spells, has_starts, with_counts
 from understanding.design.response import Response, empty_trials, learn_response
 from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.design.subjects import with_subjects
@@ -196,9 +196,14 @@ class Model(ABC):
             self.likelihood,
         )
         kind = kind_of_weights(self.weights, self.weights_are, data, response)
-        return (
-            response if kind is None else replace(response, target=replace(response.target, weights_are=kind))
-        )
+        if kind is None:
+            return response
+        target = replace(response.target, weights_are=kind)
+        if kind == "counts" and weights is not None and target.outcome == "survival":
+            target = replace(
+                target, family=with_counts(target.formula, target.family, response.y, weights, data)
+            )
+        return replace(response, target=target)
 
     def usable(self, data: Data) -> tuple[Dataset, Rows]:
         """The rows that it trains on, and an account of them."""

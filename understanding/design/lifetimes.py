@@ -11,6 +11,7 @@ from understanding.arrays import Bools, Floats
 from understanding.data.columns import Factor, as_factor, as_numbers
 from understanding.data.dataset import Dataset
 from understanding.distributions.lifetimes import LIFETIMES, Lifetime, Spells
+from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError, FormulaError, OptionError, listing, nearest
 from understanding.formula import Formula, Functions, Variable, quote
 from understanding.formula.evaluation import Evaluator
@@ -111,6 +112,17 @@ def learn_lifetime(
     return chosen, y
 
 
+def with_counts(formula: Formula, family: Likelihood, y: Floats, counts: Floats, data: Dataset) -> Lifetime:
+    """The family with the horizon of the cases that the rows count. It is known only once the weights' kind is."""
+    assert isinstance(family, Lifetime)
+    if data.resampled:
+        return family
+    name = formula.response.name
+    horizon, reach, _ = _horizons(Surv.of(formula), Spells.of(y), name, counts)
+    data.known[name, "lifetime"] = counted = replace(family, horizon=horizon, reach=reach)
+    return counted
+
+
 def has_starts(formula: Formula) -> bool:
     return formula.is_survival and Surv.of(formula).start is not None
 
@@ -194,19 +206,26 @@ def _coding(status: Variable, value: Factor, event: Hashable | None) -> tuple[Ha
     return next((level for level in (*levels, *(usual or ())) if level != named), None), named
 
 
-def _horizons(surv: Surv, spells: Spells, name: str) -> tuple[float, float, float]:
+def _horizons(
+    surv: Surv, spells: Spells, name: str, counts: Floats | None = None
+) -> tuple[float, float, float]:
     if surv.horizon is not None and surv.horizon > spells.stop.max():
         raise DataError(
             f"The horizon in {name} lies beyond the last time, {spells.stop.max():g}. Choose an earlier one."
         )
-    horizon = surv.horizon or _well_followed(spells.stop)
-    reach = horizon if surv.start is None else min(horizon, _well_followed(spells.duration))
+    horizon = surv.horizon or _well_followed(spells.stop, counts)
+    reach = horizon if surv.start is None else min(horizon, _well_followed(spells.duration, counts))
     return horizon, reach, float(spells.stop.max())
 
 
-def _well_followed(times: Floats) -> float:
-    """A time of two digits that a tenth of the rows reach."""
-    time = float(np.quantile(times, 1 - _STILL_FOLLOWED, method="lower")) or float(times.max())
+def _well_followed(times: Floats, counts: Floats | None) -> float:
+    """A time of two digits that a tenth of the cases reach."""
+    if counts is None:
+        time = float(np.quantile(times, 1 - _STILL_FOLLOWED, method="lower"))
+    else:
+        cases = counts[order := np.argsort(times)].cumsum()
+        time = float(times[order[np.searchsorted(cases, (1 - _STILL_FOLLOWED) * (cases[-1] - 1), "right")]])
+    time = time or float(times.max())
     if not time:
         raise DataError("Every time is 0, so there is nothing to model.")
     unit = 10.0 ** (np.floor(np.log10(time)) - 1)

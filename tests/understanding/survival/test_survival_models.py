@@ -52,6 +52,13 @@ def test_counts_are_repeated_rows(family, covariance):
     assert_allclose(*(fit.survival_intervals(LUNG.head(2)) for fit in (counted, repeated)), rtol=1e-3)
 
 
+def test_the_default_horizon_is_of_the_cases_that_rows_count():
+    data = LUNG.assign(n=np.where(LUNG.time < 200, 9, 1))
+    counted = und.fit(MODEL, data, weights="n", weights_are="counts")
+    assert counted.horizon == und.fit(MODEL, data.loc[data.index.repeat(data.n)]).horizon
+    assert counted.horizon < und.fit(MODEL, data).horizon
+
+
 @pytest.mark.parametrize("family", ["cox", "weibull"])
 def test_the_scale_of_sampling_weights_and_the_unit_of_time_do_not_matter(family):
     data = LUNG.assign(w=0.5 + np.arange(len(LUNG)) % 7 / 4)
