@@ -131,7 +131,8 @@ class Conformal:
         residuals, in_sample = (scale.residuals(y[rows], own[rows]) * roots for own in (held_out, fitted))
         # An unstable learner's final fit may miss rows that its folds' fits did not.
         sizes = np.fmax(np.abs(residuals), np.where(np.isfinite(in_sample), np.abs(in_sample), 0))
-        rows, residuals, sizes = (own[np.isfinite(residuals)] for own in (rows, residuals, sizes))
+        is_finite = np.isfinite(residuals)
+        rows, residuals, sizes = rows[is_finite], residuals[is_finite], sizes[is_finite]
         data = design.data.take(rows)
         folds, columns = dealt(len(rows), units_of(data, grouping)), spread_columns(design, grouping)
         spread, own = Spread.learn(sizes, y[rows], held_out[rows], data, columns, folds)
