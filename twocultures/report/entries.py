@@ -13,7 +13,7 @@ from understanding.account import Account, Part
 from understanding.formula import Encoding, Term, Variable
 from understanding.formula.coding import Piece, combinations
 from understanding.formula.expressions import Call
-from understanding.formula.parsing import in_part
+from understanding.formula.terms import in_part
 
 type Kind = Literal["effect", "reference", "spline", "intercept", "other"]
 

@@ -14,7 +14,7 @@ from understanding.formula import Encoding, Formula
 from understanding.formula.bases import Basis
 from understanding.formula.coding import shape_of
 from understanding.formula.expressions import Call, Node, walk
-from understanding.formula.parsing import Term
+from understanding.formula.terms import Term
 
 
 def is_smooth(node: object) -> bool:

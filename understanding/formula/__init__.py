@@ -2,8 +2,9 @@
 
 from understanding.formula.encoding import Encoding, Predictors, Unseen
 from understanding.formula.functions import Functions, Learned
-from understanding.formula.parsing import Formula, Term, Variable, parse
+from understanding.formula.parsing import parse
 from understanding.formula.spelling import quote
+from understanding.formula.terms import Formula, Term, Variable
 
 __all__ = [
     "Encoding",

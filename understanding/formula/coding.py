@@ -17,7 +17,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from understanding.arrays import Floats, Ints
 from understanding.errors import FormulaError
 from understanding.formula.functions import Contrast
-from understanding.formula.parsing import Formula, in_part
+from understanding.formula.terms import Formula, in_part
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ from understanding.formula.evaluation import Evaluator
 from understanding.formula.expressions import Call, walk
 from understanding.formula.functions import Functions, Learned, find_function
 from understanding.formula.matrices import Layout
-from understanding.formula.parsing import Formula, in_part
 from understanding.formula.screening import refuse_numbers_as_text
+from understanding.formula.terms import Formula, in_part
 from understanding.linalg.matrix import DesignMatrix
 from understanding.tolerances import TINY
 

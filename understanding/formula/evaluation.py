@@ -16,7 +16,7 @@ from understanding.errors import DataError, FormulaError, OptionError
 from understanding.formula.bases import Basis
 from understanding.formula.expressions import Call, Constant, Name, Node, columns_of, walk
 from understanding.formula.functions import Functions, Learned, find_function, numeric
-from understanding.formula.parsing import Variable
+from understanding.formula.terms import Variable
 
 
 @dataclass(frozen=True, eq=False)

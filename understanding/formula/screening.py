@@ -10,8 +10,8 @@ from understanding.data.columns import Column, Factor, as_factor
 from understanding.data.dataset import Dataset
 from understanding.errors import DataError
 from understanding.formula.expressions import Call, Name
-from understanding.formula.parsing import Formula
 from understanding.formula.spelling import quote
+from understanding.formula.terms import Formula
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|rownames|row|rowid|key)|unnamed: \d+|)|.*[a-z]I[dD]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")

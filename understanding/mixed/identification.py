@@ -12,7 +12,7 @@ from understanding.design import Design
 from understanding.design.grouping import is_constant_within
 from understanding.errors import DataError, OptionError, counted
 from understanding.formula import Formula
-from understanding.formula.parsing import RandomTerm
+from understanding.formula.terms import RandomTerm
 from understanding.linalg.conditioning import Basis
 from understanding.mixed.terms import Block, RandomDesign
 from understanding.tolerances import NOTHING_NEW

@@ -15,7 +15,7 @@ from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.design.grouping import Grouping, is_constant_within
 from understanding.formula import Encoding, Predictors, Unseen
-from understanding.formula.parsing import RandomTerm
+from understanding.formula.terms import RandomTerm
 
 
 class Block(NamedTuple):

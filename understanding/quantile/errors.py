@@ -51,7 +51,7 @@ def errors_of(
     """NaN where the response is too tied to have a density."""
     n, width = len(programme.y) if counts is None else round(counts.sum()), programme.matrix.shape[1]
     meats = np.split(_meat(programme, np.array(shares), residuals, counts, groups, n), len(shares))
-    roots, by_kernel, to_design = [], [], programme.scale * programme.to_design
+    roots, by_kernel, to_design = [], list[float](), programme.scale * programme.to_design
     for share, own, meat in zip(shares, residuals, meats, strict=True):
         root = kernel = to_design @ _kernel_bread(programme, share, n, own / programme.scale) @ meat
         if asked != "kernel":
@@ -86,7 +86,7 @@ def _meat(
         count = sums.shape[1]
         factor = count / (count - 1) * (n - 1) / max(n - matrix.shape[1], 1)
         meat = np.linalg.qr((sums - sums.mean(axis=1, keepdims=True)).T, "r").T * np.sqrt(factor)
-    return meat
+    return np.asarray(meat, float)
 
 
 def _kernel_bread(programme: Programme, share: float, n: int, residuals: Floats) -> Floats:

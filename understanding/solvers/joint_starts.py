@@ -76,12 +76,9 @@ class Starts:
 
     def _log_dispersions(self, beta: Floats) -> Floats:
         """From the mean of the unit deviances, and from their median, which outliers do not move."""
-        family, at = (
-            self.family,
-            self.family.roles.index("dispersion") if self.family.base.has_dispersion else -1,
-        )
-        if family.discrete:
+        if (family := self.family).discrete:
             return np.array([-1.0, 0.0])
+        at = family.roles.index("dispersion")
 
         def deviances(block: Block) -> Floats:
             eta = inputs_of(family, self._whole(beta, {}), block)[family.free_shapes]
@@ -118,9 +115,8 @@ class Starts:
                 mean = _roughly(replace(own, blocks=central, gram=central.reduce(_gram)), family.base)
                 logs = self._log_dispersions(mean)
             if constraint is not None:
-                mean = nearest(self._whole(mean, others), metric, constraint)[family.free_shapes :][
-                    : len(mean)
-                ]
+                moved = nearest(self._whole(mean, others), metric, constraint)
+                mean = moved[family.free_shapes :][: len(mean)]
                 logs = self._log_dispersions(mean)
             others["dispersion"] = logs[attempt] if np.isfinite(logs[attempt]) else logs[0]
             yield nearest(self._whole(mean, others), metric, constraint)
@@ -130,14 +126,12 @@ class Starts:
         own, shapes = self.parts["dispersion"], self.family.free_shapes
         level = self._constant(own)
         average = level @ own.gram.times(beta[-own.rank :]) / own.total_weight
-        beta = np.append(beta[: -own.rank], 2 * average * level - beta[-own.rank :])
-        weights = iter(
-            own.blocks.reduce(lambda block: [np.exp(np.clip(average - block.eta(beta[-own.rank :]), -5, 5))])
-        )
-        mean = self.parts["mean"]
-        blocks = mean.blocks.reduce(lambda block: [block])
-        tilted = LocalBlocks([replace(block, weights=block.weigh(next(weights))) for block in blocks])
+        mirror = 2 * average * level - beta[-own.rank :]
+        beta, mean = np.append(beta[: -own.rank], mirror), self.parts["mean"]
         if self.family.zeros is None:
+            tilts = own.blocks.reduce(lambda block: [np.exp(np.clip(average - block.eta(mirror), -5, 5))])
+            pairs = zip(mean.blocks.reduce(lambda block: [block]), tilts, strict=True)
+            tilted = LocalBlocks([replace(block, weights=block.weigh(tilt)) for block, tilt in pairs])
             basis = replace(mean, blocks=tilted, gram=tilted.reduce(_gram))
             beta[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
         return nearest(beta, metric, constraint)
