@@ -30,6 +30,7 @@ import twocultures as tc
 import understanding as und
 from benchmarks import field_comparisons, oracles, real_tables
 from benchmarks.catalogue import ENTRIES
+from benchmarks.field_shipping import require_shipped
 from twocultures.report.estimates import has_coefficients
 from understanding.data.dataset import Dataset
 
@@ -117,6 +118,7 @@ def _examine(model, data):
     for copy in (pickle.loads(pickle.dumps(fit)), fit.without_rows()):
         np.testing.assert_allclose(copy.predict(some, unseen="average"), expected, rtol=1e-12)
     require_distribution(fit, some)
+    require_shipped(fit, some)
     _require_shortcut(model, data)
     if isinstance(fit, und.RegressionFit) and fit.target.outcome == "number" and len(data) <= _MOST_SCORED:
         _require_shortcut(model, data, "log_score")

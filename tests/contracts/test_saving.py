@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -54,7 +55,7 @@ def test_a_file_holds_no_row_unless_the_user_agreed(index, saved, tmp_path):
     assert not any(
         f"r{row}'".encode() in unzipped or f'"r{row}"'.encode() in unzipped for row in range(5, 80)
     )
-    if b'"private": []' not in members["model.json"]:
+    if isinstance(fitted(index).core.model, pred.SVM) or re.search(r"\||absorb", MODELS[index].formula):
         with pytest.raises(und.OptionError, match="allow_private=True"):
             tc.save(fitted(index), tmp_path / "refused.tcmodel")
         assert not list(tmp_path.iterdir())
