@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 
 import numpy as np
@@ -57,8 +58,7 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
     for ax in axes.flat[len(columns) :]:
         ax.remove()
     label = response_label(fit) if inferences[0].smears else f"median {fit.target.name}"
-    if described := fit.design.encoding.labels.get(name := fit.target.name):
-        label = described if label == name else label.replace(f"P({name} = ", f"P({described} = ")
+    label = _response(label, fit.design.encoding.labels)
     figure.supylabel(literal("Probability" if fit.target.outcome == "classes" else label), fontsize=10)
     handles, labels = axes.flat[0].get_legend_handles_labels()
     if len(labels) > 1:
@@ -75,6 +75,11 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
 def _label(column: Input) -> str:
     """The file's own, if it has one."""
     return column.design.encoding.labels.get(column.name, column.name)
+
+
+def _response(text: str, labels: Mapping[str, str]) -> str:
+    """``y`` or ``P(y = 1)``, by the column's label."""
+    return labels.get(text) or re.sub(r"(?<=P\().*?(?= = )", lambda y: labels.get(y[0], y[0]), text)
 
 
 def _interactions(fit: EstimatedFit, wanted: Sequence[Input]) -> list[tuple[Input, Cells]]:
@@ -137,17 +142,20 @@ def _commonest(column: Input, most: int) -> list[object] | None:
     return [level for level in column.levels if level in kept]
 
 
-def means_figure(table: pd.DataFrame, label: str, problems: Sequence[str]) -> Figure:
+def means_figure(
+    table: pd.DataFrame, response: str, labels: Mapping[str, str], problems: Sequence[str]
+) -> Figure:
     """The last level of the index runs along the axis, with a line for each combination of the others."""
     figure, ax = new_figure()
-    _lines(ax, table, as_levels=True)
-    ax.set(xlabel=literal(table.index.names[-1]), ylabel=literal(label))
+    _lines(ax, table, labels, as_levels=True)
+    along = table.index.names[-1]
+    ax.set(xlabel=literal(labels.get(along, along)), ylabel=literal(_response(response, labels)))
     if table.index.nlevels > 1:
         figure.legend(loc="outside right upper", frameon=False, fontsize=9)
     return with_problems(figure, problems)
 
 
-def _lines(ax: Axes, table: pd.DataFrame, as_levels: bool) -> None:
+def _lines(ax: Axes, table: pd.DataFrame, labels: Mapping[str, str], as_levels: bool) -> None:
     outer = list(range(table.index.nlevels - 1))
     lines = (
         list(table.groupby(level=outer if outer[1:] else 0, sort=False, observed=True))
@@ -160,7 +168,8 @@ def _lines(ax: Axes, table: pd.DataFrame, as_levels: bool) -> None:
     for k, (key, line) in enumerate(lines):
         keys = zip(table.index.names, key if isinstance(key, tuple) else (key,), strict=False)
         label = ", ".join(
-            spoken(value) if name == "class" else f"{name} = {spoken(value)}" for name, value in keys
+            spoken(value) if name == "class" else f"{labels.get(name, name)} = {spoken(value)}"
+            for name, value in keys
         )
         at, estimate = line.index.get_level_values(-1), line["estimate"].to_numpy()
         low, high = (line.get(side, line["estimate"]).to_numpy() for side in ("lower", "upper"))
@@ -182,7 +191,7 @@ def _lines(ax: Axes, table: pd.DataFrame, as_levels: bool) -> None:
 
 
 def _panel(ax: Axes, column: Input, table: pd.DataFrame) -> None:
-    _lines(ax, table, bool(column.levels))
+    _lines(ax, table, column.design.encoding.labels, bool(column.levels))
     if not column.levels:
         rug = np.quantile(column.numbers, np.linspace(0, 1, min(_RUG, len(column.numbers))), method="nearest")
         ax.vlines(

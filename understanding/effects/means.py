@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -216,15 +217,16 @@ class MarginalTable(DescribedFrame, Stated):
 
 
 class Means(MarginalTable):
-    _metadata: ClassVar[list[str]] = [*MarginalTable._metadata, "response", "problems"]
+    _metadata: ClassVar[list[str]] = [*MarginalTable._metadata, "response", "labels", "problems"]
     response: str
+    labels: Mapping[str, str]
     problems: tuple[str, ...]
 
     def plot(self) -> Figure:
         """The means with their intervals. With `by` or a second variable, it is an interaction plot."""
         from understanding.effects.figures import means_figure
 
-        return means_figure(pd.DataFrame(self), self.response, self.problems)
+        return means_figure(pd.DataFrame(self), self.response, self.labels, self.problems)
 
     def _figures(self) -> list[Block]:
         is_legible = len(self) <= 60 and self["estimate"].notna().any()
@@ -259,5 +261,6 @@ def means(marginal: Marginal, scale: str, level: float) -> Means:
         variables=tuple(marginal.variables),
         level=level,
         response=response,
+        labels=fit.design.encoding.labels,
         problems=fit.problems,
     )

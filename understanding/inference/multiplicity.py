@@ -39,7 +39,14 @@ ADJUSTMENTS = {
     "none": "",
 }
 SOURCES = {
-    "tukey": (Reference("Tukey JW", 1953, "The Problem of Multiple Comparisons", "Princeton University"),),
+    "tukey": (
+        Reference(
+            "Tukey JW",
+            1953,
+            "The problem of multiple comparisons",
+            "Unpublished manuscript, Princeton University",
+        ),
+    ),
     "dunnett": (
         Reference(
             "Dunnett CW",

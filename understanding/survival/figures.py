@@ -46,7 +46,9 @@ def _draw(ax: Axes, table: pd.DataFrame, k: int, label: str, count: int, step: A
         )
 
 
-def product_limit_curves(groups: Mapping[str, Observed], grouping: str, test: Test | None) -> Figure:
+def product_limit_curves(
+    groups: Mapping[str, Observed], grouping: str, time: str, test: Test | None
+) -> Figure:
     below = 0.3 + 0.22 * len(groups)
     figure, (ax, counts) = new_figure(2, 1, height=3.6 + below, sharex=True, height_ratios=[3.2, below])
     for k, (name, curve) in enumerate(groups.items()):
@@ -58,7 +60,7 @@ def product_limit_curves(groups: Mapping[str, Observed], grouping: str, test: Te
                 censored, curve.at(censored)["estimate"], "|", color=PALETTE[k % len(PALETTE)], markersize=5
             )
     end = max(curve.stops[-1] for curve in groups.values())
-    ax.set(ylim=(0, 1.02), xlim=(-0.04 * end, 1.03 * end), ylabel="survival", xlabel="time")
+    ax.set(ylim=(0, 1.02), xlim=(-0.04 * end, 1.03 * end), ylabel="survival", xlabel=literal(time))
     ax.tick_params(labelbottom=True)
     ticks = np.array([tick for tick in ax.get_xticks() if 0 <= tick <= end])
     if len(groups) > 1:

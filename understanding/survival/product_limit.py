@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,11 +14,13 @@ from understanding.account import Reference, Stated, Statement, marked
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.data.dataset import Data
 from understanding.design import Design
+from understanding.design.lifetimes import Surv
 from understanding.display import Block, Described, Facts, Note, Plot, Summary, Table
 from understanding.distributions.lifetimes import Spells
 from understanding.distributions.tails import LEVEL, Test, critical_value
 from understanding.errors import FormulaError, OptionError, listing, require_choice
 from understanding.forecasting.survival import read_times
+from understanding.formula.spelling import with_columns
 from understanding.inference.describe import test_sentence
 from understanding.survival.bands import SCALES, Scale, band
 from understanding.survival.model import Survival
@@ -117,6 +119,8 @@ class KaplanMeier(Described, Stated):
     log_rank: Test | None
     strata: str
     notes: tuple[str, ...]
+    labels: Mapping[str, str]
+    time_label: str
 
     @property
     def statements(self) -> tuple[Statement, ...]:  # type: ignore[override]
@@ -154,7 +158,8 @@ class KaplanMeier(Described, Stated):
         """The curves with their bands, above the numbers at risk."""
         from understanding.survival.figures import product_limit_curves
 
-        return product_limit_curves(self.groups, self.grouping, self.log_rank)
+        grouping = with_columns(self.grouping, lambda name: self.labels.get(name, name))
+        return product_limit_curves(self.groups, grouping, self.time_label, self.log_rank)
 
     def summary(self) -> Summary:
         labels = {"median": f"median [{100 * self.level:g}%]", "mean": f"mean up to {self.horizon:,g}"}
@@ -234,9 +239,20 @@ def kaplan_meier(
     test = _log_rank(spells if strata else Spells.of(y[:, :3]), codes)
     untested = ("The groups are not all at risk together, so there is no log-rank test.",)
     notes = design.rows.notes + (untested if len(names) > 1 and test is None else ())
-    horizon = lifetime_of(design.target).horizon
+    horizon, labels = lifetime_of(design.target).horizon, design.encoding.labels
+    time = labels.get(with_columns(Surv.of(design.formula).stop.name, str), "time")
     return KaplanMeier(
-        formula, design.target.description, grouping, horizon, level, groups, test, strata, notes
+        formula,
+        design.target.description,
+        grouping,
+        horizon,
+        level,
+        groups,
+        test,
+        strata,
+        notes,
+        labels,
+        time,
     )
 
 
