@@ -55,7 +55,9 @@ def test_a_file_holds_no_row_unless_the_user_agreed(index, saved, tmp_path):
     assert not any(
         f"r{row}'".encode() in unzipped or f'"r{row}"'.encode() in unzipped for row in range(5, 80)
     )
-    if isinstance(fitted(index).core.model, pred.SVM) or re.search(r"\||absorb", MODELS[index].formula):
+    has_steps = fitted(index).target.family.name == "cox"
+    is_rows = has_steps or isinstance(fitted(index).core.model, pred.SVM)
+    if is_rows or re.search(r"\||absorb", MODELS[index].formula):
         with pytest.raises(und.OptionError, match="allow_private=True"):
             tc.save(fitted(index), tmp_path / "refused.tcmodel")
         assert not list(tmp_path.iterdir())

@@ -63,7 +63,8 @@ def save(
         What `drift` will judge new outcomes against: the result of `cross_validate`, True to run five folds now, or
         False for none.
     allow_private : bool
-        Agree to save a fit that is some of its rows, such as an SVM, or has an effect for each named group.
+        Agree to save a fit that is some of its rows, such as an SVM or the event times of a Cox model, or has an
+        effect for each named group.
     missing : list, optional
         Codes that meant a missing value in the training file, such as -999. They will in the files that it scores.
 
