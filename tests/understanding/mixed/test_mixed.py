@@ -242,6 +242,11 @@ def test_folds_equal_refitting(model, groups):
     assert quick.estimate == pytest.approx(slow.estimate, rel=1e-5)
 
 
+def test_folds_cover_overdispersed_counts_as_a_fit_does():
+    model, counts = und.Mixed("Days ~ Eth + (1 | Age)", family="poisson"), tc.datasets.load("quine")
+    assert pred.cross_validate(model, counts, pred.KFold(3, 1), metric="coverage").estimate > 0.9
+
+
 @pytest.mark.parametrize("groups", [None, "Subject"])
 def test_a_comparison_answers_both_questions(groups):
     models = {"line": "Reaction ~ Days", "fixed": "Reaction ~ Days + C(Subject)"}
