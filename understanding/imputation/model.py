@@ -43,7 +43,8 @@ class MultiplyImputed(Wrapper):
         dropped, since it says nothing about the coefficients.
     method : {"matching", "compatible"}, optional
         Predictive mean matching; or Bartlett's draws, which suit the model's own terms. Left open, it is the second
-        if an incomplete column is in a curve or an interaction, where matching is biased.
+        if an incomplete column is in a curve or an interaction, or the response is a time to an event, where
+        matching is biased.
     iterations : int
         The rounds of each chain.
 

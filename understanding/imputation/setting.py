@@ -136,6 +136,9 @@ class Setting:
         """Whether values are drawn to suit the model, and not matched."""
         if self.method is not None:
             return self.method == "compatible"
+        # Matching on the cumulative hazard shrinks hazard ratios.
+        if self.formula.is_survival:
+            return True
         gaps, formula = set(self.data.missing(self.names)), self.formula
         terms = [*(term.variables for term in formula.terms), *((offset,) for offset in formula.offsets)]
         # A predictor of the dispersion or of zeros is related to the response in no way that matching could follow.

@@ -28,7 +28,7 @@ def test_means_and_contrasts_agree_with_emmeans(case):
         expected = pd.DataFrame(case[kind], dtype=float)
         # A generalised mixed model has degrees of freedom here and none in emmeans, and lme4's Hessian has 5 digits.
         is_rough = case["id"] == "logistic with groups"
-        exact = ["estimate", "std_error", *(["df"] if "df" in table and not is_rough else [])]
+        exact = ["estimate", "std_error"]
         known = expected["estimate"].notna().to_numpy()
         assert (table["estimate"].notna() == known).all()
         assert_allclose(
@@ -36,6 +36,9 @@ def test_means_and_contrasts_agree_with_emmeans(case):
         )
         if is_rough:
             continue
+        if "df" in table:
+            # Satterthwaite's come from numerical derivatives on both sides.
+            assert_allclose(table.loc[known, "df"], expected.loc[known, "df"], rtol=1e-5)
         if kind == "contrasts":
             assert_allclose(table["p_value"], expected["p_value"], atol=1e-3)
         # emmeans lets the bounds of a class's probability pass 0 and 1, and simulates those of the multivariate t.
