@@ -10,6 +10,8 @@ plain <- nls(rate ~ Vm * conc / (K + conc), treated, list(Vm = 200, K = 0.1), ti
 by_state <- nls(rate ~ Vm[state] * conc / (K + conc), Puromycin, list(Vm = c(200, 160), K = 0.1), tight)
 weighted <- nls(rate ~ Vm * conc / (K + conc), treated, list(Vm = 200, K = 0.1), tight, weights = 1 / conc)
 dnase <- nls(density ~ top / (1 + exp((mid - log(conc)) / scale)), DNase, list(top = 2, mid = 1, scale = 1), tight)
+both <- nls(rate ~ Vm[state] * conc / (K[state] + conc), Puromycin, list(Vm = c(200, 160), K = c(0.1, 0.1)), tight)
+nested <- anova(nls(rate ~ Vm * conc / (K + conc), Puromycin, list(Vm = 200, K = 0.1), tight), by_state, both)
 lack <- anova(dnase, lm(density ~ factor(conc), DNase))
 
 data(bioChemists, package = "pscl")
@@ -23,11 +25,13 @@ ahead <- predict(lake, newxreg = 53:55, n.ahead = 3)
 
 jsonlite::write_json(list(
   plain = curve(plain), by_state = curve(by_state), weighted = curve(weighted), dnase = curve(dnase),
+  nested = list(statistic = nested$`F value`[-1], p_value = nested$`Pr(>F)`[-1]),
   lack_of_fit = list(statistic = lack$F[2], p_value = lack$`Pr(>F)`[2]),
   hc0 = unname(sqrt(diag(sandwich::sandwich(dnase)))),
   clustered_hc0 = unname(sqrt(diag(sandwich::vcovCL(dnase, DNase$Run, type = "HC0")))),
   hurdle = list(estimate = unname(coef(hurdle)), std_error = unname(sqrt(diag(vcov(hurdle)))), aic = AIC(hurdle),
                 predicted = unname(head(fitted(hurdle), 3))),
+  gee_correlation = unname(gee$geese$alpha),
   robust = unname(coef(robust)),
   gee = list(estimate = unname(coef(gee)), std_error = unname(sqrt(diag(vcov(gee))))),
   lake = list(estimate = unname(coef(lake)), aic = AIC(lake), forecast = c(ahead$pred), std_error = c(ahead$se))

@@ -201,3 +201,12 @@ def test_fit_compare_suggest_and_a_study_save_their_model(run, tmp_path):
     assert tc.load("suggest.tcmodel").formula != "hwy ~ displ"
     svm = ("fit", "example:mpg", "hwy ~ displ", "--model", "svm", "--save", "svm.tcmodel")
     assert "--allow-private" in run(*svm, status=2).err and "Saved" in run(*svm, "--allow-private").err
+
+
+def test_a_series_without_times_is_not_scored_in_pieces(run, monkeypatch):
+    lake = tc.datasets.load("lake_huron")
+    tc.save(und.Statsmodels("value ~ time", "ARIMA", order=(1, 0, 0)).fit(lake), "lake.tcmodel")
+    lake.to_parquet("new.parquet")
+    monkeypatch.setattr(pieces, "ROWS", 70)
+    assert "in pieces" in run("predict", "lake.tcmodel", "new.parquet", "--out", "out.csv", status=2).err
+    assert not pieces.Path("out.csv").exists()

@@ -31,6 +31,7 @@ _VARIANCES = ("sigma2", "var.measurement_error")
 _SETTLED = 0.02
 # A standard error of this size, on the log or logit scale for a scaled column, is that of an estimate that ran off.
 _FLAT = 100
+_NO_OVERDISPERSION = 1e-6
 
 
 @contextmanager
@@ -50,7 +51,8 @@ class Solved:
 
     `order` picks statsmodels' own parameters from them. `loglik` is in statsmodels' convention. `flat` ones have
     no finite estimate, and differencing leaves nothing of the columns that have `vanished`. `largest` is the
-    greatest response.
+    greatest response. The columns stand in so many `blocks`, one for each class or part. `correlation` is GEE's, if
+    that is one number.
     """
 
     names: pd.Index
@@ -66,6 +68,8 @@ class Solved:
     loglik: float
     errors: str
     largest: float
+    blocks: int
+    correlation: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +186,8 @@ class Estimation:
             df = getattr(result, "df_resid_inference", result.df_resid) if result.use_t else np.inf
         names, order, carry = self._layout(theirs)
         is_flat = (np.diag(covariance) > _FLAT**2) & (self.estimator.mean == "predict")
+        if "NegativeBinomial" in self.model_class.__name__ and self.estimator.has_own_counts:
+            is_flat[-1] |= values[-1] < _NO_OVERDISPERSION
         return Solved(
             names,
             carry @ values,
@@ -199,6 +205,8 @@ class Estimation:
             ),
             str(getattr(result, "cov_type", "nonrobust")),
             float(self.design.y.max()),
+            len({match[1] for match in map(_COLUMN.fullmatch, theirs) if match}) or 1,
+            _working_correlation(result),
         )
 
     def _their_names(self, parameters: Any) -> list[str]:
@@ -242,6 +250,12 @@ class Estimation:
             and history.get("iteration", 0) < limits.get("maxiter", 50)
             and getattr(result, "iterations", 0) < limits.get("max_iter", 1000)
         )
+
+
+def _working_correlation(result: Any) -> float | None:
+    structure = getattr(result, "cov_struct", None)
+    is_one_number = type(structure).__name__ in ("Exchangeable", "Autoregressive")
+    return float(result.cov_struct.dep_params) if is_one_number else None
 
 
 def _has_likelihood(result: Any, estimator: Estimator) -> bool:

@@ -24,16 +24,18 @@ from understanding.distributions.glm import GlmFamily
 from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.links import LINKS
 from understanding.distributions.tails import critical_value
-from understanding.errors import listing
+from understanding.errors import NotOffered, listing
 from understanding.external.estimation import Estimation, Solved
 from understanding.external.estimators import Estimator
 from understanding.external.predicting import LARGEST_COUNT, Counts, Rows, stand_in
 from understanding.formula import Predictors
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.estimates import Estimates
+from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.intervals import RowIntervals
 from understanding.inference.linear import loglik_at
 from understanding.inference.robust import count_groups
+from understanding.inference.wald import wald_hypothesis, wald_terms
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root, as_array
 from understanding.parametric import EffectsFit
@@ -113,7 +115,7 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         return self.solved.null
 
     @property
-    def coefficients(self) -> pd.DataFrame:
+    def estimates(self) -> Estimates:
         solved = self.solved
         absent = ~np.isin(np.arange(len(solved.names)), solved.order)
         lacking = np.full(len(absent), not self.converged or self.is_exact)
@@ -124,7 +126,26 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
             solved.df,
             absent | self.infinite | solved.flat,
             lacking,
-        ).table()
+        )
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.estimates.table()
+
+    def anova(self) -> pd.DataFrame:
+        """Wald's test of each term after all others except those that contain it, in all parts of the model."""
+        return wald_terms(self, self.solved.kept, np.eye(self.solved.blocks))
+
+    def test(self, *hypotheses: str) -> Hypothesis:
+        """Wald's joint test of linear equations in the coefficients' names, such as ``"x = 2 * z"``."""
+        return wald_hypothesis(self, self.estimates, hypotheses)
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less its fitted mean, on the formula's scale."""
+        if self.fitted.ndim > 1:
+            raise NotOffered("A response of classes has no residuals.")
+        return pd.Series(self.design.y - self.fitted, index=self.design.data.index, name="residual")
 
     def without_error(self, combinations: Linear) -> Bools:
         unknown = self.infinite | self.solved.flat
@@ -270,11 +291,15 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         if self.converged and not self.separation and self.solved.flat.any():
             names = listing(self.solved.names[self.solved.flat])
             return (Problem("flat", f"The data do not determine {names}. A simpler model fits as well."),)
+        if self.converged and not self.separation and np.isnan(self.solved.root).any():
+            text = f"{self.model.class_name} gave no covariance, so nothing shows that the data determine its numbers."
+            return (Problem("flat", text),)
         if self.converged:
             return self.separation
-        text = (
-            f"{self.model.class_name} did not converge, so its numbers are not the estimates. A further parameter may "
-            "be at the end of its range: try a simpler model, or another method=."
+        text = f"{self.model.class_name} did not converge, so its numbers are not the estimates. " + (
+            "alpha has run to 0, as it does where counts vary no more than Poisson's: use the Poisson model."
+            if "alpha" in self.solved.names[self.solved.flat]
+            else "A further parameter may be at the end of its range: try a simpler model, or another method=."
         )
         return (Problem("convergence", text),)
 
@@ -292,10 +317,16 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         return tuple(notes)
 
     @property
+    def _ordinal_link(self) -> str | None:
+        """statsmodels' default is not ours."""
+        own = (self.model.options or {}).get("distr", "probit")
+        return own if self.model.class_name == "OrderedModel" and isinstance(own, str) else None
+
+    @property
     def account(self) -> Account:
         model, is_linear = self.model, self.model.estimator.mean in ("link", "series")
         return Account(
-            model.estimator.title or model.class_name,
+            " ".join(filter(None, [self._ordinal_link, model.estimator.title or model.class_name])),
             f"statsmodels' {model.class_name}",
             (_SEABOLD_PERKTOLD,),
             regression_account(self.family, self.target).ratio
@@ -311,10 +342,12 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
             "family": f"{self.family.name} ({self.link.name} link)"
             if estimator.takes_family and "family" not in (self.model.options or {})
             else None,
+            "link": self._ordinal_link,
             "rows": self.n,
             "response": self.target.description if self.target.outcome == "event" else None,
             "weights": self.weighting,
             "errors": self.robust and self.errors,
+            "working correlation": self.solved.correlation,
         }
         likelihood = likelihood_facts(self)
         if (

@@ -129,6 +129,10 @@ class Statsmodels(Model):
             raise OptionError(
                 f"Of the models of time series, Statsmodels takes ARIMA and SARIMAX, and not {name}."
             )
+        if any(parent.__name__ == "MixedLM" for parent in self._class.__mro__):
+            raise OptionError(
+                "MixedLM's parameters are not its variances. Write (1 | group) in und.fit's formula."
+            )
         for option in {"groups", "time", "weights", "link"} & set(self.options or ()):
             raise OptionError(f"{option}= is a setting of the model, and not one of its options.")
         options = sort_options(self._class, estimator, self.options or {})

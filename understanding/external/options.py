@@ -41,6 +41,8 @@ _OBJECTS = {
     "cov_struct": ("genmod.cov_struct", "CovStruct"),
     "scale_est": ("robust.scale", "HuberScale"),
 }
+# Whether a correlation takes the visits as one step apart. Left open, statsmodels warns.
+_GRIDS = {"Autoregressive": True, "Stationary": False}
 
 
 class Options(NamedTuple):
@@ -82,7 +84,7 @@ def _built(option: str, value: Any) -> Any:
     if value not in classes:
         raise OptionError(f"Unknown {option} {value!r:.60}. {nearest(value, classes)}")
     try:
-        return classes[value](**({"grid": True} if value == "Autoregressive" else {}))
+        return classes[value](**({"grid": _GRIDS[value]} if value in _GRIDS else {}))
     except TypeError:
         raise OptionError(
             f"{value} needs arguments, so {option}= must be given as an object, from Python."

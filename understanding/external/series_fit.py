@@ -124,7 +124,14 @@ class SeriesFit(StatsmodelsFit):
     @property
     def notes(self) -> tuple[str, ...]:
         order = "The rows are taken in their order, and new rows as the periods that follow. To date them, pass time=."
-        return (*super().notes, order) if self.process.clock.column is None else super().notes
+        if (clock := self.process.clock).column is None:
+            return (*super().notes, order)
+        periods = int(np.ptp(clock.ahead(self.design.data, True))) + 1 if self.design.has_rows else self.n
+        gaps = (
+            f"Gaps in the series: {periods - self.n:,} of its {periods:,} periods have no row. If the rows follow one "
+            "another, as trading days do, number them and pass that column as time=."
+        )
+        return (*super().notes, gaps) if periods > self.n else super().notes
 
 
 def _is_same(first: Floats | Factor, second: Floats | Factor) -> bool:

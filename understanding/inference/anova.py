@@ -289,7 +289,7 @@ class OwnTests(ABC):
     """A fit that is not tested by constraints, as a mixed model is not."""
 
     @abstractmethod
-    def among(self, fits: Sequence[Fit]) -> pd.DataFrame:
+    def among(self, fits: Sequence[Fit], test: TestKind | None) -> pd.DataFrame:
         """What `und.anova` gives for some fits, of which this is one."""
 
 
@@ -298,9 +298,9 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
 
     Parameters
     ----------
-    *fits : RegressionFit or MixedFit
+    *fits : RegressionFit, MixedFit or NonlinearFit
         Fits to the same rows. Nesting is judged from their columns, whatever the terms are called. The dispersion
-        and any robust errors are the largest fit's.
+        and any robust errors are the largest fit's; among curves, those of the larger of each pair.
     test : {"f", "lr", "wald"}, optional
         The default is F where the dispersion is estimated, Wald where the errors are robust, and otherwise the
         likelihood ratio, with theta estimated again.
@@ -310,9 +310,8 @@ def anova(*fits: Fit, test: TestKind | None = None) -> pd.DataFrame:
     DataFrame
         `statistic`, `df` and `p_value` for each fit but the smallest.
     """
-    if mixed := [fit for fit in fits if isinstance(fit, OwnTests)]:
-        require_choice("test", test, (None, "lr") if fits[1:] else (None,))
-        return mixed[0].among(fits)
+    if own := [fit for fit in fits if isinstance(fit, OwnTests)]:
+        return own[0].among(fits, test)
     tested = [fit for fit in fits if isinstance(fit, TestedFit)]
     if not fits or len(tested) < len(fits):
         raise OptionError(
@@ -370,6 +369,12 @@ def require_same_rows(first: Fit, second: Fit, others: dict[str, bool] | None = 
             )
 
 
+def not_nested(smaller: Fit, larger: Fit) -> DataError:
+    return DataError(
+        f"{smaller.model.label!r} is not nested in {larger.model.label!r}, so no test applies. Use compare()."
+    )
+
+
 def _within(smaller: TestedFit, larger: TestedFit) -> Constraint:
     """The constraint on `larger` that gives `smaller`, found from their columns."""
     (own, _), (axes, triangle) = (
@@ -378,9 +383,10 @@ def _within(smaller: TestedFit, larger: TestedFit) -> Constraint:
     first, second = (0 if fit.design.offset is None else fit.design.offset for fit in (smaller, larger))
     wanted: Floats = np.column_stack([own, np.zeros(smaller.n) + first - second])
     inside = axes.T @ wanted
-    if (np.linalg.norm(wanted - axes @ inside, axis=0) > 1e-6 * np.linalg.norm(wanted, axis=0)).any():
-        raise DataError(
-            f"{smaller.model.label!r} is not nested in {larger.model.label!r}, so no test applies. Use compare()."
-        )
+    # Offsets that are equal but for rounding differ by noise, which lies in no model.
+    limits = 1e-6 * np.linalg.norm(wanted, axis=0)
+    limits[-1] += 1e-9 * np.linalg.norm(smaller.eta)
+    if (np.linalg.norm(wanted - axes @ inside, axis=0) > limits).any():
+        raise not_nested(smaller, larger)
     across = complement(inside[:, :-1])
     return larger.maximum.lift(Constraint(across @ triangle, across @ inside[:, -1]))

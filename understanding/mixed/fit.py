@@ -115,7 +115,8 @@ class MixedFit(MixedEstimates, OwnTests):
         """
         return self._tester.of_terms(test, type, nonlinear, replicates, seed, self.caveats)
 
-    def among(self, fits: Sequence[Fit]) -> pd.DataFrame:
+    def among(self, fits: Sequence[Fit], test: str | None) -> pd.DataFrame:
+        require_choice("test", test, (None, "lr") if fits[1:] else (None,))
         return nested_tests(fits) if fits[1:] else self.anova()
 
     def variance_tests(self) -> pd.DataFrame:

@@ -120,6 +120,10 @@ def read_curve(
 def _with_index_calls(code: str) -> str:
     for found in reversed(list(_INDEX.finditer(unquoted(code)))):
         name, factor = (code[slice(*found.span(k))] for k in (1, 2))
+        if ":" in found[2]:
+            raise FormulaError(
+                f"{name}[...] takes one column. For each pair of levels, join the two in a new column."
+            )
         code = f"{code[: found.start()]}{_INDEXED}({name}, {factor}){code[found.end() :]}"
     return code
 

@@ -30,12 +30,13 @@ from understanding.inference.linear import loglik_at
 from understanding.linalg.root import Linear, Root, as_array
 from understanding.nonlinear.curve import Curve
 from understanding.nonlinear.linearised import CHECKERS, Uncertainty, lack_of_fit_test, linearise
+from understanding.nonlinear.nested import NestedCurves
 from understanding.nonlinear.profile import profiles
+from understanding.nonlinear.solving import reproducing
 from understanding.nonlinear.squares import Evaluation, Minimum, Squares
 from understanding.parametric import ParametricFit
 from understanding.problems import Problem
 from understanding.regression.fit import RegressionFit
-from understanding.regression.model import Regression
 from understanding.regression.printing import details
 from understanding.tolerances import TINY
 
@@ -48,7 +49,7 @@ _BATES_WATTS = Reference(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NonlinearFit(RowIntervals, ParametricFit):
+class NonlinearFit(NestedCurves, RowIntervals, ParametricFit):
     """A curve at its least sum of squares. Its statistics are those of R's nls.
 
     Attributes
@@ -67,6 +68,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
     bounds: tuple[Floats, Floats]
     asked: str | None
     remarks: tuple[str, ...]
+    redundant: int
 
     takes_covariance = True
 
@@ -104,17 +106,14 @@ class NonlinearFit(RowIntervals, ParametricFit):
     @cached_property
     def linearised(self) -> RegressionFit | None:
         """The regression on the derivatives at the estimates, if any parameter is free to move the curve."""
-        kept, model, squares = self.minimum.kept, self.model, self._squares
-        if not kept.any():
-            return None
-        names = self.names.where(~self.undetermined, self.names + " (undetermined)")[kept]
-        regression = Regression(
-            model.formula, "gaussian", weights=model.weights, groups=model.grouping, covariance=self.asked
-        )
-        jacobian = squares.jacobian(self.parameters)[:, kept] / squares.roots[:, None]
-        return linearise(regression, self.design, list(names), jacobian, self.parameters[kept], self.fitted)
+        return linearise(self.model, self.asked, self.design, self.names, self._squares, self.minimum)
 
-    def _regression(self, what: str) -> RegressionFit:
+    def tangent_at(self, means: Floats, start: pd.Series) -> RegressionFit | None:
+        found = reproducing(self._squares, means, start.reindex(self.names).to_numpy(), self.parameters)
+        covariance = self.asked if self.model.grouping else self.robust or "model"
+        return found and linearise(self.model, covariance, self.design, self.names, self._squares, found)
+
+    def regression(self, what: str) -> RegressionFit:
         if self.linearised is None or not self.converged:
             raise DataError(f"{self.model.label} has no {what}. {self.problems[0]}")
         return self.linearised
@@ -190,7 +189,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     @property
     def rank(self) -> float:
-        return int(self.minimum.kept.sum() + self.minimum.at_bound.sum())
+        return len(self.parameters) - self.redundant
 
     @property
     def df(self) -> float:
@@ -225,7 +224,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     @cached_property
     def lack_of_fit(self) -> Test | None:
-        return lack_of_fit_test(self._regression("test")) if self._is_checked else None
+        return lack_of_fit_test(self.regression("test")) if self._is_checked else None
 
     @property
     def _is_checked(self) -> bool:
@@ -266,7 +265,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
         wanted = self.names.isin(chosen)
         if method == "profile" and self.converged and not self.is_exact:
             if self.robust:
-                warned = by_likelihood(self._regression("profile"), "A profile", "method='wald'")[1]
+                warned = by_likelihood(self.regression("profile"), "A profile", "method='wald'")[1]
                 notes = (*warned, *self.problems)
             bounds = profiles(
                 self._squares, self.minimum, wanted & ~self.undetermined, margins[1], self.df_residual, level
@@ -282,7 +281,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     def test(self, *hypotheses: str) -> Hypothesis:
         """Wald's joint test of linear equations in the parameters, such as ``"top[a] = top[b]"``."""
-        tested = self._regression("tests").test(*hypotheses)
+        tested = self.regression("tests").test(*hypotheses)
         return replace(tested, notes=(*tested.notes, *self.problems))
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
@@ -300,20 +299,20 @@ class NonlinearFit(RowIntervals, ParametricFit):
 
     def checks(self, *, order: str | None = None, seed: int = 0) -> Checks:
         """Tests of the curve's shape and of the scatter about it. `order` names the column that orders rows in time."""
-        found = checks(self._regression("checks"), order=order, seed=seed, own=CHECKERS)
+        found = checks(self.regression("checks"), order=order, seed=seed, own=CHECKERS)
         return found.of(found, found.title, (*found.notes, *self.problems), left_out=found.left_out)
 
     def plot(self, *, seed: int = 0) -> Figure:
         """The diagnostic panels."""
-        return self._regression("diagnostic panels").plot(seed=seed)
+        return self.regression("diagnostic panels").plot(seed=seed)
 
     def vif(self) -> pd.DataFrame:
         """The variance inflation factors of the curve's derivatives in its parameters."""
-        return self._regression("variance inflation factors").vif()
+        return self.regression("variance inflation factors").vif()
 
     def influence(self) -> pd.DataFrame:
         """Each row's `leverage`, `standardised` and `studentised` residual, and `cooks_distance`, to first order."""
-        return self._regression("measures of influence").influence()
+        return self.regression("measures of influence").influence()
 
     def plot_curve(
         self, variable: str | None = None, *, level: float = LEVEL, log: bool | None = None
@@ -375,7 +374,7 @@ class NonlinearFit(RowIntervals, ParametricFit):
             Facts(likelihood_facts(self)),
             *([test_sentence("Lack of fit: F", self.lack_of_fit)] if self.lack_of_fit else []),
             *map(Note, notes_below(self)),
-            *map(Note, findings(self._regression("checks"), CHECKERS) if self._is_checked else ()),
+            *map(Note, findings(self.regression("checks"), CHECKERS) if self._is_checked else ()),
             Plot(self.plot_curve, "The curve, with 95% bands for its mean (dark) and for a new row (light)."),
             *details(self),
         ]

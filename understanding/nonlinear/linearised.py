@@ -5,15 +5,16 @@ Errors, tests and checks are those of this regression (Bates and Watts, 1988).
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from understanding.arrays import Bools, Floats
 from understanding.data.columns import Factor
 from understanding.design import Design
+from understanding.design.specification import Specification
 from understanding.diagnostics import mean, scatter
 from understanding.diagnostics.residuals import Residuals
 from understanding.diagnostics.results import Check, NotApplicable
@@ -22,6 +23,7 @@ from understanding.distributions.tails import Test
 from understanding.formula import Encoding, Predictors, Term, Variable
 from understanding.formula.expressions import Call, Name
 from understanding.inference.estimates import Sandwich
+from understanding.nonlinear.squares import Minimum, Squares
 from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 
@@ -31,18 +33,29 @@ _ANOTHER_CURVE = "Try another curve, and compare it with a spline."
 
 
 def linearise(
-    model: Regression, design: Design, names: Sequence[str], jacobian: Floats, at: Floats, fitted: Floats
-) -> RegressionFit:
-    """`jacobian` has a column for each of the `names`, whose estimates are `at`."""
+    model: Specification,
+    covariance: str | None,
+    design: Design,
+    labels: pd.Index,
+    squares: Squares,
+    at: Minimum,
+) -> RegressionFit | None:
+    """None if no parameter is free to move the curve."""
+    if not (kept := at.kept).any():
+        return None
+    names = list(labels.where(~at.undetermined, labels + " (undetermined)")[kept])
+    jacobian = squares.jacobian(at.parameters)[:, kept] / squares.roots[:, None]
+    offset = squares.rows.mean(at.parameters) - jacobian @ at.parameters[kept]
     # Each derivative is a function of all the curve's columns, by which rows are recognised as repeats.
     node = Call("derivative", tuple(map(Name, design.formula.predictors)))
     terms = tuple(Term((Variable(name, node),)) for name in names)
     formula = replace(design.formula, terms=terms, intercept=False)
     encoding = Encoding(formula, design.encoding.evaluate, {}, dict.fromkeys(names, 1), design.resampled)
-    predictors = Predictors(
-        encoding, design.n, dict(zip(names, jacobian.T, strict=True)), fitted - jacobian @ at
+    predictors = Predictors(encoding, design.n, dict(zip(names, jacobian.T, strict=True)), offset)
+    regression = Regression(
+        model.formula, "gaussian", weights=model.weights, groups=model.grouping, covariance=covariance
     )
-    return model.estimate(design.having(predictors=predictors))
+    return regression.estimate(design.having(predictors=predictors))
 
 
 class Uncertainty(NamedTuple):

@@ -38,7 +38,10 @@ def doubts(curve: Curve, columns: Sequence[str], declared: Collection[str], has_
     used, notes = {*curve.formula.predictors, *curve.formula.response.columns}, list[str]()
     open_names = [name for name in curve.parameters if name not in declared]
     for name in open_names:
-        if like := next((c for c in columns if c not in used and _resembles(_plain(name), _plain(c))), None):
+        # A used column may be misspelt where it stands again, but parameters are often named after it.
+        clipped = [c for c in curve.formula.predictors if 2 < len(name) == len(c) - 1]
+        others = (c for c in columns if c not in used or c in clipped)
+        if like := next((c for c in others if _resembles(_plain(name), _plain(c))), None):
             text = (
                 f"{name} is fitted as a parameter, though it resembles the column {like!r}. Correct it, or "
                 f"confirm it with start={{{name!r}: None}}."

@@ -32,7 +32,7 @@ from understanding.model import FormulaModel
 from understanding.nonlinear.curve import Curve, read_curve
 from understanding.nonlinear.fit import NonlinearFit
 from understanding.nonlinear.misspelling import doubts, require_spelt
-from understanding.nonlinear.solving import solve
+from understanding.nonlinear.solving import count_redundant, solve
 from understanding.nonlinear.squares import Evaluation, Squares
 
 MOST_VALUES = 1000
@@ -144,9 +144,8 @@ class Nonlinear(FormulaModel):
                 f"The start leads to a local minimum, with a sum of squares of {from_start.squares:.4g}. A search "
                 f"found this one, with {minimum.squares:.4g}. To keep a parameter in a range, give it bounds."
             )
-        fit = NonlinearFit(
-            self, design, curve, minimum, (squares.lower, squares.upper), self.covariance, tuple(notes)
-        )
+        bounds, redundant = (squares.lower, squares.upper), count_redundant(squares, minimum, seed)
+        fit = NonlinearFit(self, design, curve, minimum, bounds, self.covariance, tuple(notes), redundant)
         if design.resampled:
             return fit
         if self.groups is not None and fit.linearised and fit.linearised.group_count == 1:

@@ -9,10 +9,14 @@ import numpy as np
 from scipy import special
 
 from understanding.arrays import Floats
+from understanding.nonlinear.guesses import guess
 from understanding.nonlinear.search import Search
 from understanding.nonlinear.squares import Minimum, Squares
 
 _TRIED = 3
+_TYPICAL_POINTS = 8
+# A curve that misses some means by less than this share of their residual sum of squares gives them, or tends to.
+_REPRODUCED = 1e-8
 
 
 def solve(squares: Squares, start: Mapping[str, Floats], seed: int) -> tuple[Minimum | None, Minimum | None]:
@@ -43,6 +47,34 @@ def solve(squares: Squares, start: Mapping[str, Floats], seed: int) -> tuple[Min
         found.converged and not own.is_exact and np.sqrt(own.squares) > np.sqrt(region) + 1e-12 * squares.size
     )
     return (found, own) if is_refuted else (own, None)
+
+
+def reproducing(squares: Squares, means: Floats, known: Floats, own: Floats) -> Minimum | None:
+    """Where the curve gives another fit's `means`, if it can. It starts from the `known` values that are not NaN."""
+    exact, residuals = replace(squares, y=means), (squares.y - means) * squares.roots
+    limit = _REPRODUCED * (residuals @ residuals) + (1e-12 * squares.size) ** 2
+    for start in (np.where(np.isnan(known), other, known) for other in (own, 0, 1)):
+        if (found := exact.minimum(start)).squares <= limit:
+            return found
+    searched = solve(exact, {}, 0)[0]
+    return searched if searched and searched.squares <= limit else None
+
+
+def count_redundant(squares: Squares, minimum: Minimum, seed: int) -> int:
+    """How many parameters add nothing to the others wherever they lie, as in ``a * exp(b + k * x)``.
+
+    One that has only run off to a plateau was free to improve the fit, so it costs a degree of freedom.
+    """
+    rank, count = int((minimum.kept | minimum.at_bound).sum()), len(minimum.parameters)
+    rng, search = np.random.default_rng(seed), _search(squares, squares.rows.curve.parameters)
+    for _ in range(_TYPICAL_POINTS if rank < count else 0):
+        values = guess(search.node, search.columns, search.y, {}, 1, rng, search.functions)
+        jacobian = squares.jacobian(squares.vector(values) * rng.uniform(0.9, 1.1, count))
+        lengths = np.linalg.norm(jacobian, axis=0)
+        rank = max(
+            rank, int(np.linalg.matrix_rank(jacobian / np.where(lengths > 1e-150, lengths, np.inf), 1e-7))
+        )
+    return count - rank
 
 
 def _is_better(first: Minimum, second: Minimum) -> bool:

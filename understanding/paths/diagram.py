@@ -54,7 +54,9 @@ class Diagram:
             )
         joined = [name for arrow in arrows for name in arrow]
         for name in (name for name in (*joined, *sorted(formed)) if name not in terms):
-            raise FormulaError(f"There is no block {name!r}. {nearest(name, terms)}")
+            raise FormulaError(
+                f"There is no block {name!r}. {nearest(name, terms)} A column alone is the block 'x =~ x'."
+            )
         if alone := [name for name in terms if name not in joined]:
             raise FormulaError(f"No path reaches or leaves {listing(map(repr, alone))}, so it has no score.")
         sources = {name: tuple(dict.fromkeys(a for a, b in arrows if b == name)) for name in terms}
@@ -109,6 +111,8 @@ def _split(text: str, signs: str) -> list[str]:
 def _statements(paths: object) -> list[tuple[str, str, list[str]]]:
     match paths:
         case str() if len(paths) <= MAX_LENGTH:
+            for comment in reversed(list(re.finditer("#.*", unquoted(paths)))):
+                paths = paths[: comment.start()] + paths[comment.end() :]
             # A line that ends or starts with '+' goes on.
             lines = _split(re.sub(r"\+\s+", "+ ", re.sub(r"\n[ \t]*\+", " +", paths)), ";\n")
             return [_statement(line) for line in lines if line]

@@ -16,12 +16,13 @@ from understanding.cores import runs
 from understanding.data.dataset import Data
 from understanding.design.specification import Specification
 from understanding.display import Detail, Facts, Note, Plot, Summary, Table, Text
-from understanding.distributions.tails import LEVEL
+from understanding.distributions.tails import LEVEL, critical_value
 from understanding.errors import listing
 from understanding.fits import FormulaFit
 from understanding.formula import Encoding, Predictors, Unseen
 from understanding.inference.bootstrap import bootstrap
 from understanding.inference.describe import coefficient_table, notes_below
+from understanding.inference.robust import count_groups
 from understanding.paths.algorithm import Solution, Structure, correlations_of, solve
 from understanding.paths.reliability import MEASURES, heterotrait_ratios, reliabilities
 from understanding.problems import Problem
@@ -179,27 +180,33 @@ class PathFit(FormulaFit):
         steps = structure.arrows * 1.0
         is_mediated = steps @ steps @ np.linalg.inv(np.eye(len(steps)) - steps) > 0.5
 
+        percentiles = partial(_percentiles, groups=self._group_count)
+
         def of_paths(values: Floats, drawn: Floats, shown: Any) -> pd.DataFrame:
             targets, sources = np.nonzero(shown.T)
             names = [f"{self.blocks[a]} -> {self.blocks[b]}" for a, b in zip(sources, targets, strict=True)]
-            return _percentiles(
+            return percentiles(
                 pd.Index(names), values[sources, targets], drawn[is_usable][:, sources, targets]
             )
 
         def of_indicators(values: Floats, drawn: Floats) -> pd.DataFrame:
             members = structure.members
-            table = _percentiles(self.measurement.names, values[members], drawn[is_usable][:, members])
+            table = percentiles(self.measurement.names, values[members], drawn[is_usable][:, members])
             table.iloc[members @ members.sum(axis=0) == 1, 1:] = np.nan  # a single indicator is its score
             return table
 
         return Resampled(
             of_paths(own.paths, draws.paths, structure.arrows),
-            of_indicators(own.loadings, draws.loadings),
+            of_indicators(own.loadings, draws.loadings).clip(-1, 1),
             of_indicators(own.weights, draws.weights),
             of_paths(own.total_effects - own.paths, draws.total_effects - draws.paths, is_mediated),
             of_paths(own.total_effects, draws.total_effects, is_mediated | structure.arrows),
             int((~is_usable).sum()),
         )
+
+    @property
+    def _group_count(self) -> int | None:
+        return None if self.model.grouping is None else count_groups(self.design, self.model.grouping)
 
     def _draws(self) -> Solution:
         data, count = self.design.data, self.model.replicates
@@ -297,6 +304,12 @@ class PathFit(FormulaFit):
             )
         if pairs := [f"{blocks[a]} with {blocks[b]}" for a, b in np.argwhere(np.triu(htmt > _MOST_HTMT))]:
             notes.append(f"Two blocks may measure one thing (HTMT above {_MOST_HTMT}): {listing(pairs)}.")
+        signs = np.sign(self.solution.loadings[:, blocks.get_loc(self.model.outcome_block)] * self.response)
+        if signs.min() < 0 < signs.max():
+            notes.append(
+                f"The predicted mean mixes indicators that run opposite ways. Reverse "
+                f"{listing(self.measurement.names.get_level_values(1)[signs < 0])}, or predict one with indicator=."
+            )
         if failures := self.resampled.failures:
             notes.append(
                 f"{failures:,} of {self.model.replicates:,} resamples had no solution, and were left out."
@@ -357,14 +370,22 @@ def _is_singular(correlations: Floats, chosen: Any) -> bool:
     return bool(chosen.any() and np.linalg.eigvalsh(correlations[np.ix_(chosen, chosen)])[0] < 1e-10)
 
 
-def _percentiles(names: pd.Index, estimates: Floats, draws: Floats) -> pd.DataFrame:
-    """The p-value is the least level at which the interval would exclude 0."""
+def _percentiles(names: pd.Index, estimates: Floats, draws: Floats, groups: int | None) -> pd.DataFrame:
+    """The p-value is the least level at which the interval would exclude 0.
+
+    Resamples of a few groups vary too little, so their spread is widened to that of Student's t.
+    """
     table = pd.DataFrame({"estimate": estimates}, names).assign(
         std_error=np.nan, p_value=np.nan, lower=np.nan, upper=np.nan
     )
     if len(draws) < 2:
         return table
+    errors = draws.std(axis=0, ddof=1)
+    if groups is not None:
+        unbiasing = np.sqrt(groups / (groups - 1))
+        widening = unbiasing * critical_value(groups - 1) / critical_value()
+        errors, draws = errors * unbiasing, estimates + (draws - estimates) * widening
     lower, upper = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0, method="weibull")
     beyond = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
     p_values = np.minimum(2 * (beyond + 1) / (len(draws) + 1), 1)
-    return table.assign(std_error=draws.std(axis=0, ddof=1), p_value=p_values, lower=lower, upper=upper)
+    return table.assign(std_error=errors, p_value=p_values, lower=lower, upper=upper)

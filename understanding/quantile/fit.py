@@ -16,15 +16,15 @@ from understanding.data.dask_frames import is_dask_frame
 from understanding.data.dataset import Data
 from understanding.design.specification import Specification
 from understanding.display import Facts, Note, Summary
-from understanding.display.noted import NotedFrame
 from understanding.distributions.distribution import Distribution
-from understanding.distributions.tails import Test, critical_value
+from understanding.distributions.tails import critical_value
 from understanding.errors import NotOffered, OptionError, listing
 from understanding.formula import Predictors, Unseen
 from understanding.inference.describe import coefficient_table, notes_below
 from understanding.inference.estimates import EstimatedFit, Estimates
 from understanding.inference.intervals import RowIntervals
 from understanding.inference.robust import count_groups, group_numbers
+from understanding.inference.wald import wald_terms
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root
 from understanding.parametric import EffectsFit
@@ -154,35 +154,6 @@ class FittedQuantiles(EstimatedFit):
         aliased = np.tile(self.null.aliased, len(self.quantiles))
         return Estimates(names, self.parameters, self.error_root, self.reference_df, aliased, aliased).table()
 
-    def _wald_table(self, contrasts: Floats, title: str) -> NotedFrame:
-        """Type II tests of these combinations of the quantiles' coefficients."""
-        encoding, terms, rows, left_out = self.design.encoding, self.design.formula.terms, {}, []
-
-        def wald(names: list[str]) -> Floats:
-            kept = np.zeros(encoding.width, bool)
-            for name in names:
-                kept[encoding.slices.get(name, slice(0))] = True
-            matrix = np.kron(contrasts, np.eye(encoding.width)[kept & ~self.null.aliased])
-            root, values = matrix @ self.covariance_root, matrix @ self.parameters
-            if not np.isfinite(root).all() or len(root) > min(root.shape[1], self.reference_df):
-                return np.full(2, np.nan)
-            sizes = np.linalg.norm(root, axis=1)
-            return np.array(
-                [np.sum(np.linalg.lstsq(root / sizes[:, None], values / sizes)[0] ** 2), len(root)]
-            )
-
-        for term in terms:
-            relatives = [other.name for other in terms if other.contains(term)]
-            statistic, df = wald([term.name, *relatives]) - wald(relatives)
-            if df > 0:
-                rows[term.name] = statistic / df, int(df), Test(statistic / df, df, self.reference_df).p_value
-            else:
-                left_out.append(f"{term.name} is left out: its coefficients have no joint covariance.")
-        table = pd.DataFrame(
-            list(rows.values()), pd.Index(list(rows), name="term"), ["statistic", "df", "p_value"]
-        )
-        return NotedFrame.of(table, title, (*left_out, *self.caveats))
-
     @cached_property
     def tails(self) -> Floats:
         """Further shares, and for each how far the residuals' quantile lies beyond the first or the last fit."""
@@ -295,7 +266,7 @@ class QuantileFit(FittedQuantiles, RowIntervals, EffectsFit):
 
     def anova(self) -> pd.DataFrame:
         """Wald's F test of each term after all others, except those that contain it."""
-        return self._wald_table(np.ones((1, 1)), "Type II tests (Wald F)")
+        return wald_terms(self, ~self.null.aliased, np.ones((1, 1)))
 
     def mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         matrix = predictors.compact()
@@ -341,9 +312,8 @@ class QuantilesFit(FittedQuantiles):
 
     def anova(self) -> pd.DataFrame:
         """For each term, Wald's F test that its coefficients are the same at all the quantiles."""
-        return self._wald_table(
-            np.diff(np.eye(len(self.quantiles)), axis=0), "Equal slopes at all quantiles (Wald F)"
-        )
+        steps = np.diff(np.eye(len(self.quantiles)), axis=0)
+        return wald_terms(self, ~self.null.aliased, steps, "Equal slopes at all quantiles")
 
     def plot(self) -> Figure:
         """Each coefficient against the quantile, with its pointwise 95% band."""

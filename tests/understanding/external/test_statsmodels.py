@@ -248,3 +248,35 @@ def test_refusals(formula, model_class, options, message):
 def test_a_series_is_not_dealt_into_random_folds():
     with pytest.raises(und.OptionError, match="RollingOrigin"):
         pred.cross_validate(AR2, LAKE)
+
+
+def test_wald_tests_are_those_of_least_squares_and_of_statsmodels():
+    formula = "art ~ fem * ment + C(kid5)"
+    fit, ours = und.Statsmodels(formula, "OLS").fit(SOME), und.fit(formula, SOME, covariance="model")
+    assert_allclose(fit.anova(), ours.anova()[["statistic", "df", "p_value"]][:-1])
+    assert_allclose(fit.test("ment = 0.1").p_value, ours.test("ment = 0.1").p_value)
+    assert_allclose(fit.residuals, ours.residuals, atol=1e-10)
+    hurdle = und.Statsmodels("art ~ ment", "HurdleCountModel").fit(SOME)
+    theirs = hurdle.to_statsmodels().wald_test(np.eye(4)[[1, 3]], scalar=True)
+    assert_allclose(hurdle.anova().loc["ment"], [theirs.statistic, 2, theirs.pvalue], rtol=1e-3)
+
+
+def test_gee_shows_its_correlation_and_has_no_test_of_more_terms_than_groups():
+    model = und.Statsmodels(
+        "y ~ lbase + trt", "GEE", family="poisson", groups="subject", cov_struct="Exchangeable"
+    )
+    fit = model.fit(r_data("MASS", "epil"))
+    assert_allclose(fit.solved.correlation, R["gee_correlation"], rtol=0.02)
+    assert "working correlation" in str(fit)
+    few = und.Statsmodels("art ~ C(kid5)", "GEE", groups="w", cov_struct="Stationary").fit(SOME)
+    assert few.anova().empty
+
+
+def test_what_statsmodels_would_get_wrong_in_silence_is_named():
+    with pytest.raises(und.OptionError, match=r"\(1 \| group\)"):
+        und.Statsmodels("art ~ ment", sm.MixedLM, groups="g")
+    even = und.Statsmodels("I(w + 5) ~ ment", "NegativeBinomial").fit(SOME)
+    assert "alpha" in even.problems[0] and np.isnan(even.coefficients.loc["alpha", "std_error"])
+    assert "probit" in str(und.Statsmodels("C(pmin(art, 2)) ~ ment", "OrderedModel").fit(SOME))
+    days = LAKE[:15].assign(day=pd.bdate_range("2024-01-01", periods=15))
+    assert "4 of its 19 periods" in und.Statsmodels("value ~ 1", "ARIMA", time="day").fit(days).notes[-1]

@@ -33,6 +33,7 @@ DATA["y"] = 5 * np.exp(-0.3 * TIME) + np.random.default_rng(0).normal(0, 0.1, 30
         ("a * g", {}, r"write a\[g\]"),
         ("a[g] + a * time", {}, "the same"),
         ("time[g] * a", {}, "Square brackets"),
+        ("a[g:time] * time", {}, "takes one column"),
         ("a[time] + b * time", {}, "31 values"),
         ("a * ns(time, 3)", {}, "several columns"),
         ("scale(a * time)", {}, "a is not a column"),
@@ -84,3 +85,24 @@ def test_a_new_row_outside_the_curves_domain_is_named():
     fit = und.Nonlinear("y ~ a + b * log(time)").fit(DATA)
     with pytest.raises(und.DataError, match="undefined at row 2"):
         fit.predict(pd.DataFrame({"time": [1, np.nan, -1]}))
+
+
+def test_a_parameter_that_runs_off_costs_a_degree_of_freedom_and_a_redundant_one_does_not():
+    spike = DATA.assign(y=np.r_[10, np.arange(29) % 2 / 10])
+    with pytest.warns(und.TwoCulturesWarning, match="do not determine"):
+        assert und.Nonlinear("y ~ a + b * exp(-k * (time - 1))").fit(spike).df == 4
+        assert und.Nonlinear("y ~ a * exp(b - k * time)").fit(DATA).df == 3
+
+
+def test_a_used_column_that_is_clipped_elsewhere_is_remarked():
+    fit = und.Nonlinear("y ~ a * exp(-k * time) + tim").fit(DATA)
+    assert "resembles the column 'time'" in fit.caveats[-1]
+
+
+def test_anova_refuses_curves_that_are_not_nested_and_remarks_on_an_irregular_test():
+    def fit(curve):
+        return und.Nonlinear(f"y ~ {curve}", covariance="model").fit(DATA)
+
+    with pytest.raises(und.DataError, match="not nested"):
+        und.anova(fit("a * exp(-k * time)"), fit("c + a / (k + time)"))
+    assert "rough guide" in und.anova(und.fit("y ~ 1", DATA), fit("c + a * exp(-k * time)")).notes[-1]

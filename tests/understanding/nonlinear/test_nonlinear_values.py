@@ -162,3 +162,23 @@ def test_a_dose_of_zero_has_a_limit_and_a_slope():
     (c, d, b, e), x = fit.parameters, grass.conc
     slopes = -(d - c) * b / e * (x / e) ** (b - 1) / (1 + (x / e) ** b) ** 2
     assert_allclose(fit.effects("conc")["estimate"], slopes.mean(), rtol=1e-5)
+
+
+def test_nested_curves_against_rs_anova():
+    formulas = ["rate ~ a[state] * conc / (b[state] + conc)", RATE, "rate ~ Vm[state] * conc / (K + conc)"]
+    table = und.anova(*(und.Nonlinear(f, covariance="model").fit(PUROMYCIN) for f in formulas))
+    assert_allclose(table[list(R["nested"])].T, list(R["nested"].values()), rtol=1e-6)
+    free = und.fit("density ~ C(conc)", DNASE, covariance="model")
+    lack = und.anova(und.Nonlinear(LOGISTIC, covariance="model").fit(DNASE), free)
+    assert_allclose(lack[list(R["lack_of_fit"])].iloc[0], list(R["lack_of_fit"].values()), rtol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"groups": "Run"}, {"covariance": "hc1"}, {"covariance": "model"}])
+def test_nested_linear_curves_have_the_regressions_test(options):
+    lines = [und.fit(f"density ~ {f}", DNASE, **options) for f in ("conc", "conc + log(conc) + sqrt(conc)")]
+    curves = [
+        und.Nonlinear(f"density ~ {f}", **options).fit(DNASE)
+        for f in ("a + b * conc", "p + q * conc + r * log(conc) + s * sqrt(conc)")
+    ]
+    for pair in (curves, (lines[0], curves[1]), (curves[0], lines[1])):
+        assert_allclose(und.anova(*pair), und.anova(*lines), rtol=1e-6)

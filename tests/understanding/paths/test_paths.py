@@ -80,7 +80,7 @@ def test_the_bootstrap_of_a_correlation_has_its_known_error_and_draws_whole_grou
     fisher = np.tanh(np.arctanh(rows.u.corr(rows.v)) + np.array([-1.96, 1.96]) / np.sqrt(397))
     assert_allclose(path[["lower", "upper"]], fisher, atol=0.015)
     copied = und.PathModel(text, groups="id").fit(pd.concat([rows.assign(id=rows.index)] * 3))
-    assert_allclose(copied.coefficients.iloc[0], path)
+    assert_allclose(copied.coefficients.iloc[0], path, rtol=2e-3)
 
 
 def test_units_order_and_reversed_items_change_nothing():
@@ -150,3 +150,15 @@ def test_refusals(paths, blocks, options, message):
 def test_collinear_formative_indicators_are_stated():
     model = und.PathModel(PATHS, BLOCKS | {"ind60": "x1 + x2 + I(x1 + x2)"}, formative=["ind60"])
     assert "indicators of ind60 determine others" in model.fit(BOLLEN).problems[0]
+
+
+def test_a_bootstrap_of_few_groups_is_as_wide_as_students_interval():
+    rows = BOLLEN.assign(g=np.arange(75) % 4)
+    path = und.PathModel("a =~ x1; b =~ y1; b ~ a", groups="g").fit(rows).coefficients.iloc[0]
+    assert_allclose(path["upper"] - path["lower"], 2 * 3.182 * path["std_error"], rtol=0.15)
+
+
+def test_lavaans_comments_are_skipped_and_a_reversed_item_in_the_response_is_named():
+    text = "# measures; of both\nx1 =~ x1  # one column\nb =~ y1 + y2 + y3\nb ~ x1"
+    fit = und.PathModel(text, replicates=39).fit(BOLLEN.assign(y2=-BOLLEN.y2))
+    assert list(fit.coefficients.index) == ["x1 -> b"] and "Reverse y2" in fit.notes[-1]
