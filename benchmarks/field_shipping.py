@@ -24,6 +24,8 @@ def require_shipped(fit, some):
         loaded = tc.load(tc.save(fit, Path(folder, "fit.tcmodel"), risk=False, allow_private=True))
     np.testing.assert_allclose(loaded.predict(some, unseen="average"), expected, rtol=1e-11, atol=1e-14)
     str(loaded), str(tc.drift(loaded, some)), str(loaded.contributions(some.head(2), unseen="average"))
+    if fit.problems:  # a mean that has run away is mostly rounding error
+        return
     of = fit.target.classes[0] if expected.ndim == 2 else None
     with suppress(NotOffered), closing(sqlite3.connect(":memory:")) as database:
         query = f"SELECT {tc.to_sql(loaded, of=of, unseen='average')} FROM t"

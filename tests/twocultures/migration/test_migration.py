@@ -38,6 +38,8 @@ def numbers_in(printed):
 )
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_migrated_fit_predicts_and_prints_what_it_did(name, tmp_path):
+    if b"sklearn" in FILES[f"{name}.pkl"]:
+        pytest.importorskip("sklearn", minversion="1.10")  # as release 0.1.0 required
     path = migrated(FILES[f"{name}.pkl"], tmp_path, functions=FUNCTIONS, allow_private=True)
     fit, old = tc.load(path, functions=FUNCTIONS), EXPECTED[name]
     assert_allclose(fit.predict(NEW), old["predicted"], rtol=1e-11, atol=1e-13)
