@@ -108,20 +108,20 @@ def drift(fit: Fit, new: Data, *, risk: Risk | bool = True) -> Drift:
             levels[name] = found
             notes.append(f"New levels of {name}, scored as its average: {listing(map(repr, found))}.")
     for name, spread in baseline.scores.items():
-        label = name.replace("predicted", "score", 1) if name == "predicted" else name
-        label += " (predicted)" * (label in rows)
+        label = "score" if name == "predicted" else name
+        if label in rows:
+            label += " (predicted)"
         index = _score(spread, baseline.held_out.get(name), predicted[name][scored], cases[scored], sizes)
         if name in baseline.held_out or np.isfinite(fit.df):
             tests.add(
                 label, index.p_value, index.psi >= LEAST_PSI, _moved(spread, predicted[name][scored], index)
             )
-        rows[label] = (*index, 0.0, float(cases @ ~scored / cases.sum()), np.nan)
+        rows[label] = (*index, np.nan, np.nan, np.nan)
     performance = _performance(fit, data, baseline.validation, tests, notes)
     findings = tests.findings()
     table = pd.DataFrame.from_dict(
         rows, "index", columns=[*Index._fields, "missing_before", "missing", "outside"]
     )
-    table.loc[table.index[len(baseline.columns) :], ["missing_before", "missing"]] = np.nan
     table["flagged"] = table.index.isin(list(findings))
     if performance is not None:
         performance["flagged"] = performance.index.isin(list(findings))

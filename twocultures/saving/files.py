@@ -14,11 +14,11 @@ from typing import Any
 
 from prediction.risk.result import Risk
 from twocultures.paths import expanded
-from twocultures.report.files import require_writable
 from twocultures.report.privacy import unlabelled, without_row_labels
 from twocultures.report.provenance import fingerprint, versions
 from twocultures.saving.archive import altered, json_bytes, read_archive, write_archive
 from twocultures.saving.baseline import Baseline
+from twocultures.saving.choosing import require_model_path
 from twocultures.saving.packing import CannotSave, Packer
 from twocultures.saving.saved import STATED, SavedFit
 from twocultures.saving.unpacking import Unknown, Unpacker
@@ -82,7 +82,7 @@ def save(
         raise OptionError(
             f"save takes a fit, not {type(fit).__name__}. Fit a model first; of a comparison, take one of its .fits."
         )
-    require_writable(path)
+    require_model_path(path)
     label, packer = fit.model.label, Packer(fit.design.n)
     try:
         stored = {"fit": packer(fit.inner if isinstance(fit, SavedFit) else fit)}

@@ -119,6 +119,13 @@ def test_a_failed_write_leaves_the_old_file(file, tmp_path, monkeypatch):
     assert path.read_bytes() == file.read_bytes() and list(tmp_path.iterdir()) == [path]
 
 
+def test_another_kind_of_file_is_not_replaced(tmp_path):
+    (data := tmp_path / "cars.csv").write_text("x\n1\n")
+    with pytest.raises(und.OptionError, match="is not a saved model"):
+        tc.save(und.fit("hwy ~ displ", CARS), data)
+    assert data.read_text() == "x\n1\n"
+
+
 def test_a_missing_column_is_named_with_the_nearest(file):
     with pytest.raises(und.DataError, match=r"no column 'displ'\. Did you mean 'disp'"):
         tc.load(file).predict(CARS.rename(columns={"displ": "disp"}))
