@@ -13,7 +13,7 @@ import understanding as und
 
 ROWS, GROUPS, SLOPE = 400, 20, 0.4
 NB = {"family": "negative_binomial"}
-# Each has the response that it is fitted to. In the last five the model is wrong in all but its mean.
+# Each has the response that it is fitted to. In the last five the model misstates the scatter.
 CASES = {
     "zero-inflated Poisson": ("zip", {"zero_inflation": "~ z"}),
     "zero-inflated negative binomial": ("zinb", {"zero_inflation": "~ z", **NB}),
