@@ -59,8 +59,12 @@ def scores(rng, n, end, shape):
         gap = shortfall_interval(second.table, first.table, first.scorer)
         yield metric, holds(first.lower, large, first.upper)
         yield f"{metric}, paired", holds(gap.lower, first.scorer.sign * (small - large), gap.upper)
+    yield from calibration(study.risks, tests)
+
+
+def calibration(risks, tests):
     (first, second), (large, small) = (
-        [risks[name].calibration() for name in MODELS] for risks in (study.risks, tests)
+        [each[name].calibration() for name in MODELS] for each in (risks, tests)
     )
     gap = first.minus(second).loc["slope"]
     yield "calibration slope", holds(first.slope.lower, large.slope.estimate, first.slope.upper)
@@ -72,6 +76,14 @@ def scores(rng, n, end, shape):
         "calibration slope, paired",
         holds(gap.lower, large.slope.estimate - small.slope.estimate, gap.upper),
     )
+
+
+def logits(rng, n):
+    """Calibration alone, of the uncensored event by a fixed time."""
+    data, new = (rows.assign(y=rows.whole < 0.8) for rows in (sample(rng, k, 1, 1.5) for k in (n, _NEW_ROWS)))
+    models = {name: formula.replace(LEFT, "y") for name, formula in MODELS.items()}
+    study = tc.compare(models, data, pred.KFold(5, 2), jobs=1)
+    return calibration(study.risks, {name: pred.evaluate(fit, new) for name, fit in study.fits.items()})
 
 
 def inference(rng):
@@ -108,7 +120,8 @@ def main():
     parser.add_argument("--only", choices=["scores", "inference"])
     options = parser.parse_args()
     trials = {} if options.only == "scores" else {"fits": (inference, ())}
-    trials |= {} if options.only == "inference" else {name: (scores, each) for name, each in SETTINGS.items()}
+    if options.only != "inference":
+        trials |= {name: (scores, each) for name, each in SETTINGS.items()} | {"logit": (logits, (200,))}
     rng, found = np.random.default_rng(options.seed), []
     for done in range(1, options.samples + 1):
         found += [

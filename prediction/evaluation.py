@@ -168,7 +168,7 @@ def evaluate_together(
         if scorer.need is not None and not table.supplies(scorer.need):
             table = origin.with_forecasts(table, scorer.need.of_intervals)
         outside = outside_notes(origin.outside, len(data)) if fit.design.in_memory else (_UNRANGED,)
-        own = (*outside, *transform_notes(fit.target), *fit.problems)
+        own = (*outside, *transform_notes(fit.target, scorer), *fit.problems)
         risks[name] = Risk(name, table, scorer, "test", (*rows.notes, *notes, *own), origin)
     require_one_measure(risks)
     return risks

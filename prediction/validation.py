@@ -187,7 +187,7 @@ def assess(
     origin = Resampling(
         experiment.data, experiment.seed, jobs, experiment.models[name], is_bootstrap, as_counts=as_counts
     )
-    return Risk(name, losses, metric, used, (*notes, *transform_notes(losses.target), *own), origin)
+    return Risk(name, losses, metric, used, (*notes, *transform_notes(losses.target, metric), *own), origin)
 
 
 def name_models(models: Candidates) -> dict[str, Model]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from prediction.scoring.contributions import Contributions, overlap_of
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
@@ -38,6 +39,9 @@ class Cases:
     notes: tuple[str, ...] = ()
     # The cases in each unit, where those are pieces of a large frequency table.
     counts: Floats | None = None
+    # Of held-out cases: how many each repeat gave, and the overlap of their training rows.
+    repeats: tuple[int, ...] = ()
+    overlap: float = 0.0
 
     @classmethod
     def held_out(
@@ -64,6 +68,8 @@ class Cases:
             weights,
             units,
             counts=counts,
+            repeats=tuple(len(part.observed) for part in repeats),
+            overlap=overlap_of(table.splits),
         )
 
     @classmethod
@@ -124,6 +130,21 @@ class Cases:
     def independent(self, sums: Floats) -> Floats:
         """Sums by unit, scaled so that their squares add up to the variance of the total."""
         return sums if self.counts is None else sums / np.sqrt(self.counts)
+
+    def contributions(self, estimate: float, moves: Floats) -> Contributions:
+        """Of an estimate that each case `moves` by so much for each unit of its weight."""
+        sizes = self.repeats or (len(moves),)
+        units = np.arange(len(moves)) if self.units is None else self.units
+        shape = len(sizes), int(units.max()) + 1
+        cells = np.repeat(np.arange(shape[0]), sizes) * shape[1] + units
+        sums, weights = (
+            np.bincount(cells, self.unit_weights * each, shape[0] * shape[1]).reshape(shape)
+            for each in (moves, 1)
+        )
+        seen = weights.any(axis=0)
+        values, held = shape[0] * self.independent(sums)[:, seen], weights[:, seen] > 0
+        cases = None if self.counts is None else round(self.counts[seen].sum())
+        return Contributions(estimate, values, None if held.all() else held, self.overlap, False, cases)
 
     def mean(self, values: Floats, among: Floats | None = None) -> Interval:
         """The weighted mean of all cases, or of those `among` some, with a t interval over the units."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from prediction.analysis.cases import Cases
 from prediction.scoring.censored import Failing
-from prediction.scoring.contributions import pools
+from prediction.scoring.contributions import overlap_of, pools
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.scored import Scored
 from understanding.errors import DataError
@@ -38,7 +38,8 @@ def cases_at(table: HeldOut, need: Failing) -> Cases:
         needed=None,
     )
     since = " after a row's start" if np.isfinite(table.observed[:, 0]).any() else ""
-    return replace(Cases.held_out(known), description=f"{table.target.description}, by time {time:,g}{since}")
+    description = f"{table.target.description}, by time {time:,g}{since}"
+    return replace(Cases.held_out(known), description=description, overlap=overlap_of(table.splits))
 
 
 def brier_curve(table: HeldOut) -> pd.Series:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from prediction.analysis.cases import Cases
+from prediction.scoring.contributions import Contributions
+from prediction.scoring.intervals import Uncertainty
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats
 from understanding.display import Described, Facts, Interval, Note, Plot, Summary, Table, Text
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 # A probability of exactly 0 or 1 has no log odds, and is taken as this far from certain.
 _LEAST_DOUBT = 1e-6
 _MOST_DF, _EVENTS_FOR_DF, _POINTS = 4, 20, 100
+# Set by simulation. benchmarks/survival_coverage.py measures the result.
+_FLATTENING = 2.0
 _CURVE = ["predicted", "observed", "lower", "upper"]
 
 
@@ -64,40 +68,45 @@ class Calibration(Described):
     @property
     def slope(self) -> Interval:
         """Of a logistic regression on the predicted log odds. Below 1, the predictions are too extreme."""
-        return _interval(*self._coefficients["slope"])
+        return _interval(self._coefficients["slope"])
 
     @property
     def intercept(self) -> Interval:
         """The shift that the log odds need, with the slope held at 1. Above 0, events are underpredicted."""
-        return _interval(*self._coefficients["intercept"])
+        return _interval(self._coefficients["intercept"])
 
     def minus(self, other: Calibration) -> pd.DataFrame:
         """The `estimate lower upper` of this slope and intercept less another model's, paired on the same rows."""
-        if not np.array_equal(self.cases.observed, other.cases.observed):
+        if self.cases.repeats != other.cases.repeats or not np.array_equal(
+            self.cases.observed, other.cases.observed
+        ):
             raise DataError(
                 "These calibrations are of different rows or times. Take both from one comparison."
             )
         gaps = {
-            name: _interval(value - other._coefficients[name][0], moves - other._coefficients[name][1])
-            for name, (value, moves) in self._coefficients.items()
+            name: _interval(own.minus(other._coefficients[name], 1))
+            for name, own in self._coefficients.items()
         }
         return pd.DataFrame(gaps.values(), list(gaps))
 
     @cached_property
-    def _coefficients(self) -> dict[str, tuple[float, Floats]]:
-        """Each with how far every unit moves it."""
+    def _coefficients(self) -> dict[str, Contributions]:
         ones = np.ones((len(self._log_odds), 1))
         return {
             "slope": self._last_coefficient(np.column_stack([ones, self._log_odds]), None),
-            "intercept": self._last_coefficient(ones, self._log_odds),
+            # Every fit matches its own rows' share of events, so shared training rows add nothing here.
+            "intercept": replace(self._last_coefficient(ones, self._log_odds), overlap=0.0),
         }
 
-    def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> tuple[float, Floats]:
-        beta, moves = self._logistic(matrix, offset) or (np.full(1, np.nan), np.full((1, 1), np.nan))
-        return float(beta[-1]), moves[-1]
+    def _last_coefficient(self, matrix: Floats, offset: Floats | None) -> Contributions:
+        beta, moves = self._logistic(matrix, offset) or (
+            np.full(1, np.nan),
+            np.full((1, len(matrix)), np.nan),
+        )
+        return self.cases.contributions(float(beta[-1]), moves[-1])
 
     def _logistic(self, matrix: Floats, offset: Floats | None) -> tuple[Floats, Floats] | None:
-        """The coefficients and, for each, how far every unit moves it; None if they are not finite."""
+        """The coefficients and, for each, how far every case moves it; None if they are not finite."""
         cases = self.cases
         solver = Solver.of(LocalBlocks.dense(matrix.T, cases.observed, cases.weights, offset), BINOMIAL, True)
         basis, solution = solver.basis, solver.solve()
@@ -105,11 +114,8 @@ class Calibration(Described):
             return None
         beta = basis.to_design @ solution.beta
         errors = cases.observed - expit(matrix @ beta + (0 if offset is None else offset))
-        # A sandwich over units, since repeats and groups make cases dependent.
         bread = basis.to_design @ solution.root.dense
-        return beta, np.array(
-            [cases.independent(cases.by_unit(errors * (matrix @ (bread @ row)))) for row in bread]
-        )
+        return beta, bread @ bread.T @ matrix.T * errors
 
     @cached_property
     def smooth(self) -> pd.DataFrame:
@@ -130,7 +136,8 @@ class Calibration(Described):
             spline = ns(log_odds, df)
             matrix, rows = (np.column_stack([np.ones(len(x)), spline(x)]) for x in (log_odds, logit(grid)))
             if found := self._logistic(matrix, None):
-                beta, moves = found
+                # A sandwich over units, since repeats and groups make cases dependent.
+                beta, moves = found[0], np.array([cases.independent(cases.by_unit(row)) for row in found[1]])
                 margin = critical_value() * np.sqrt(np.vecdot(rows @ (moves @ moves.T), rows))
                 curves = expit(rows @ beta + np.array([[0], [-1], [1]]) * margin)
                 return pd.DataFrame(np.column_stack([grid, *curves]), columns=_CURVE)
@@ -157,8 +164,16 @@ class Calibration(Described):
         )
 
 
-def _interval(value: float, moves: Floats) -> Interval:
-    margin = critical_value() * float(np.linalg.norm(moves))
+def _interval(parts: Contributions) -> Interval:
+    """The sandwich's; or, where rows train each other's models, one that allows for that as a risk's does.
+
+    The chance error of each fitted coefficient also flattens the slope, by about the sandwich's variance.
+    """
+    value, error = parts.estimate, float(np.linalg.norm(parts.by_unit))
+    margin = critical_value() * error
+    if parts.overlap and np.isfinite(value):
+        shared = Uncertainty.of(parts, 0.0, paired=False)
+        margin = critical_value(shared.units - 1) * float(np.hypot(shared.std_error, _FLATTENING * error**2))
     return Interval(value, value - margin, value + margin)
 
 

@@ -140,9 +140,12 @@ class Risk(Described):
     def with_metric(self, metric: MetricChoice) -> Risk:
         """The same predictions under another metric, with its interval."""
         scorer = self.find(metric)
-        if (losses := self._table_for(scorer)) is self.losses:
-            return replace(self, scorer=scorer)
-        notes = (*self.notes, pairing.NOTE) if scorer.ranks_pairs else self.notes
+        losses, notes = self._table_for(scorer), self.notes
+        before, after = (transform_notes(losses.target, each) for each in (self.scorer, scorer))
+        if before != after:
+            notes = (*(note for note in notes if note not in before), *after)
+        if scorer.ranks_pairs and losses is not self.losses:
+            notes += (pairing.NOTE,)
         return replace(self, scorer=scorer, losses=losses, notes=notes)
 
     def _table_for(self, scorer: Metric) -> Losses:
@@ -356,8 +359,8 @@ class Risk(Described):
         return Summary(self.name, [*blocks, *map(Note, self.notes), *figures])
 
 
-def transform_notes(target: Target) -> tuple[str, ...]:
-    if isinstance(family := target.family, Lifetime):
+def transform_notes(target: Target, metric: Metric) -> tuple[str, ...]:
+    if isinstance(family := target.family, Lifetime) and metric.need == Failing():
         span = (
             f"each row's start to {family.reach:,g} later"
             if has_starts(target.formula)

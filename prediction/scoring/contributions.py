@@ -70,9 +70,8 @@ def size_of_error(score: float, metric: Metric) -> float:
 class Contributions:
     """`values` is repeats by units: how far each unit moved that repeat's score, to first order.
 
-    `held` marks the units that each repeat held out, unless that is all. `overlap` is the number of training
-    rows for each tested row, or 0 where no two rows help to predict each other. `of_numbers` says that the
-    response is a number, whose losses have no bound.
+    `held` marks the units that each repeat held out, unless that is all. `overlap` is that of `overlap_of`.
+    `of_numbers` says that the response is a number, whose losses have no bound.
     """
 
     estimate: float
@@ -118,10 +117,10 @@ class Contributions:
             values, cases = values / np.sqrt(table.counts), round(table.counts[held.any(axis=0)].sum())
         if not (seen := held.any(axis=0)).all():
             values, held = values[:, seen], held[:, seen]
-        fits = int((table.folds.max(axis=1).astype(np.int64) + 1).sum())
-        overlap = 0.0 if in_time or fits == 1 else tested.shape[1] * fits / np.count_nonzero(tested) - 1
         of_numbers = table.family.outcome == "number" and cases is None
-        return cls(estimate, values, None if held.all() else held, overlap, of_numbers, cases)
+        return cls(
+            estimate, values, None if held.all() else held, overlap_of(table.splits), of_numbers, cases
+        )
 
     def minus(self, other: Contributions, sign: int) -> Contributions:
         """The paired difference from a model on the same splits."""
@@ -160,6 +159,15 @@ def runs_forward(splits: Splits) -> bool:
     if not splits.training or len(splits.every) < 2:
         return False
     return all(splits.train(fold).max() < splits.test(fold)[0] for fold in splits.every[:5])
+
+
+def overlap_of(splits: Splits) -> float:
+    """The training rows for each tested row, or 0 where no two rows help to predict each other."""
+    folds = splits.folds
+    fits = int((folds.max(axis=1).astype(np.int64) + 1).sum())
+    return (
+        0.0 if fits == 1 or runs_forward(splits) else folds.shape[1] * fits / np.count_nonzero(folds >= 0) - 1
+    )
 
 
 def _units(table: HeldOut, tested: Bools, in_time: bool) -> Ints | None:

@@ -24,8 +24,7 @@ def find_traps(study: Evidence) -> Iterator[Finding]:
         yield from related_rows(study, predictors, response, times)
     if times:
         yield from time_order(study, sorted(times, key=lambda name: name not in predictors))
-    # A leak is known by the share of the variance that it explains, which censoring hides.
-    if len(predictors) > 1 and study.experiment.target.outcome != "survival":
+    if len(predictors) > 1:
         exposures = {
             name for formula in formulas.values() for offset in formula.offsets for name in offset.columns
         }

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -204,12 +206,21 @@ def test_calibration_matches_glm_and_sandwich(pima):
 
 
 def test_repeats_do_not_pass_for_more_rows(pima):
-    once, often = (pred.cross_validate("type ~ glu", pima, pred.KFold(10, k)).calibration() for k in (1, 10))
+    often = pred.cross_validate("type ~ glu", pima, pred.KFold(10, 10)).calibration()
+    once = pred.calibration(pima["type"], und.fit("type ~ glu", pima).predict(pima))
     assert often.curve["cases"].sum() == pytest.approx(332)
     assert often.slope.upper - often.slope.lower == pytest.approx(
-        once.slope.upper - once.slope.lower, rel=0.1
+        once.slope.upper - once.slope.lower, rel=0.15
     )
     assert np.isnan(pred.cross_validate("type ~ 1", pima).calibration().slope.estimate)
+
+
+def test_a_cross_validated_slope_allows_for_shared_training_rows(pima):
+    """With many terms and few rows, each row moves the others' predictions. Their mean is not affected."""
+    held = pred.cross_validate("type ~ .", pima[:120], pred.KFold(5, 4)).calibration()
+    fixed = replace(held, cases=replace(held.cases, overlap=0.0))
+    assert held.slope.estimate == fixed.slope.estimate and held.intercept == fixed.intercept
+    assert held.slope.upper - held.slope.lower > 1.15 * (fixed.slope.upper - fixed.slope.lower)
 
 
 def test_figures_have_their_panels(pima):

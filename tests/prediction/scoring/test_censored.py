@@ -121,6 +121,23 @@ def test_boosting_follows_crossing_curves_and_prices_proportional_hazards():
     assert gap.loc["slope", "lower"] < gap.loc["slope", "estimate"] < gap.loc["slope", "upper"]
 
 
+def test_the_horizon_is_noted_only_beside_the_score_that_it_bounds():
+    brier, ranked = (pred.cross_validate(MODEL, LUNG, PLAN, metric=m) for m in ("brier", "concordance"))
+    assert "from 0 to 610" in brier.notes[0] and ranked.with_metric("brier").notes == brier.notes
+    assert ranked.notes == brier.with_metric("concordance").notes == ()
+    assert not brier.with_metric(pred.brier_at(365)).notes
+
+
+@pytest.mark.parametrize(
+    ("values", "secret"),
+    [(LUNG.time // 30, "the ranks of the event times"), ((LUNG.status - 1) * LUNG.age, "the status")],
+)
+def test_a_column_that_gives_the_time_or_the_status_away_is_named(values, secret):
+    study = tc.compare([MODEL, f"{MODEL} + billed"], LUNG.assign(billed=values), PLAN)
+    [found] = study.traps
+    assert (found.kind, found.columns) == ("leak", ("billed",)) and secret in str(found)
+
+
 def test_filled_predictors_keep_their_rows():
     risk = pred.cross_validate(pred.Imputed("Surv(time, status) ~ sex + meal.cal"), LUNG, PLAN)
     assert risk.n == 228 and abs(risk.estimate - pred.cross_validate(MODEL, LUNG, PLAN).estimate) < 0.01
