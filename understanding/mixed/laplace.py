@@ -20,7 +20,7 @@ from understanding.mixed.marginal import Evaluation, Marginal, Rows, inverse_roo
 from understanding.mixed.sparse import Absorbed, Pattern, Penalised
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
-_SETTLED = 1e-9
+_SETTLED, _HOPELESS = 1e-9, 1e15
 _NUDGE = 1e-4
 _CELLS_AT_ONCE = 200_000
 # Below this, the root of 1 / theta leaves a negative binomial no different from the Poisson.
@@ -147,7 +147,22 @@ class GeneralisedEvaluation(Evaluation):
         self.value += deviance if model.nodes == 1 else self._integrate()
 
     def _find_modes(self) -> float:
-        """Penalised iteratively reweighted least squares. It returns the penalised deviance."""
+        """The penalised deviance at the modes, which are sought from the last ones if that succeeds."""
+        model, pattern = self.model, self.model.pattern
+        effects = np.zeros(pattern.size)
+        # Regularised, so that the last effects give no huge start along an axis that has since vanished.
+        effects[pattern.at] = model.modes[pattern.at] @ (
+            self.root / (np.vecdot(self.root.T, self.root.T) + 1e-4)
+        )
+        if np.isfinite(deviance := self._reweight(effects, _HOPELESS)):
+            return deviance
+        # Large effects can offset large coefficients, so this start undoes them, back to the fit without groups.
+        rough = model.fixed @ model.rough[model.shapes :] + model.offset
+        nearest = Penalised(pattern, self.scaled, self.shaped.weights * self.family.information_at(rough))
+        return self._reweight(nearest.absorb((rough - self.linear)[:, None]).effects[:, 0], np.inf)
+
+    def _reweight(self, effects: Floats, hopeless: float) -> float:
+        """Penalised iteratively reweighted least squares; NaN if it fails, or starts at a `hopeless` deviance."""
         model, (family, _, weights), y = self.model, self.shaped, self.model.observed.y
         pattern = model.pattern
 
@@ -156,14 +171,8 @@ class GeneralisedEvaluation(Evaluation):
             deviances, [scores], [(_, _, curvatures)] = family.derivatives(y, [eta])
             return float(weights @ deviances + effects @ effects), eta, weights * scores, weights * curvatures
 
-        effects = np.zeros(pattern.size)
-        # Regularised, so that the last effects give no huge start along an axis that has since vanished.
-        effects[pattern.at] = model.modes[pattern.at] @ (
-            self.root / (np.vecdot(self.root.T, self.root.T) + 1e-4)
-        )
-        found = expand(effects)
-        if not found[0] < 1e15:
-            found = expand(effects := np.zeros(pattern.size))
+        if (found := expand(effects))[0] > hopeless:
+            return np.nan
         for _ in range(_MOST_STEPS):
             deviance, self.eta, self.scores, curvatures = found
             self.newton, self.effects = Penalised(pattern, self.scaled, curvatures), effects

@@ -80,3 +80,11 @@ def test_profiles_tests_of_variances_and_r2(index):
     assert_allclose([fit.r2_conditional, fit.r2_marginal], case["r2"], atol=1e-4)
     if "ranova" in case:
         assert_allclose(fit.variance_tests()["statistic"], case["ranova"], atol=1e-4)
+
+
+def test_huge_effects_that_offset_huge_coefficients():
+    """The value is glmer's, with the two predictors divided by their standard deviations."""
+    tweets = r_data("dslabs", "trump_tweets").sample(3000, random_state=3)
+    formula = "favorite_count ~ id_str + retweet_count + (id_str + retweet_count || source)"
+    fit = und.fit(formula, tweets, family="poisson")
+    assert fit.converged and -2 * fit.loglik == pytest.approx(7036980.64145, abs=2e-4)
