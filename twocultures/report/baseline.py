@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from twocultures.report.characteristics import Characteristic, Groups, Statistic, suitable_statistic
+from twocultures.report.footnotes import footnote
 from twocultures.report.sample import YANG_DALTON
 from twocultures.report.wording import (
     Labels,
@@ -33,6 +35,7 @@ from understanding.errors import DataError, OptionError, listing, require_choice
 from understanding.formula.screening import is_identifier
 
 _MOST_GROUPS, _MOST_LEVELS, _MOST_LEVELS_ASKED = 20, 30, 300
+_MOST_SHARED_DECIMALS = 4
 _STATISTICS = {"mean": "mean (SD)", "median": "median [Q1, Q3]", "count": "n (%)"}
 _IN_WORDS = {
     "mean": "means with standard deviations",
@@ -136,12 +139,16 @@ class TableOne(Described, Stated, Worded):
         return [(label, False, [*top, *more]), *levels, *unknown]
 
     def _decimals(self, own: Characteristic) -> int:
-        """One decimal, unless that would hide a variable's spread."""
         if own.column in self.digits or own.statistic == "count":
             return self.digits.get(own.column, 1)
-        spread = own.table["std_dev"] if own.statistic == "mean" else own.table["q3"] - own.table["q1"]
-        size = spread.max() if spread.max() > 0 else own.table["std_dev"].max()
-        return max(1, decimals_for(size / 3, 1)) if size > 0 else 1
+        return max(self._shared_decimals, _needed_decimals(own))
+
+    @cached_property
+    def _shared_decimals(self) -> int:
+        """All measurements have the same, except one so small that it would stretch the table."""
+        measured = [own for own in self.characteristics if own.statistic != "count" and not own.is_date]
+        needs = (_needed_decimals(own) for own in measured if own.column not in self.digits)
+        return max((need for need in needs if need <= _MOST_SHARED_DECIMALS), default=1)
 
     def _legend(self) -> list[str]:
         sentences = []
@@ -155,11 +162,20 @@ class TableOne(Described, Stated, Worded):
             *others, (usual, _) = sorted(tests.items(), key=lambda item: len(item[1]))
             sentences += (f"For {listed(names)}, p is from {test}." for test, names in others)
             sentences.append(f"{'Other p-values' if others else 'P-values'} are from {usual}.")
+            if self.survey_weights:
+                sentences.append("The tests allow for the weights, and not for strata or clusters.")
         if self.smd:
             sentences.append(
                 "SMD is the absolute standardised mean difference, averaged over any pairs of groups."
             )
         return sentences
+
+
+def _needed_decimals(own: Characteristic) -> int:
+    """One, unless that would hide a variable's spread."""
+    spread = own.table["std_dev"] if own.statistic == "mean" else own.table["q3"] - own.table["q1"]
+    size = spread.max() if spread.max() > 0 else own.table["std_dev"].max()
+    return max(1, decimals_for(size / 3, 1)) if size > 0 else 1
 
 
 def _is_yes_or_no(levels: tuple[Hashable, ...]) -> bool:
@@ -212,7 +228,8 @@ def table_one(
         Text for each column's values, as ``{"sex": {1: "Male", 2: "Female"}}``. Numbers named so are counted.
     p_values : bool
         Test each variable across the groups: means by Welch's test, medians by ranks, and counts by the
-        chi-square test, or by Fisher's where fewer than 5 are expected in a cell.
+        chi-square test, or by Fisher's where fewer than 5 are expected in a cell. Under sampling weights the
+        tests are design-based, for rows that were sampled one by one.
     smd : bool
         Add the absolute standardised mean differences.
     overall : bool
@@ -222,7 +239,8 @@ def table_one(
     weights_are : {"sampling", "counts"}
         A survey's weights, or the counts of a frequency table.
     digits : int or dict, optional
-        The decimals, for all or by column. The default is one, or more if a variable's spread needs it.
+        The decimals, for all or by column. By default percentages have one, and measurements share as many as
+        their spreads need.
     title : str
         The caption.
 
@@ -244,11 +262,6 @@ def table_one(
     is_survey = weights is not None and weights_are == "sampling"
     if (p_values or smd) and by is None:
         raise OptionError("p_values and smd compare groups. Name their column with by=.")
-    if p_values and is_survey:
-        raise OptionError(
-            "These tests do not hold under sampling weights. Pass smd=True, or fit each variable with the weights; "
-            "or if the weights count rows, pass weights_are='counts'."
-        )
     data = Dataset.of(data)
     by, weights = (name if name is None else data.resolve(name) for name in (by, weights))
     wording, given = Wording.of([data.column_labels], labels, levels), read_weights(data, weights)
@@ -278,9 +291,8 @@ def table_one(
     if len(groups.rows) > len(groups.compared) + (overall or by is None) and (p_values or smd):
         notes += (f"Rows that lack {wording.name(str(by))} are left out of the comparisons.",)
     sizes, survey = groups.sizes(np.ones(len(data), dtype=bool)), weights if is_survey else None
-    return TableOne(
-        described, sizes, by, wording, places, p_values, smd, survey, (*rows.notes, *notes), title
-    )
+    lost = (footnote(note, wording) for note in rows.notes)
+    return TableOne(described, sizes, by, wording, places, p_values, smd, survey, (*lost, *notes), title)
 
 
 def _groups(

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from twocultures.report import sample
+from twocultures.report import sample, survey
 from twocultures.report.sample import Comparison, Sample
 from understanding.arrays import Bools, Floats
 from understanding.data.columns import Column, Factor, as_factor, as_numbers, missing
@@ -80,10 +80,14 @@ class Characteristic:
         if len(compared) > 1 and statistic == "count":
             totals = np.array([own.totals(len(levels)) for own in compared])
             difference = sample.difference_of_shares(totals)
-            comparison = sample.compare_shares(totals) if is_tested else comparison
+            if is_tested and groups.is_survey:
+                comparison = survey.compare_shares(compared, len(levels))
+            elif is_tested:
+                comparison = sample.compare_shares(totals)
         elif len(compared) > 1:
             difference = sample.difference_of_means(compared)
-            compare = sample.compare_means if statistic == "mean" else sample.compare_ranks
+            tests = survey if groups.is_survey else sample
+            compare = tests.compare_means if statistic == "mean" else tests.compare_ranks
             comparison = compare(compared) if is_tested else comparison
         return cls(name, statistic, levels, pd.DataFrame(rows), is_date, comparison, difference)
 

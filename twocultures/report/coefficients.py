@@ -64,7 +64,7 @@ class CoefficientTable(Described, Worded):
         table = lay_out(self.columns, order, self.style, labelled, " ".join(self._legend(order)))
         # One model without a likelihood has no gap to explain.
         has_criteria = not {"AIC", "BIC"} <= set(self.drop) and len(self.fits) > 1
-        return Summary("", [table, *map(Note, notes_of(self.columns, has_criteria))])
+        return Summary("", [table, *map(Note, notes_of(self.columns, has_criteria, self.wording))])
 
     def _foot_label(self, name: str) -> str:
         """In ``Absorbed: state``, what follows the colon is from the formula."""

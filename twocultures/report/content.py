@@ -11,7 +11,7 @@ import pandas as pd
 from twocultures.report.relabelling import for_a_journal, relabelled
 from twocultures.report.wording import Worded, Wording, as_names
 from understanding.additive.model import AdditiveFit
-from understanding.display import Block, Described, Detail, Note, Plot, Summary, Table, Text
+from understanding.display import Block, Described, Detail, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.grid import shown_blocks
 from understanding.display.noted import NotedFrame
 from understanding.display.row_names import LABEL
@@ -19,6 +19,9 @@ from understanding.effects.means import MarginalTable
 from understanding.effects.table import Effects
 from understanding.errors import OptionError, TwoCulturesError, require_choice
 from understanding.parametric import EffectsFit
+from understanding.survival.product_limit import KaplanMeier
+
+_RELABELLED = (MarginalTable, Effects, NotedFrame, KaplanMeier)
 
 
 @runtime_checkable
@@ -42,10 +45,14 @@ class Captioned(Described):
     drop: Sequence[str]
 
     def summary(self) -> Summary:
-        return self.around(as_summary(self.result))
+        return self.worded(wording_of(self.result))
 
-    def around(self, summary: Summary) -> Summary:
+    def worded(self, wording: Wording) -> Summary:
         """A table stands without its result's figures. Its own title may say what its numbers are, so that stays."""
+        if isinstance(self.result, _RELABELLED):
+            summary = _relabelled(self.result, wording)
+        else:
+            summary = as_summary(self.result, wording=wording)
         own = in_full(without_details(summary, plots=True))
         tables, plots = ([block for block in own.blocks if isinstance(block, kind)] for kind in (Table, Plot))
         columns = [name for table in tables if isinstance(table, Table) for name in table.frame]
@@ -57,7 +64,8 @@ class Captioned(Described):
             )
         level = self.result.level if isinstance(self.result, MarginalTable) else None
         blocks: list[Block] = []
-        for block in own.blocks:
+        # Facts above the caption would seem to belong to the table before it.
+        for block in sorted(own.blocks, key=lambda block: isinstance(block, Facts)):
             if isinstance(block, Table):
                 shown = for_a_journal(block, self.drop, level)
                 title = block.title or (own.title if isinstance(self.result, NotedFrame) else "")
@@ -128,14 +136,9 @@ def as_summary(
         case Summary():
             return results
         case Captioned():
-            return results.around(as_summary(results.result, wording=wording))
-        case MarginalTable() | Effects() | NotedFrame() if wording.labels or wording.levels:
-            subject = (
-                results.variables[0]
-                if isinstance(results, MarginalTable) and not results.variables[1:]
-                else None
-            )
-            return relabelled(results.summary(), wording, subject)
+            return results.worded(wording)
+        case _ if isinstance(results, _RELABELLED) and (wording.labels or wording.levels):
+            return _relabelled(results, wording)
         case Described():
             return describe(results)
         case pd.DataFrame():
@@ -164,6 +167,11 @@ def as_summary(
         f"A {type(results).__name__} cannot be reported. Pass a result, such as a fit or a comparison, "
         "a DataFrame, a matplotlib figure, or a list or dict of these."
     )
+
+
+def _relabelled(result: Described, wording: Wording) -> Summary:
+    variables = result.variables if isinstance(result, MarginalTable) else ()
+    return relabelled(result.summary(), wording, variables[0] if len(variables) == 1 else None)
 
 
 def with_effects(result: Described) -> Summary:

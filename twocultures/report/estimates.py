@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from twocultures.report.entries import Entry, entries_of
+from twocultures.report.footnotes import footnote
 from twocultures.report.wording import Wording
 from understanding.account import Account
 from understanding.errors import OptionError, TwoCulturesError, naming
@@ -98,13 +99,12 @@ class Column:
     sources: Sequence[Source]
     is_crude: bool = False
 
-    @property
-    def caveats(self) -> list[str]:
+    def caveats(self, wording: Wording) -> list[str]:
         """What holds for only some of the crude fits says for which."""
         found: dict[str, list[Source]] = {}
         for source in self.sources:
             for caveat in source.fit.caveats:
-                found.setdefault(caveat, []).append(source)
+                found.setdefault(footnote(caveat, wording), []).append(source)
         return [
             caveat
             if len(sources) == len(self.sources)

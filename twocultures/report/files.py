@@ -1,8 +1,10 @@
 """Writing outputs so that a reader never finds half a file, and an input is never replaced."""
 
+import hashlib
 import os
 import re
 import shutil
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -10,29 +12,44 @@ from pathlib import Path
 from uuid import uuid4
 
 from twocultures.paths import real
-from understanding.errors import OptionError
+from understanding.errors import OptionError, TwoCulturesWarning
 
 MARK = "Made with twocultures"
 _SIGNED = re.compile(
     rb"\A<!doctype html>\s.{0,500}<meta name=\"generator\" content=\"twocultures "
     rb'|\A\{\s*"format_version": \d+,.*"(?:fits|summary|results)": '
-    rb"|\n(?:<!--|%) Made with twocultures(?: -->)?\s*\Z",
+    rb"|\n(?:<!--|%) Made with twocultures(?: (?P<digest>\w{16}))?(?: -->)?\s*\Z",
     re.DOTALL,
 )
 
 
 def is_own_output(path: Path) -> bool:
-    """Whether a file bears the mark of a report, or of results, that this product wrote."""
-    return _SIGNED.search(path.read_bytes()) is not None
+    """Whether a file bears the mark of a report, or of results, that this product wrote, and no sign of editing."""
+    if (found := _SIGNED.search(content := path.read_bytes())) is None:
+        return False
+    return found["digest"] is None or found["digest"].decode() == _digest(content[: found.start() + 1])
 
 
-def set_aside(target: Path) -> Path | None:
+def signed(text: str, comment: str, lines: Iterable[str]) -> str:
+    """Text that an author may edit, with `lines` and the mark after it. `comment` is a format, such as ``"% {}"``."""
+    text += "".join(f"{comment.format(line)}\n" for line in lines)
+    return text + comment.format(f"{MARK} {_digest(text.encode())}") + "\n"
+
+
+def _digest(content: bytes) -> str:
+    """Git may change the ends of lines."""
+    return hashlib.sha256(content.replace(b"\r", b"")).hexdigest()[:16]
+
+
+def set_aside(target: Path) -> None:
     """Keep a copy of a file that is about to be replaced, unless it is empty or a report of ours."""
     if not target.is_file() or not target.stat().st_size or is_own_output(target):
-        return None
+        return
     names = (f"{target.stem}.old{copy if copy > 1 else ''}{target.suffix}" for copy in count(1))
     kept = next(path for path in map(target.with_name, names) if not path.exists(follow_symlinks=False))
-    return Path(shutil.copy2(target, kept))
+    shutil.copy2(target, kept)
+    message = f"{target.name} was not as twocultures wrote it, so it has been kept as {kept.name}."
+    warnings.warn(message, TwoCulturesWarning, stacklevel=3)
 
 
 def require_writable(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Path:
@@ -46,11 +63,6 @@ def require_writable(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) 
     if not folder.is_dir() or not os.access(target if target.exists() else folder, os.W_OK):
         raise OptionError(f"{os.fspath(path)!r} cannot be written. Choose another place.")
     return target
-
-
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
-    with drafting(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Tables on a page of fixed width, which can neither scroll nor grow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from understanding.display.grid import Column, Grid
 ROOM, ROOM_IN_SMALL_TYPE = 94, 118
 GAP, INDENT = 2, 2
 _NARROWEST_TEXT = 22
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 class Panel(NamedTuple):
@@ -26,7 +28,9 @@ class Panel(NamedTuple):
 
 
 def panels_of(grid: Grid) -> list[Panel]:
-    """As few as fit, split between headings where possible."""
+    """As few as fit, split between headings where possible. Brackets take a second line if that avoids a split."""
+    if not _fits(grid, grid.columns) and _fits(grid, folded := list(map(_folded, grid.columns))):
+        return [_panel(replace(grid, columns=folded))]
     parts: list[list[Column]] = [[]]
     for span, run in groupby(grid.columns, lambda column: column.span):
         group = list(run)
@@ -35,6 +39,12 @@ def panels_of(grid: Grid) -> list[Panel]:
                 parts.append([])
             parts[-1] += piece
     return [_panel(part) for part in grid.in_panels(parts)]
+
+
+def _folded(column: Column) -> Column:
+    """With no place to break its numbers, except before a bracket."""
+    cells = [cell.replace(", ", f",{_NO_BREAK}") for cell in column.cells]
+    return replace(column, cells=cells) if column.numeric else column
 
 
 def _fits(grid: Grid, columns: Sequence[Column]) -> bool:
@@ -58,8 +68,10 @@ def _panel(grid: Grid) -> Panel:
 
 
 def _least(column: Column, grid: Grid) -> int:
-    """Numbers never wrap, and words only if they are very long."""
-    body = max(map(cell_len, column.cells[: grid.footer_start]), default=0)
+    """Numbers wrap only once they are folded, and words only if they are very long."""
+    cells = column.cells[: grid.footer_start]
+    lines = [line for cell in cells for line in (cell.split(" ") if _NO_BREAK in cell else [cell])]
+    body = max(map(cell_len, lines), default=0)
     words = " ".join([column.label, column.span, *column.cells[grid.footer_start :]]).split()
     word = min(max(map(cell_len, words), default=1), _NARROWEST_TEXT)
     return max(min(body, ROOM // 2 if column.numeric else _NARROWEST_TEXT), word)

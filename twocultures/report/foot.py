@@ -9,6 +9,7 @@ import numpy as np
 
 from twocultures.report.entries import offset_label, term_label
 from twocultures.report.estimates import Column
+from twocultures.report.footnotes import footnote, with_labels
 from twocultures.report.wording import Wording, listed
 from understanding.display import Criterion, Rounded
 from understanding.display.rounding import decimals_for, is_missing, with_places
@@ -29,7 +30,7 @@ def foot_rows(columns: Sequence[Column], wording: Wording) -> dict[str, list[obj
         [_own(column) for column in columns],
         [_setting(column.whole.fit, wording) for column in columns],
         [{} if c.is_crude or c.name in left_out else _criteria(c.whole.fit) for c in columns],
-        [{"Standard errors": _errors(column)} for column in columns],
+        [{"Standard errors": with_labels(_errors(column), wording)} for column in columns],
     ]
     rows: dict[str, list[object]] = {}
     for section in sections:
@@ -56,13 +57,14 @@ def _merged(orders: Sequence[Sequence[str]]) -> list[str]:
     return merged
 
 
-def notes_of(columns: Sequence[Column], has_criteria: bool) -> list[str]:
+def notes_of(columns: Sequence[Column], has_criteria: bool, wording: Wording) -> list[str]:
     """Each caveat once, with the columns that it is about."""
     about: dict[str, list[str]] = {}
     for column in columns:
         # Crude fits are given the rows that the whole one kept, so they share its loss.
         rows = column.whole.fit.design.rows
-        for caveat in dict.fromkeys([*(rows.caveats or rows.notes), *column.caveats]):
+        lost = (footnote(note, wording) for note in rows.caveats or rows.notes)
+        for caveat in dict.fromkeys([*lost, *column.caveats(wording)]):
             about.setdefault(caveat, []).append(column.name)
     notes = [
         caveat if len(names) == len(columns) else f"{listed(names)}: {caveat}"

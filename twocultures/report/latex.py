@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from twocultures.report.content import Reportable, as_summary, or_left_out
 from twocultures.report.figure_files import FigureFiles
-from twocultures.report.files import MARK
+from twocultures.report.files import signed
 from twocultures.report.fitting import GAP, INDENT, ROOM, Panel, panels_of
 from twocultures.report.privacy import without_row_labels
 from understanding.display import Block, Code, Facts, Note, Plot, Summary, Table, Text
@@ -86,6 +86,7 @@ _ESCAPES = str.maketrans(
     }
     | {chr(0x2080 + digit): f"\\textsubscript{{{digit}}}" for digit in range(10)}
     | {
+        "\N{NO-BREAK SPACE}": "~",
         "\N{THIN SPACE}": r"\,",
         "\N{NARROW NO-BREAK SPACE}": r"\,",
         "\\": r"\textbackslash{}",
@@ -112,8 +113,7 @@ def to_latex(results: Reportable, *, row_labels: bool = False) -> str:
 
 def latex_report(summary: Summary, figures: FigureFiles) -> str:
     body = _block(summary, 0, partial(or_left_out, partial(_figure, figures), _escape))
-    comments = "".join(f"% {line}\n" for line in [*figures.entries, MARK])
-    return f"{_OPENING}\n{body}\n\n\\twoculturesend\n{comments}"
+    return signed(f"{_OPENING}\n{body}\n\n\\twoculturesend\n", "% {}", figures.entries)
 
 
 def _figure(figures: FigureFiles, plot: Plot) -> str:

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from twocultures.report.content import Reportable, as_summary, or_left_out
 from twocultures.report.figure_files import FigureFiles
-from twocultures.report.files import MARK
+from twocultures.report.files import signed
 from twocultures.report.privacy import without_row_labels
 from understanding.display import Block, Code, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.grid import Grid, lay_out
@@ -35,7 +35,7 @@ def to_markdown(results: Reportable, *, row_labels: bool = False) -> str:
 
 def markdown_report(summary: Summary, figures: FigureFiles) -> str:
     body = _block(summary, 1, partial(or_left_out, partial(_figure, figures), _escape))
-    return body + "\n\n" + "".join(f"<!-- {line} -->\n" for line in [*figures.entries, MARK])
+    return signed(f"{body}\n\n", "<!-- {} -->", figures.entries)
 
 
 def _figure(figures: FigureFiles, plot: Plot) -> str:

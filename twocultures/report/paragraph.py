@@ -16,14 +16,17 @@ from twocultures.report.baseline import TableOne
 from twocultures.report.coefficients import CoefficientTable
 from twocultures.report.content import Reportable, results_in, wording_of
 from twocultures.report.entries import offset_label, spline_kind, term_label
+from twocultures.report.footnotes import footnote, with_labels
 from twocultures.report.performance import ValidationTable, has_calibration
-from twocultures.report.wording import Labels, Wording, listed, plural
+from twocultures.report.wording import Labels, Wording, bare_column, listed, plural
 from understanding.account import Reference, Stated, Statement
+from understanding.design.lifetimes import Surv
 from understanding.display import Described, Note, Summary, Text
 from understanding.errors import OptionError, counted
 from understanding.fits import Fit
 from understanding.formula import Term
 from understanding.model import model_of
+from understanding.survival.strata import lifetime_of
 
 _MOST_TERMS = 25
 _WEIGHTS = {
@@ -111,7 +114,7 @@ def methods(results: Reportable, *, labels: Labels | None = None) -> Methods:
         f"The analysis used twocultures {version('twocultures')} with Python {platform.python_version()}"
     )
     notes = [
-        f"{name or fit.model.label}: {note}" if len(fits) > 1 else note
+        (f"{name or fit.model.label}: " if len(fits) > 1 else "") + footnote(note, wording)
         for fit, name in fits.items()
         for note in fit.problems
     ]
@@ -162,7 +165,17 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
 def _method(fit: Fit, wording: Wording) -> Statement:
     account, target = fit.account, fit.target
     response = wording.variable(fit.design.formula.response)
-    if target.event is not None and target.event is not True:
+    if fit.design.formula.is_survival:
+        surv = Surv.of(fit.design.formula)
+        response = f"the time to the event ({wording.variable(surv.stop)}"
+        response += f", counted from {wording.variable(surv.start)}" if surv.start else ""
+        if surv.status:
+            status = wording.level(bare_column(surv.status), lifetime_of(target).status[1])
+            response += f"; event: {wording.variable(surv.status)}" + (
+                f" = {status}" if status != "True" else ""
+            )
+        response += ")"
+    elif target.event is not None and target.event is not True:
         response += f" (event: {wording.level(target.name, target.event)})"
     estimation = f", fitted by {account.estimation}" if account.estimation else ""
     if not model_of(fit).has_terms and fit.design.formula.response.name not in fit.formula:
@@ -188,20 +201,18 @@ def _details(fit: Fit, wording: Wording) -> Iterator[Statement]:
     if fit.model.weights and (kind := fit.target.weights_are or ""):
         yield Statement(f"We took {wording.name(fit.model.weights)} as {_WEIGHTS.get(kind, kind)}")
     if rows.usable < rows.total:
-        reasons = listed(f"{count:,} {_reason(reason, wording)}" for reason, count in rows.dropped.items())
+        reasons = listed(
+            f"{count:,} {with_labels(reason, wording)}" for reason, count in rows.dropped.items()
+        )
         yield Statement(
             f"Of {counted(rows.total, 'row')}, {rows.total - rows.usable:,} were left out ({reasons})"
         )
     yield from (_in_words(said, wording) for said in fit.account.statements)
 
 
-def _reason(reason: str, wording: Wording) -> str:
-    column = reason.removeprefix("missing ")
-    return reason if column == reason else f"missing {wording.name(column)}"
-
-
 def _in_words(statement: Statement, wording: Wording) -> Statement:
-    return statement._replace(text=re.sub("`([^`]*)`", lambda found: wording.name(found[1]), statement.text))
+    text = with_labels(statement.text, wording)
+    return statement._replace(text=re.sub("`([^`]*)`", lambda found: wording.name(found[1]), text))
 
 
 def _of_result(result: object, wording: Wording) -> Iterator[Statement]:

@@ -12,7 +12,8 @@ from prediction.risk.result import Risk
 from prediction.scoring.held_out import HeldOut
 from prediction.scoring.metrics import MetricChoice
 from twocultures.evidence.base import Evidence
-from twocultures.report.wording import listed, require_digits
+from twocultures.report.footnotes import footnote
+from twocultures.report.wording import Wording, listed, require_digits
 from understanding.display import Described, Interval, Note, Rounded, Summary, Table
 from understanding.display.rounding import show_intervals, with_places
 from understanding.errors import OptionError
@@ -67,7 +68,7 @@ class ValidationTable(Described):
         about: dict[str, list[str]] = {}
         for name, risk in self.risks.items():
             for note in dict.fromkeys(note for own in (risk, *self.scored[name]) for note in own.notes):
-                about.setdefault(note, []).append(name)
+                about.setdefault(footnote(note, Wording({}, {})), []).append(name)
         notes = [
             note if len(names) == len(self.risks) else f"{listed(names)}: {note}"
             for note, names in about.items()

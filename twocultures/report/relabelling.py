@@ -5,24 +5,28 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import pandas as pd
 
-from twocultures.report.wording import TIMES, Wording, p_value
-from understanding.display import Summary, Table
-from understanding.formula.spelling import unquoted
+from twocultures.report.footnotes import footnote, term_in_words, with_labels
+from twocultures.report.wording import Wording, p_value
+from understanding.display import Block, Note, Summary, Table
 
-_DECLARED = re.compile(r"(?:C|factor)\((`[^`]*`|[\w.]+)(?:, Treatment\(.*\))?\)")
 _COMPARISON = re.compile(r"( - | / | vs )")
 
 
 def relabelled(summary: Summary, wording: Wording, subject: str | None) -> Summary:
     """`subject` is the column whose levels are contrasted, if there is one."""
-    blocks = [
-        _table(block, wording, subject) if isinstance(block, Table) else block for block in summary.blocks
-    ]
-    return replace(summary, blocks=blocks)
+    return replace(summary, blocks=[_block(block, wording, subject) for block in summary.blocks])
+
+
+def _block(block: Block, wording: Wording, subject: str | None) -> Block:
+    match block:
+        case Table():
+            return _table(block, wording, subject)
+        case Note():
+            return Note(footnote(block.text, wording))
+    return block
 
 
 def _table(table: Table, wording: Wording, subject: str | None) -> Table:
@@ -37,32 +41,22 @@ def _table(table: Table, wording: Wording, subject: str | None) -> Table:
         names = index.get_level_values(-1)
         frame["change"] = [_compared(*pair, wording) for pair in zip(frame["change"], names, strict=True)]
     named = {str(name): wording.labels[name] for name in index.names if name in wording.labels}
-    return replace(table, frame=frame, labels={**table.labels, **named})
+    return replace(
+        table, frame=frame, title=with_labels(table.title, wording), labels={**table.labels, **named}
+    )
 
 
 def _value(name: Hashable, value: Hashable, wording: Wording, subject: str | None) -> Hashable:
     if name == "contrast":
         return _compared(str(value), subject, wording)
     if name in (None, "term") and isinstance(value, str):
-        return wording.labels.get(value) or _term(value, wording)
-    return wording.levels.get(str(name), {}).get(value, value)
+        return term_in_words(value, wording)
+    return wording.level(str(name), value) if name in wording.levels else value
 
 
 def _compared(text: str, column: str | None, wording: Wording) -> str:
     """Only a whole level is replaced, so a contrast that the user named stays as it is."""
-    words = {
-        Wording({}, {}).level(None, level): word
-        for level, word in wording.levels.get(column or "", {}).items()
-    }
-    return "".join(words.get(piece, piece) for piece in _COMPARISON.split(text))
-
-
-def _term(name: str, wording: Wording) -> str:
-    """A row that is named otherwise than by a formula keeps its name."""
-    cuts = [-1, *(found.start() for found in re.finditer(r":(?! )", unquoted(name))), len(name)]
-    variables = [name[start + 1 : stop] for start, stop in pairwise(cuts)]
-    bare = [found[1] if (found := _DECLARED.fullmatch(text)) else text for text in variables]
-    return TIMES.join(map(wording.expression, bare))
+    return "".join(wording.level(column, piece) for piece in _COMPARISON.split(text))
 
 
 def for_a_journal(table: Table, drop: Sequence[str], level: float | None) -> Table:

@@ -59,9 +59,16 @@ class Wording:
         return text[2:-1] if variable.name.startswith("I(") and variable.name not in self.labels else text
 
     def level(self, column: str | None, level: Hashable) -> str:
+        """`level` may be given as it prints: ``"2.0"`` finds the label of 2."""
         if level in (own := self.levels.get(column or "", {})):
             return str(own[level])
-        return f"{level:.10g}" if isinstance(level, float) else str(level)
+        printed = {_printed(key): str(label) for key, label in own.items()}
+        text = _printed(level)
+        return printed.get(text) or printed.get(text.removesuffix(".0"), text)
+
+
+def _printed(level: Hashable) -> str:
+    return f"{level:.10g}" if isinstance(level, float) else str(level)
 
 
 class Worded:

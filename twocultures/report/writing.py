@@ -1,7 +1,6 @@
 """A report as a file, in the format that its name asks for."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,7 +19,7 @@ from twocultures.report.privacy import without_row_labels
 from twocultures.report.provenance import Provenance
 from twocultures.report.records import to_json
 from understanding.display import Described, Facts, Summary
-from understanding.errors import OptionError, TwoCulturesWarning
+from understanding.errors import OptionError
 from understanding.settings import quiet_libraries
 
 _SUFFIXES = (".html", ".htm", "", ".docx", ".md", ".tex", ".json")
@@ -54,7 +53,7 @@ def write_report(
     row_labels : bool
         Refer to rows by their labels, which may identify people, and not by their positions.
     force : bool
-        Replace a file that twocultures did not write, or a Word document edited since, without keeping it as
+        Replace a file that twocultures did not write, or a document edited since, without keeping it as
         ``NAME.old``.
 
     Returns
@@ -88,12 +87,10 @@ def write_report(
             draft.write_text(content, encoding="utf-8", newline="\n")
         if figures:
             figures.draft(drafts)
-        kept = None if force else set_aside(target)
+        if not force:
+            set_aside(target)
     if figures:
         figures.remove_unused()
-    if kept:
-        message = f"{target.name} was not as twocultures wrote it, so it has been kept as {kept.name}."
-        warnings.warn(message, TwoCulturesWarning, stacklevel=2)
     return expanded(path)
 
 

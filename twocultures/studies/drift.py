@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from understanding.formula.spelling import with_columns
+
 MOST_SHOWN = 20
 # Wording and library versions may change without any result changing.
 _NOT_RESULTS = ("summary", "verdict", "versions")
@@ -52,8 +54,13 @@ def _differences(stored: Any, new: Any, where: str, tolerance: float, floor: flo
     elif isinstance(stored, float) and isinstance(new, int | float):
         if not math.isclose(stored, new, rel_tol=tolerance, abs_tol=tolerance * floor):
             yield f"{where}: was {stored:.10g}, now {new:.10g}"
-    elif stored != new:
+    elif stored != new and not (where.endswith(".term") and _unquoted(stored) == _unquoted(new)):
         yield f"{where}: was {stored!r:.70}, now {new!r:.70}"
+
+
+def _unquoted(term: object) -> str:
+    """``Q("a b")`` and the same in backticks are one column."""
+    return with_columns(str(term), str)
 
 
 def _scale(row: Mapping[str, Any], key: str) -> float:

@@ -24,7 +24,7 @@ from twocultures.names import (
 )
 from twocultures.paths import expanded, real
 from twocultures.report import records, write_report
-from twocultures.report.files import is_own_output, write_atomically
+from twocultures.report.files import drafting, is_own_output, set_aside
 from twocultures.report.provenance import Provenance, fingerprint, versions
 from twocultures.report.writing import require_report_path
 from twocultures.saving.choosing import SUFFIX, is_saved_model, recommended_fit, require_model_path
@@ -69,8 +69,8 @@ class Study:
             and not (is_own_output(target) or is_saved_model(target))
         ):
             raise OptionError(
-                f"The study would replace {os.fspath(path)!r}, which twocultures did not write. Move that file, "
-                "or replace it with --force (in Python, force=True)."
+                f"The study would replace {os.fspath(path)!r}, which twocultures did not write as it stands. Move "
+                "that file, or replace it with --force (in Python, force=True)."
             )
 
     def run(self, jobs: int | None = None) -> "Outcome":
@@ -162,7 +162,10 @@ class Outcome:
             return write_report(
                 self.comparison, path, title, provenance=self.provenance, row_labels=row_labels, force=force
             )
-        write_atomically(path, self.json(row_labels=row_labels))
+        with drafting(path) as draft:
+            draft.write_text(self.json(row_labels=row_labels), encoding="utf-8", newline="\n")
+            if not force:
+                set_aside(real(path))
         return Path(path)
 
     def drift_from(self, stored: Mapping[str, Any]) -> list[str]:

@@ -17,7 +17,7 @@ _MOST_STACKED = 30
 _NARROWEST_TEXT = 16
 # A word ends at a space, unless that space is inside an interval such as "4.63 [4.35, 4.92]".
 _WORD = re.compile(
-    r"\S*\d%? \[[-\d.e+%inf]+, [-\d.e+%inf]+\]\S* *|\(n = \S+ *|\[Q1, Q3\]|\[95% \S+ *|\S+ *| +"
+    r"\S*\d%? \[[-\d.e+%inf]+, [-\d.e+%inf]+\]\S* *|\(n = \S+ *|\[Q1, Q3\]|\[95% \S+ *|[\S\xa0]+ *| +"
 )
 _BREAKS = (_WORD, re.compile(r".+?(?::|$)"), re.compile(r".+?(?:[_,/+]|(?=\[)|$)"))
 

@@ -109,3 +109,23 @@ def test_an_edited_document_or_a_stranger_s_file_is_kept(tmp_path):
 def test_on_paper_a_column_has_one_number_of_decimals():
     lines = tc.to_markdown(pd.DataFrame({"x": [1234.5, 0.01234, 2.0]})).splitlines()[2:]
     assert [line.strip("| ") for line in lines] == ["1234.5000", "0.0123", "2.0000"]
+
+
+@pytest.mark.parametrize("suffix", ["md", "tex"])
+def test_an_edited_text_is_kept(tmp_path, suffix):
+    path = tc.write_report("first", tmp_path / f"a.{suffix}")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    edited = tc.write_report("second", path).read_text().replace("second", "second, and my discussion")
+    path.write_text(edited)
+    with pytest.warns(und.TwoCulturesWarning, match=r"a\.old\."):
+        tc.write_report("third", path)
+    assert {file.name for file in tmp_path.iterdir()} == {path.name, f"a.old.{suffix}"}
+    assert (tmp_path / f"a.old.{suffix}").read_text() == edited
+
+
+def test_quartiles_take_a_second_line_before_a_table_is_split(tmp_path):
+    births = tc.datasets.load("birthwt")
+    table = tc.table_one(births, "race", columns="bwt", statistic="median", p_values=True, smd=True)
+    assert len(docx.Document(tc.write_report(table, tmp_path / "a.docx")).tables) == 1
+    assert tc.to_latex(table).count("toprule") == 1
+    assert "2977.0\\\\ {[}2414.0,~3487.0{]}" in tc.to_latex(table)

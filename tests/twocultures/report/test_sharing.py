@@ -100,6 +100,15 @@ def test_a_study_replaces_only_what_the_product_wrote(command, key, name):
     study.require_replaceable(name)
 
 
+def test_results_under_a_name_of_the_user_s_keep_the_file_that_had_it(command):
+    eight_rows().to_csv("rows.csv", index=False)
+    Path("study.toml").write_text(STUDY)
+    Path("a.json").write_text("mine")
+    with pytest.warns(und.TwoCulturesWarning, match="kept as"):
+        read_study("study.toml").run().write("a.json")
+    assert Path("a.old.json").read_text() == "mine"
+
+
 def test_a_closed_pipe_costs_neither_the_report_nor_the_status(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

@@ -41,6 +41,29 @@ def test_sampling_weights_give_the_survey_package_s_numbers(births):
     assert table.loc["smoke", ["n", "share"]].iloc[1].tolist() == pytest.approx([74, 0.386468310577])
 
 
+@pytest.mark.parametrize(
+    ("by", "expected", "by_ranks"),
+    [
+        ("low", [0.0761316315, 0.0200391757, 0.4704670313, 0.0004155737154], 0.2055338),
+        ("race", [0.0288883609, 0.0004167742038, 0.5196335529, 0.8654869537], 0.0449136),
+    ],
+)
+def test_tests_under_sampling_weights_are_the_survey_package_s(births, by, expected, by_ranks):
+    """From regTermTest, svychisq and svyranktest. The last ranks tied values by the order of their rows."""
+    data, options = births.assign(ftv=births.ftv.clip(upper=3)), {"weights": "lwt", "p_values": True}
+    table = tc.table_one(data, by, columns=["age", "smoke", "ftv", "ptl"], **options)
+    assert table.comparisons["p_value"].tolist() == pytest.approx(expected)
+    assert "not for strata or clusters" in " ".join(str(table).split())
+    ranked = tc.table_one(data, by, columns="age", statistic="median", **options)
+    assert ranked.comparisons.at["age", "p_value"] == pytest.approx(by_ranks, rel=0.01)
+
+
+def test_measurements_share_their_decimals():
+    x = np.arange(1.0, 8)
+    shown = cells(tc.table_one(pd.DataFrame({"large": 100 * x**0.5, "small": x / 20, "tiny": x / 1e6})))
+    assert [cell.split()[0] for (cell,) in shown.values()] == ["192.54", "0.20", "0.0000040"]
+
+
 def test_counts_are_repeated_rows():
     rng = np.random.default_rng(0)
     for _ in range(5):
@@ -86,7 +109,6 @@ def test_missing_values_are_counted_and_identifiers_left_out():
         ({"by": "lwt"}, "pd.cut"),
         ({"columns": ["agee"]}, "Did you mean 'age'"),
         ({"p_values": True}, "by="),
-        ({"by": "low", "weights": "lwt", "p_values": True}, "sampling weights"),
         ({"statistic": "mode"}, "median"),
     ],
 )

@@ -62,6 +62,8 @@ def test_changed_data_are_drift_and_the_stored_results_stay(command, folder):
         ({"risk": None}, {}, True),
         ({"estimate": 1e-17, "std_error": 1.0}, {"estimate": -1e-17, "std_error": 1.0}, False),
         ({"table": [{}]}, {"table": [{}, {}]}, True),
+        ({"table": [{"term": 'log(Q("a.b")):Q("c d")'}]}, {"table": [{"term": "log(a.b):`c d`"}]}, False),
+        ({"table": [{"term": 'Q("a.b")'}]}, {"table": [{"term": "a.c"}]}, True),
         ({"summary": "old words"}, {"summary": "new words"}, False),
     ],
 )
