@@ -294,6 +294,9 @@ class NonlinearFit(NestedCurves, RowIntervals, ParametricFit):
 
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
         jacobian = Evaluation(self.curve, predictors).jacobian(self.parameters)
+        if self.target.weights_are == "sampling":
+            # Their scale is arbitrary, and a new row has the average one.
+            weights = weights * self.design.extent.weight / self.n
         scale = self.sigma * np.sqrt(np.nan_to_num(self.unscaled_root.of(jacobian).variances()) + 1 / weights)
         return Student(self.mean(predictors), np.maximum(scale, TINY), self.df_residual)
 

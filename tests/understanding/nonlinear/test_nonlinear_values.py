@@ -69,7 +69,8 @@ def test_lack_of_fit_and_sandwiches_against_r():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"groups": "manufacturer"}, {"weights": "cyl", "weights_are": "counts"}]
+    "options",
+    [{}, {"groups": "manufacturer"}, *({"weights": "cyl", "weights_are": k} for k in ("counts", "sampling"))],
 )
 def test_a_linear_curve_is_the_regression(options):
     mpg = tc.datasets.load("mpg")
