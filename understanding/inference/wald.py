@@ -48,7 +48,7 @@ def wald_terms(fit: EstimatedFit, kept: Bools, contrasts: Floats, title: str = "
         own = np.zeros(encoding.width, bool)
         for name in names:
             own[encoding.slices.get(name, slice(0))] = True
-        matrix = np.kron(contrasts, np.eye(encoding.width)[own & kept])
+        matrix = np.kron(contrasts, np.eye(encoding.width)[own & kept]).astype(np.float64)
         matrix = np.pad(matrix, [(0, 0), (0, len(fit.parameters) - matrix.shape[1])])
         return np.array([_chi_square(fit, matrix), len(matrix)])
 

@@ -378,7 +378,9 @@ class NonlinearFit(NestedCurves, RowIntervals, ParametricFit):
             *([test_sentence("Lack of fit: F", self.lack_of_fit)] if self.lack_of_fit else []),
             *map(Note, notes_below(self)),
             *map(Note, findings(self.regression("checks"), CHECKERS) if self._is_checked else ()),
-            Plot(self.plot_curve, "The curve, with 95% bands for its mean (dark) and for a new row (light)."),
+            Plot(
+                self.plot_curve, "The curve, with a 95% band for its mean. Any paler band is for a new row."
+            ),
             *details(self),
         ]
         return Summary(self.model.label, blocks)

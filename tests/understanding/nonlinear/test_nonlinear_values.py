@@ -183,3 +183,9 @@ def test_nested_linear_curves_have_the_regressions_test(options):
     ]
     for pair in (curves, (lines[0], curves[1]), (curves[0], lines[1])):
         assert_allclose(und.anova(*pair), und.anova(*lines), rtol=1e-6)
+
+
+def test_a_saved_curve_keeps_the_scale_of_its_sampling_weights(tmp_path):
+    fit = und.Nonlinear(RATE, weights="w", weights_are="sampling").fit(TREATED)
+    saved = tc.load(tc.save(fit, tmp_path / "curve.tcmodel"))
+    assert_allclose(*(each.intervals(TREATED, "observation", method="model") for each in (saved, fit)))
