@@ -68,9 +68,7 @@ def risks():
 
 def paper():
     return {
-        "The women": tc.table_one(
-            women(), "type", smd=True, digits={"ped": 2}, title="Table 1. Characteristics, by diabetes"
-        ),
+        "The women": tc.table_one(women(), "type", smd=True, title="Table 1. Characteristics, by diabetes"),
         "Risk factors": [
             tc.caption("Table 2. Crude and adjusted odds ratios of diabetes", odds_ratios()),
             tc.caption("Figure 1. Average risk by age, with its 95% band", figures()["age"]),

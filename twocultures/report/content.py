@@ -8,7 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
-from twocultures.report.relabelling import for_a_journal, relabelled
+from twocultures.report.performance import ValidationTable
+from twocultures.report.relabelling import for_a_journal, relabelled, with_footnotes
 from twocultures.report.wording import Worded, Wording, as_names
 from understanding.additive.model import AdditiveFit
 from understanding.display import Block, Described, Detail, Facts, Note, Plot, Summary, Table, Text
@@ -139,6 +140,8 @@ def as_summary(
             return results.worded(wording)
         case _ if isinstance(results, _RELABELLED) and (wording.labels or wording.levels):
             return _relabelled(results, wording)
+        case ValidationTable():
+            return with_footnotes(results.summary(), wording)
         case Described():
             return describe(results)
         case pd.DataFrame():

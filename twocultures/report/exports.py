@@ -27,6 +27,7 @@ from understanding.exploration.correspondence import Correspondence
 from understanding.exploration.factor_map import FactorMap
 from understanding.exploration.scaling import Scaling
 from understanding.fits import Fit, WrappedFit
+from understanding.imputation.patterns import MissingValues
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.linear import LinearFit
@@ -66,6 +67,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     ),
     SurvivalFit: ("events", "concordance", "horizon", "ratios"),
     KaplanMeier: ("formula", "table"),
+    MissingValues: ("n", "table"),
     Hypothesis: ("df",),
     Correlations: ("formula", "n", "r2", "table"),
     Average: ("coefficients",),

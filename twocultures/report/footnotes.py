@@ -8,18 +8,18 @@ from itertools import pairwise
 from twocultures.report.wording import TIMES, Wording
 from understanding.formula.spelling import unquoted
 
-_CLAUSE_END = re.compile(r"(?<=\.) (?=[A-Z]|\w+[=(])|; |: (?=try )")
+_CLAUSE_END = re.compile(r"(?<=\.) (?=[A-Z]|\w+[=(])|; |: (?=try )|, and (?=\.\w)")
 _ADVICE = re.compile(
     r"\A(?:(?:For|To|If) [^,]*, )?"
     r"(?i:add|compare|correct|drop|fit|give|leave|merge|only to|pass|remove|see|set|start|take|try|use|write) "
-    r"|\A\w+=|\w=(?:[ .,)]|\Z)|\w\(\)|\b(?:method|family|link|covariance|prior)='"
+    r"|\A(?:\w+=|\.\w)|\w=(?:[ .,)]|\Z)|\w\(\)|\b(?:method|family|link|covariance|prior)='"
 )
 _NESTED = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _VARIABLE = rf"(`[^`]*`|(?!P\()\w+(?:\.\w+)*(?:{_NESTED})?)(?:\[(?:T\.)?([^\]]*)\])?"
 _DECLARED = re.compile(r"(?:C|factor)\((`[^`]*`|[\w.]+)(?:, Treatment\(.*\))?\)")
 # A column may be called "rows" or "mean", so a word is taken for one only where a name can stand.
 _BEFORE = r"\A|[:,] |(?<=P)\(|\b(?:of|for|by|in|on|and|with|within|missing|determine) "
-_AFTER = r"[.,:;](?: |\Z)|\Z| \(| (?:is|are|were|and|at|in|with|by|has|fits|interacts|either)\b"
+_AFTER = r"[.,:;)]+(?: |\Z)|\Z| \(| (?:is|are|were|and|at|in|with|by|has|fits|interacts|either)\b"
 _VALUE = r" = (?P<value>[^ ,()]*[^ ,().])"
 
 

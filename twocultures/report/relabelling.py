@@ -10,23 +10,20 @@ import pandas as pd
 
 from twocultures.report.footnotes import footnote, term_in_words, with_labels
 from twocultures.report.wording import Wording, p_value
-from understanding.display import Block, Note, Summary, Table
+from understanding.display import Note, Summary, Table
 
 _COMPARISON = re.compile(r"( - | / | vs )")
 
 
 def relabelled(summary: Summary, wording: Wording, subject: str | None) -> Summary:
     """`subject` is the column whose levels are contrasted, if there is one."""
-    return replace(summary, blocks=[_block(block, wording, subject) for block in summary.blocks])
+    blocks = [_table(b, wording, subject) if isinstance(b, Table) else b for b in summary.blocks]
+    return with_footnotes(replace(summary, blocks=blocks), wording)
 
 
-def _block(block: Block, wording: Wording, subject: str | None) -> Block:
-    match block:
-        case Table():
-            return _table(block, wording, subject)
-        case Note():
-            return Note(footnote(block.text, wording))
-    return block
+def with_footnotes(summary: Summary, wording: Wording) -> Summary:
+    blocks = [Note(footnote(b.text, wording)) if isinstance(b, Note) else b for b in summary.blocks]
+    return replace(summary, blocks=blocks)
 
 
 def _table(table: Table, wording: Wording, subject: str | None) -> Table:

@@ -1,5 +1,6 @@
 import pytest
 
+import prediction as pred
 import twocultures as tc
 import understanding as und
 from twocultures.report.footnotes import footnote
@@ -48,3 +49,15 @@ def test_methods_describe_a_time_to_an_event_in_words():
     fit = und.fit("Surv(time, status) ~ age", tc.datasets.load("lung"))
     said = tc.methods(fit, labels={"time": "Days", "status": "Status"}).text
     assert said.startswith("We modelled the time to the event (Days; event: Status = 2) by Cox")
+
+
+def test_a_validation_table_takes_the_labels_of_the_report():
+    cars = tc.datasets.load("mpg")
+    fit = und.fit("hwy ~ displ", cars[cars.displ < 5])
+    tables = [
+        tc.coefficient_table(fit, labels={"displ": "Size"}),
+        tc.validation_table(pred.evaluate(fit, cars)),
+    ]
+    text = tc.to_markdown(tables)
+    assert "by Size" in text
+    assert ".outside" not in text
