@@ -124,6 +124,8 @@ class Joint(Likelihood):
 
     # The likelihood.
 
+    # Both branches are computed for every row, and the one that is not taken may overflow.
+    @np.errstate(all="ignore")
     def _loglik(self, y: Floats, inputs: Inputs, order: int) -> Jet:
         base, at = self.base, dict(zip(self.roles, Jet.inputs(inputs, order), strict=True))
         others = at["mean"], at.get("dispersion", Jet(0.0)), self._extra(at)
