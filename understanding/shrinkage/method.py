@@ -110,7 +110,10 @@ class PathMethod(FormulaModel):
             is_crowded = training.family.outcome == "survival" and 2 * training.scaling.width > size
             growth = size / np.maximum(size - edf - 2, 1e-9) if is_crowded else 1.0
             return trace.deviance / training.unit + np.log(size) * edf * growth
-        n = training.informative_rows if training.is_wide else training.spectrum.rows + training.intercept
+        if training.has_many_levels:
+            n = training.n
+        else:
+            n = training.informative_rows if training.is_wide else training.spectrum.rows + training.intercept
         price = np.log(n) * edf
         squares = np.maximum(trace.deviance, max(1e-15 * trace.deviance.max(), np.finfo(float).tiny))
         if 2 * training.scaling.width <= n:

@@ -20,8 +20,6 @@ from understanding.solvers.solver import Solver
 
 # With more columns than this, and than rows, only the columns in use get cross-products.
 _WIDEST_PRODUCTS = 1000
-_MOST_STEPS = 100
-_CHEAP_HESSIAN = 2e6
 _SEPARATED = (
     "The columns separate the classes, so BIC alone would take the penalty towards 0. Half a row of each class "
     "was added for each coefficient in choosing it, on which the size of the coefficients depends."
@@ -154,7 +152,8 @@ def _certainty(path: Floats, block: Block) -> Floats:
 
 
 def _has_products(training: Training) -> bool:
-    return training.is_least_squares and not (training.is_wide and training.width > _WIDEST_PRODUCTS)
+    is_large = training.has_many_levels or (training.is_wide and training.width > _WIDEST_PRODUCTS)
+    return training.is_least_squares and not is_large
 
 
 def _unit(training: Training) -> float:
@@ -207,8 +206,10 @@ def _from_products(training: Training, l1: Floats, l2: Floats) -> tuple[Floats, 
 
 def _from_rows(training: Training, l1: Floats, l2: Floats) -> tuple[Floats, Floats, bool]:
     from understanding.shrinkage.descent import carry_on
+    from understanding.shrinkage.proximal import ByLevels, ProximalNewton
 
-    newton, betas = _ProximalNewton(training), np.tile(_null_fit(training), (len(l1), 1))
+    newton = (ByLevels if training.has_many_levels else ProximalNewton)(training, _unit(training))
+    betas = np.tile(_null_fit(training), (len(l1), 1))
     deviance, converged = np.empty(len(l1)), True
     for k in range(len(l1)):
         carry_on(betas, l1, k)
@@ -217,64 +218,11 @@ def _from_rows(training: Training, l1: Floats, l2: Floats) -> tuple[Floats, Floa
     return betas, deviance, converged
 
 
-class _ProximalNewton:
-    """Each step minimises the penalised quadratic expansion over the columns that are in use or about to be.
-
-    A costly Hessian is kept, across penalties too, for as long as the steps shrink quickly.
-    """
-
-    def __init__(self, training: Training) -> None:
-        self.training, self.n, self.first = training, training.n, int(training.intercept)
-        self.weight, self.unit = training.moments.weight, _unit(training)
-        self.working = np.zeros(self.first + training.scaling.width, dtype=bool)
-        self.hessian = np.empty((0, 0))
-
-    def minimise(self, beta: Floats, l1: float, l2: float) -> tuple[Floats, float, bool]:
-        from understanding.shrinkage.descent import descend
-
-        def expand(at: Floats) -> tuple[float, float, Floats]:
-            deviance, slope = self.training.descent(at)
-            slopes = at[self.first :]
-            cost = l1 * np.abs(slopes).sum() + l2 * (slopes @ slopes) / 2
-            return deviance / (2 * self.weight) + cost, deviance, slope / self.weight
-
-        (objective, deviance, slope), last, is_slow = expand(beta), np.inf, False
-        for _ in range(_MOST_STEPS):
-            fresh = self._refresh(beta, slope, l1, is_slow)
-            own = beta[self.working]
-            target = slope[self.working] + self.hessian @ own
-            solved = descend(self.hessian, target, own, l1, l2, self.first, self.unit)
-            step = -beta
-            step[self.working] += own
-            size = np.abs(step).max(initial=0)
-            if size <= (1e-7 if fresh else 1e-9) * self.unit:
-                return beta + step, deviance - 2 * self.weight * float(slope @ step), solved
-            for _ in range(30):
-                if (trial := expand(beta + step))[0] <= objective + 1e-12 * (abs(objective) + self.unit**2):
-                    break
-                step = step / 2
-            else:
-                break
-            beta, (objective, deviance, slope), is_slow, last = beta + step, trial, size > last / 20, size
-        return beta, deviance, False
-
-    def _refresh(self, beta: Floats, slope: Floats, l1: float, is_slow: bool) -> bool:
-        used = beta != 0
-        used[: self.first] = True
-        is_cheap = self.n * len(self.hessian) ** 2 < _CHEAP_HESSIAN
-        if not (is_slow or is_cheap or (used | (np.abs(slope) > l1))[~self.working].any()):
-            return False
-        pull = np.where(used, np.inf, np.abs(slope))
-        self.working = pull > l1 * (0.99 if is_cheap else 0.7)
-        if self.working.sum() > (most := 2 * used.sum() + 100):
-            self.working &= pull >= np.partition(pull, -most)[-most]
-        self.hessian = self.training.information(beta, self.working) / self.weight
-        return True
-
-
 def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
     first = int(training.intercept)
     counts = np.count_nonzero(betas[:, first:], axis=1).astype(float)
+    if training.has_many_levels:
+        return counts - [_shrunk(training, *each) for each in zip(betas, l2, strict=True)]
     if not l2.any() and not training.is_wide and training.spectrum.rank == training.scaling.width:
         return counts
     for k in np.flatnonzero(counts):
@@ -291,3 +239,12 @@ def _edf(training: Training, betas: Floats, l2: Floats) -> Floats:
         values = values[values > 1e-14 * len(values) * values[-1]]
         counts[k] = (values / (values + l2[k] * training.moments.weight)).sum()
     return counts
+
+
+def _shrunk(training: Training, beta: Floats, l2: float) -> float:
+    """The degrees of freedom that the l2 penalty, or a dependence among them, takes from the columns in use."""
+    is_slope = np.arange(len(beta)) >= training.intercept
+    used, strength = (beta != 0) | ~is_slope, max(l2, 1e-10) * training.moments.weight * is_slope
+    root = training.uncentred_information(beta).plus_diagonal(strength).select(used).inverse_root()
+    lost = 0.0 if root is None else float(root.variances() @ strength[used])
+    return lost if l2 else round(lost)

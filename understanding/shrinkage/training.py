@@ -201,6 +201,43 @@ class Training:
         return self.standardised.reduce(part)
 
     @cached_property
+    def shifts(self) -> Floats:
+        """The means of the `standardised` columns of codes before they were centred; 0 for the others."""
+        scaling = self.scaling
+        numbers = self.blocks.reduce(lambda block: _coded(block).dense_at, lambda first, _: first)
+        is_code = ~np.isin(np.flatnonzero(scaling.varies), numbers)
+        return np.append([0.0] * self.intercept, is_code * scaling.centre / scaling.scale)
+
+    def uncentred_information(self, beta: Floats) -> Gram:
+        """`information` of the `standardised` columns plus their `shifts`, in which a large factor stays diagonal."""
+        return self._level_products if self.is_least_squares else self._uncentred_information(beta)
+
+    @cached_property
+    def _level_products(self) -> Gram:
+        return self._uncentred_information(np.zeros(len(self.shifts)))
+
+    def _uncentred_information(self, beta: Floats) -> Gram:
+        scaling = self.scaling
+        kept = scaling.varies | (np.arange(self.width) < self.intercept)
+
+        def part(block: Block) -> Gram:
+            assert isinstance(block.matrix, Mixed)
+            codes = _coded(replace(block, matrix=block.matrix.inner))
+            gram = codes.gram(block.weigh(self._glm.information_at(block.eta(beta)))).select(kept)
+            is_number = np.isin(np.flatnonzero(kept), codes.dense_at)
+            others, own = gram.split(
+                np.where(is_number, 1, 1 / np.append([1.0] * self.intercept, scaling.scale))
+            )
+            return Gram(
+                gram.corner * np.outer(others, others),
+                gram.cross * np.outer(own, others),
+                gram.diagonal * own**2,
+                gram.start,
+            )
+
+        return self.standardised.reduce(part)
+
+    @cached_property
     def typical_information(self) -> float:
         """That of a row of unit weight, in the fit with no slopes."""
         if self.is_least_squares:
@@ -255,6 +292,11 @@ class CoxTraining(Training):
     @cached_property
     def null_constant(self) -> float:
         return 0.0
+
+
+def _coded(block: Block) -> Coded:
+    assert isinstance(block.matrix, Coded)
+    return block.matrix
 
 
 def _descent(family: GlmFamily, beta: Floats, block: Block) -> tuple[float, Floats]:

@@ -130,3 +130,31 @@ def test_ridge_eliminates_a_large_factor_too(response, monkeypatch):
     assert_allclose(fit.coefficients, expected[0], rtol=1e-5, atol=1e-8)
     assert_allclose(fit.intervals(), expected[1], rtol=1e-5, atol=1e-7)
     assert pred.cross_validate(given.model, data, pred.KFold(2, 1)).estimate == pytest.approx(expected[2])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        und.Lasso("y ~ x + level + h + g"),
+        und.Lasso("y ~ 0 + x + g", 0.02),
+        und.ElasticNet("y ~ x + level + h + g", 0.01, weights="w"),
+        und.Lasso("I(y > 0) ~ x + h + g", 0.004),
+    ],
+    ids=repr,
+)
+def test_a_lasso_by_levels_is_that_of_the_full_matrix(model, monkeypatch):
+    from understanding.shrinkage import training
+
+    rng = np.random.default_rng(5)
+    g = rng.integers(0, 320, 4000)
+    data = pd.DataFrame(
+        {"g": g.astype(str), "x": rng.normal(1e3, 2, 4000), "h": rng.choice(list("abc"), 4000)}
+    )
+    data = data.assign(level=np.cos(g), w=rng.uniform(1, 2, 4000))
+    data["y"] = (data.x - 1e3) / 4 + data.level + 3 * (g % 20 == 0) + rng.normal(size=4000)
+    full = model.fit(data)
+    monkeypatch.setattr(training, "_MOST_DECOMPOSED", 100)
+    assert training.Training.of(full.design).has_many_levels
+    by_levels = replace(model, penalty=full.penalty).fit(data)
+    assert by_levels.converged and by_levels.df == pytest.approx(full.df, abs=1e-4)
+    assert_allclose(by_levels.predict(), full.predict(), atol=1e-6)
