@@ -32,6 +32,7 @@ from benchmarks import field_comparisons, oracles, real_tables
 from benchmarks.catalogue import ENTRIES
 from benchmarks.field_shipping import require_shipped
 from twocultures.report.estimates import has_coefficients
+from twocultures.report.footnotes import footnote
 from understanding.data.dataset import Dataset
 
 CASES_IN_A_TABLE = 6
@@ -147,8 +148,13 @@ def require_tabled(fit):
         "[T." in name for name in body.index
     ):
         raise Fault("its table loses or misnames a coefficient")
-    if not set(fit.caveats) <= {note.text for note in notes}:
-        raise Fault("its table loses a caveat")
+    texts = {note.text for note in notes}
+    for caveat in fit.caveats:
+        # A footnote drops advice and relabels names, but it keeps the finding's heading and its counts.
+        finding, text = re.split(r"\. |; |: try |, and \.", caveat)[0], footnote(caveat, table.wording)
+        kept = re.findall(r"\A\w+(?=:)|(?<= )\d[\d,.]*%?(?= [a-z])", finding)
+        if text not in texts or not all(word in text for word in kept):
+            raise Fault("its table loses a caveat")
 
 
 def require_distribution(fit, new):
