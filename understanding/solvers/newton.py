@@ -202,6 +202,9 @@ def _line_search(
         float(step @ stop.expansion.gradient) / max(objective.size(step) ** 2, TINY),
         min(1.0, _TO_BOUNDARY * room),
     )
+    if objective.size(step) * _LEAST_DAMPING > scale:
+        # A level that has overshot so far has no curvature left, and the retreats would never make up for that.
+        damping = max(damping, _LEAST_DAMPING * _typical(objective, stop.expansion.information))
     for _ in range(_MOST_RETREATS):
         trial = expand(beta := stop.beta + length * step)
         if trial.is_finite and _improves(stop.expansion, trial, step, length * objective.size(step) / scale):

@@ -296,3 +296,12 @@ def test_kaplan_meier_counts_cases_and_draws_those_at_risk():
         und.kaplan_meier("Surv(time, status) ~ sex", data, weights="age")
     with pytest.raises(und.FormulaError, match="cal would give 60 curves"):
         und.kaplan_meier("Surv(time, status) ~ meal.cal", data)
+
+
+def test_a_rare_level_that_overshoots_comes_back():
+    """Only the dead have a cause. In the limit the living drop out, which leaves R's coxph of the others."""
+    rows = r_data("survival", "flchain")[::4].sample(frac=0.67, random_state=4)
+    rows["chapter"] = rows["chapter"].astype(object).fillna("none")
+    fit = und.fit("Surv(futime, death) ~ age + sex + kappa + chapter", rows)
+    assert fit.converged
+    assert_allclose(fit.coefficients["estimate"][:3], [0.023763116, 0.043987408, 0.200941173], rtol=1e-6)
