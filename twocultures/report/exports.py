@@ -39,6 +39,7 @@ from understanding.regression.correlations import Correlations
 from understanding.regression.discriminant import DiscriminantFit
 from understanding.regression.joint_fit import JointFit
 from understanding.selection.averaging import Average
+from understanding.selection.stepwise import Searched
 from understanding.selection.subsets import Subsets
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.survival.fit import SurvivalFit
@@ -52,6 +53,7 @@ EXPORTS: dict[type, tuple[str, ...]] = {
     ShrinkageFit: ("coefficients",),
     DiscriminantFit: ("coefficients",),
     MarsFit: ("coefficients",),
+    Searched: ("coefficients",),
     RandomEffectsFit: ("sigma", "variances", "correlations", "conditional_aic"),
     AbsorbedFit: ("within_r2",),
     JointFit: ("shapes",),
@@ -107,4 +109,4 @@ def exported(result: object) -> list[str]:
     names = [name for kind, own in EXPORTS.items() if isinstance(result, kind) for name in own]
     if isinstance(result, WrappedFit):
         names += (n for n in exported(result.inner) if result.forwarded is None or n in result.forwarded)
-    return names
+    return list(dict.fromkeys(names))
