@@ -18,7 +18,7 @@ POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
 OF_STATSMODELS = COEFFICIENTS | {"covariance", "effects", "effect_curve", "plot_effects", "to_statsmodels"}
 OF_ABSORBED = REGRESSION - {"checks", "vif", "influence", "to_statsmodels"}
-OF_SURVIVAL = COEFFICIENTS | {"covariance", "anova", "test", "confint", "checks"}
+OF_SURVIVAL = COEFFICIENTS | {"covariance", "anova", "test", "confint"} | ANALYSES - {"vif", "influence"}
 NOTHING = frozenset()
 
 # The response that suits a family. A family that is not listed takes positive numbers, or counts if it is discrete.

@@ -12,12 +12,13 @@ import pandas as pd
 from understanding.arrays import Floats
 from understanding.data.columns import Column
 from understanding.display.noted import with_notes
+from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.tails import LEVEL
 from understanding.effects.cells import Axis, Cells, Names
 from understanding.effects.inference import WILD, Bounded, Inference
 from understanding.effects.surface import Average, Surface
 from understanding.effects.table import ratio_name
-from understanding.effects.variables import Input, inputs_of, require_means
+from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.quantities import EXP, EXPIT, LOG, LOGIT, SAME, Curve
@@ -50,7 +51,6 @@ def effect_curve(
 
 def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> list[Inference]:
     """One for each imputation, if any. Without smearing, if one factor cannot serve all the values of the columns."""
-    require_means(fit)
     inferences = [Inference(one, level, uses_draws=False) for one in fit.imputation_fits or (fit,)]
     for column in columns if fit.target.transform else ():
         sample, ends = (
@@ -112,6 +112,8 @@ def _point(
     if not inference.bounds_level(change):
         return np.array([mean, np.nan * mean, np.nan * mean])
     there, back = confined_scale(inference.fit, means)
+    if isinstance(family := inference.fit.target.family, Lifetime):
+        there, back = _below(family.horizon)
     if back is EXP and inference.errors(surface.gradient(change, "log", surface.shares))[0] > WILD:
         return np.full((3, len(mean)), np.nan)
     each = [
@@ -119,6 +121,12 @@ def _point(
         for one, s, c, own in zip(inferences, surfaces, changes, means, strict=True)
     ]
     return back.value(Bounded.pooled(each, inference.level).ends)
+
+
+def _below(most: float) -> tuple[Curve, Curve]:
+    """The way to the logit of a share of `most`, and the way back."""
+    there = Curve(lambda mean: LOGIT.value(mean / most), lambda mean: LOGIT.slope(mean / most) / most)
+    return there, Curve(lambda odds: most * EXPIT.value(odds), lambda odds: most * EXPIT.slope(odds))
 
 
 def confined_scale(fit: EstimatedFit, means: Floats) -> tuple[Curve, Curve]:

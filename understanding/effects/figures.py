@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from understanding.display.captions import with_problems
 from understanding.display.theme import DASHES, GREY, PALETTE, literal, new_figure
+from understanding.distributions.lifetimes import Spells
 from understanding.distributions.tails import LEVEL
 from understanding.effects.cells import Cells, Names, spoken
 from understanding.effects.curves import curve, for_curves
@@ -51,7 +52,8 @@ def curve_panels(fit: EstimatedFit, variables: Names | None, by: Names | None) -
         if cells is not given:
             _legend_above(ax, cells, by_class=fit.target.outcome == "classes")
     # One band that the data hardly constrain must not flatten every curve.
-    seen = np.concatenate([fit.restore(fit.fitted).ravel(), fit.design.response.observed])
+    observed = fit.design.response.observed
+    seen = np.append(fit.restore(fit.fitted), Spells.of(observed).stop if observed.ndim > 1 else observed)
     reach, (low, high) = np.ptp(seen) or 1, axes.flat[0].get_ylim()
     if low < seen.min() - reach or high > seen.max() + reach:
         axes.flat[0].set_ylim(seen.min() - reach / 4, seen.max() + reach / 4)

@@ -15,6 +15,7 @@ from understanding.data.columns import Column
 from understanding.design.sampling import predictors_on, sample_rows
 from understanding.distributions.families import find_family
 from understanding.distributions.tails import critical_value
+from understanding.effects.lifetimes import MeanTimes
 from understanding.effects.surface import (
     Average,
     Change,
@@ -75,6 +76,8 @@ class Inference:
     @cached_property
     def kind(self) -> type[Surface]:
         """The fastest that reproduces the fit's own `mean_at`."""
+        if self.fit.target.outcome == "survival":
+            return MeanTimes
         if not is_linear(self.fit):
             return Surface
         return DrawnSurface if self.uses_draws and self.fit.parameter_draws is not None else LinearSurface
@@ -91,7 +94,7 @@ class Inference:
     def most_rows(self) -> int:
         if self.kind is not LinearSurface:
             # A gradient then costs two predictions for each parameter, or one for each draw.
-            return 3000 if self.kind is Surface else 1000
+            return 1000 if self.kind is DrawnSurface else 3000
         # A level that the sample has by chance would otherwise add its own error to the average's.
         width = max(len(self.fit.parameters), 1)
         return max(int(np.clip(2e7 / width, 5000, 20_000)), 50 * width)

@@ -22,7 +22,6 @@ from understanding.effects.variables import (
     averaging_weights,
     inputs_of,
     quantiles_of,
-    require_means,
     spread_of,
 )
 from understanding.errors import DataError, FormulaError, OptionError, listing
@@ -57,7 +56,6 @@ def effects(
     level: float = LEVEL,
 ) -> Effects:
     """A row for each numeric column and for each level of a factor, averaged over the training rows."""
-    require_means(fit)
     cells = Cells.read(fit, (), by, at)
     names = [column.name for column in inputs_of(fit, variables)]
     if not (names := [name for name in names if name not in cells.subgroups]):
@@ -94,15 +92,20 @@ class _Estimator:
 
     @cached_property
     def response_spread(self) -> float:
-        """What a standardised effect is in units of: the response's SD, or for a probability 1."""
-        is_number = self.fit.target.outcome == "number"
-        return spread_of(self.fit.design.response.observed, None) if is_number else 1.0
+        """What a standardised effect is in units of: the response's SD, or for a probability 1.
+
+        A censored time has none.
+        """
+        if (outcome := self.fit.target.outcome) == "number":
+            return spread_of(self.fit.design.response.observed, None)
+        return np.nan if outcome == "survival" else 1.0
 
     @cached_property
     def is_positive(self) -> bool:
         """Whether a percentage change in the response has a meaning."""
         fit = self.fit
-        return bool(fit.design.response.observed.min() >= 0 and fit.restore(fit.fitted).min() > 0)
+        is_open = fit.target.outcome == "survival" or fit.design.response.observed.min() >= 0
+        return bool(is_open and fit.restore(fit.fitted).min() > 0)
 
     def effects_of(self, column: Input) -> Iterator[Effect]:
         name, factors = column.name, self.fit.design.encoding.factors
@@ -166,7 +169,7 @@ class _Estimator:
     def _misleads(self, slope: Average, column: Input, spread: float) -> bool:
         """Whether the average slope is no guide to what one SD does, as where many rows sit at the foot of a log."""
         size = np.abs(slope.estimate).max()
-        if self.fit.target.outcome != "number" and size * spread > 1:
+        if self.fit.target.outcome in ("event", "classes") and size * spread > 1:
             return True
         if not _is_curved(column):
             return False

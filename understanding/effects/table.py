@@ -12,6 +12,7 @@ from understanding.arrays import Floats
 from understanding.display import Block, Note, Summary, Table
 from understanding.display.blocks import Format
 from understanding.display.frame import DescribedFrame
+from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.tails import two_sided_p
 from understanding.effects.cells import Cells, rounded
 from understanding.effects.inference import Bounded
@@ -54,6 +55,8 @@ class Effect(NamedTuple):
 def ratio_name(fit: EstimatedFit) -> str:
     """What the exponential of a coefficient is, or nothing if it has no meaning."""
     link, target = fit.link.name, fit.target
+    if isinstance(target.family, Lifetime):
+        return "hazard_ratio" if target.family.is_partial else "time_ratio"
     if link == "logit":
         return "odds_ratio"
     if link == "log" and target.transform is None:
@@ -222,6 +225,8 @@ class Effects(DescribedFrame):
 
 def response_label(fit: EstimatedFit) -> str:
     target = fit.target
+    if isinstance(target.family, Lifetime):
+        return f"the mean time up to {target.family.horizon:,g}"
     if target.outcome == "classes":
         return f"the probability of each {target.name}"
     if target.outcome == "event":

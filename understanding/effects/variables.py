@@ -113,9 +113,7 @@ class Input:
 
 def require_means(fit: EstimatedFit) -> None:
     if fit.target.outcome == "survival":
-        raise OptionError(
-            "A time to an event has no average over the rows here. Use contrasts() on the grid."
-        )
+        raise OptionError("For a time to an event, effects() and effect_curve() average over the rows.")
 
 
 def completed_design(fit: EstimatedFit) -> Design:

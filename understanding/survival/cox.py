@@ -19,7 +19,7 @@ from understanding.inference.linear import inputs_at
 from understanding.inference.robust import group_numbers
 from understanding.linalg.blocks import Blocks
 from understanding.linalg.root import Root, as_array
-from understanding.survival.curves import Steps, ratio_of
+from understanding.survival.curves import StepCurves, Steps, ratio_of
 from understanding.survival.fit import SurvivalFit
 from understanding.survival.partial import CoxSolver
 from understanding.survival.prognosis import LinearCurves
@@ -29,6 +29,8 @@ from understanding.survival.strata import strata_name, strata_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from understanding.effects.lifetimes import Gradient
 
 
 COX = Reference(
@@ -97,7 +99,9 @@ class CoxFit(SurvivalFit):
         """The baseline's own error and that of the coefficients, as in R's survfit (Tsiatis, 1981)."""
         scores, strata, centre = self.scores(), strata_of(predictors), self.prognosis.centre
         hazards, sets = scores.hazards, scores.hazards.sets
-        unit, root = ratio_of(centre - hazards.shift), self.solver_root.toarray()
+        # The solver may have centred the columns, which moves its linear predictor by a constant.
+        moved = (self.maximum.to_design @ self.solution.beta)[0]
+        unit, root = ratio_of(centre + moved - hazards.shift), self.solver_root.toarray()
         rows = as_array(predictors.compact().linear() @ self.maximum.to_design)
         steps = (
             hazards.terms(0, 1) * unit,
@@ -122,6 +126,33 @@ class CoxFit(SurvivalFit):
         variances[strata >= max(len(self.lifetime.strata), 1)] = np.nan
         eta = inputs_at(self.family, predictors, self.parameters)[-1]
         return np.sqrt(variances) * ratio_of(eta - centre)[:, None]
+
+    def mean_gradient(self) -> Gradient:
+        """The baseline follows the coefficients, and each of its steps has an error of its own."""
+        design, prognosis, scores = self.design, self.prognosis, self.scores()
+        hazards = scores.hazards.sets.at(inputs_at(self.family, design.predictors, prognosis.parameters)[-1])
+        scores, unit = replace(scores, hazards=hazards), ratio_of(prognosis.centre - hazards.shift)
+        moments = hazards.moments(design.predictors.compact().linear())
+        following, centre = hazards.mean_steps(moments), hazards.means(moments).mean(axis=0)
+        moves = None if self.trusts_rows else self._unit_moves(self.scores()) @ self.maximum.to_parameters.T
+        to_parameters = None if moves is None else np.linalg.pinv(moves)
+
+        def gradient(predictors: Predictors, weights: Floats) -> Floats:
+            curves = self.curves(predictors)
+            assert isinstance(curves, StepCurves)
+            steps = curves.step_slopes(weights)[: len(unit)] * unit
+            slopes = predictors.compact().transposed_times(weights * curves.slopes()) - steps @ following
+            # The first is 0 but for the roughness of the steps, which a column far from zero would magnify.
+            slopes, alone = (slopes - slopes[0] * centre)[1:], steps * np.sqrt(hazards.terms(0, 2))
+            if moves is None or to_parameters is None:
+                return np.append(slopes, alone)
+            direct = by_unit(scores.baseline_residuals(steps), design.unit_weights, *self.units)
+            shared = to_parameters @ direct
+            # The residuals of a stratum sum to zero, so groups that hold whole strata would hide its error.
+            is_hidden = bool(self.group_count and self.lifetime.strata)
+            return np.concatenate([slopes + shared, direct - moves @ shared, alone * is_hidden])
+
+        return gradient
 
     def _unit_moves(self, scores: Scores) -> Floats:
         """Units by parameters: how far each moves the solution."""

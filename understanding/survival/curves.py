@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,8 +20,11 @@ from understanding.survival.risk_sets import Hazards, RiskSets, running
 
 _LARGEST_EXPONENT = 300.0
 _CELLS_AT_ONCE = 200_000
+_NUDGE = 1e-4
 # Over one unit of the log hazard ratio, so many nodes interpolate a mean time to 13 digits.
 _NODES = 17
+# A standard error needs only three digits, which so many points of a curve give.
+_ROUGH_POINTS = 100
 
 
 def ratio_of(log_ratio: Floats) -> Floats:
@@ -90,6 +94,15 @@ class Curves(Distribution):
     def cumulative_hazard(self, times: Any) -> Floats:
         """At one time, or at each row's own."""
 
+    @abstractmethod
+    def shifted(self, by: float) -> Self:
+        """With so much added to the linear predictor."""
+
+    def slopes(self, change: Callable[[float], Curves] | None = None) -> Floats:
+        """Of each row's mean, in the linear predictor or along another `change`."""
+        above, below = ((change or self.shifted)(step).mean() for step in (_NUDGE, -_NUDGE))
+        return (above - below) / (2 * _NUDGE)
+
     def cdf(self, y: Floats) -> Floats:
         return np.where(np.isnan(y), np.nan, -np.expm1(-self.cumulative_hazard(y)))
 
@@ -114,6 +127,9 @@ class StepCurves(Curves):
 
     def take(self, rows: Ints | slice) -> Self:
         return replace(self, strata=self.strata[rows], log_ratios=self.log_ratios[rows])
+
+    def shifted(self, by: float) -> Self:
+        return replace(self, log_ratios=self.log_ratios + by)
 
     @cached_property
     def _periods(self) -> list[tuple[Floats, Floats, Floats]]:
@@ -157,6 +173,21 @@ class StepCurves(Curves):
             means[rows] = total
         return means
 
+    def step_slopes(self, weights: Floats) -> Floats:
+        """The derivative of a weighted sum of the means in each rise of the baseline, if no ratio changes."""
+        steps, ratios = self.baseline, ratio_of(self.log_ratios[:, 0])
+        slopes = np.zeros(len(steps.times))
+        for stratum in np.unique(self.strata):
+            span, rows = steps.span(stratum), self.strata == stratum
+            if len(values := steps.values[span]):
+                some = np.append(values[: -1 : len(values) // _ROUGH_POINTS + 1], values[-1])
+                falls = np.interp(
+                    values, some, np.exp(np.outer(-some, ratios[rows])) @ (weights * ratios)[rows]
+                )
+                widths = np.diff(np.minimum(steps.times[span], self.horizon), append=self.horizon)
+                slopes[span] = -np.cumsum((falls * widths)[::-1])[::-1]
+        return slopes
+
 
 def _area(hazards: Floats, widths: Floats, log_ratios: Floats) -> Floats:
     """Under each row's curve. It is smooth in the log ratio, so for many rows and steps it is interpolated."""
@@ -189,6 +220,9 @@ class LogTimeCurves(Curves):
 
     def take(self, rows: Ints | slice) -> Self:
         return replace(self, location=self.location[rows], scale=self.scale[rows])
+
+    def shifted(self, by: float) -> Self:
+        return replace(self, location=self.location + by)
 
     def z(self, times: Any) -> Floats:
         with np.errstate(divide="ignore"):

@@ -25,7 +25,7 @@ from understanding.formula import Predictors, Unseen
 from understanding.inference.anova import Tester, UntestableError
 from understanding.inference.describe import likelihood_facts, notes_below, test_sentence
 from understanding.inference.testing import Tests
-from understanding.parametric import ContrastsFit
+from understanding.parametric import EffectsFit
 from understanding.regression.printing import coefficient_blocks
 from understanding.survival.bands import SCALES, Scale, band
 from understanding.survival.concordance import concordant_pairs, ranks_of
@@ -34,6 +34,8 @@ from understanding.survival.prognosis import LinearCurves
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from understanding.effects.lifetimes import Gradient
+
 # Beyond this many rows times columns squared, printing a fit does not run its checks.
 _PRINTED_WORK = 2e9
 _FEW_EVENTS = 5
@@ -41,7 +43,7 @@ _DRAWN_TIMES = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurvivalFit(LinearCurves, Tests, ContrastsFit):
+class SurvivalFit(LinearCurves, Tests, EffectsFit):
     """A fit of a time to an event. Its statistics are those of R's survival package.
 
     Attributes
@@ -66,6 +68,10 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
     @abstractmethod
     def hazard_errors(self, predictors: Predictors, times: Floats) -> Floats:
         """Rows by times: the standard error of the cumulative hazard."""
+
+    @abstractmethod
+    def mean_gradient(self) -> Gradient:
+        """What `effects` takes its errors from."""
 
     @abstractmethod
     def own_checks(self) -> dict[str, Check]: ...
@@ -192,7 +198,9 @@ class SurvivalFit(LinearCurves, Tests, ContrastsFit):
         return Checks.collect(rows, left_out, f"Checks of {self.model.label}", notes)
 
     def lacks(self, what: str) -> NotOffered:
-        return NotOffered(f"A survival fit has no {what}. See ratios, survival_intervals() and checks().")
+        return NotOffered(
+            f"A survival fit has no {what}. See ratios, effects(), survival_intervals() and checks()."
+        )
 
     def _separation(self, rows: int) -> str:
         names = listing(np.array(self.estimates.labels)[self.maximum.infinite])

@@ -22,6 +22,8 @@ from understanding.survival.strata import strata_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from understanding.effects.lifetimes import Gradient
+
 _NAMES = {"weibull": "Weibull", "lognormal": "log-normal", "loglogistic": "log-logistic"}
 _PERIODS, _EVENTS_IN_A_PERIOD = 6, 10
 # The root mean square of log(observed / expected) from which a wrong shape matters.
@@ -58,6 +60,16 @@ class LogTimeFit(SurvivalFit):
                     np.exp(family.log_hazard(z)[0]) * Root(location + z[:, None] * scale).std_errors()
                 )
         return errors
+
+    def mean_gradient(self) -> Gradient:
+        def gradient(predictors: Predictors, weights: Floats) -> Floats:
+            curves, shapes = self.curves(predictors), self.family.free_shapes
+            assert isinstance(curves, LogTimeCurves)
+            widening = curves.slopes(lambda by: replace(curves, scale=curves.scale * np.exp(by)))
+            scales = np.bincount(strata_of(predictors), weights * widening, shapes)[:shapes]
+            return np.append(predictors.compact().transposed_times(weights * curves.slopes()), scales)
+
+        return gradient
 
     def own_checks(self) -> dict[str, Check]:
         """Observed against expected events in periods of follow-up (Akritas, 1988). The test is conservative."""
