@@ -17,6 +17,7 @@ COEFFICIENTS = frozenset({"coefficients"})
 POSTERIOR = COEFFICIENTS | ANALYSES | {"covariance"}
 REGRESSION = POSTERIOR | {"anova", "test", "confint", "to_statsmodels"}
 OF_STATSMODELS = COEFFICIENTS | {"covariance", "effects", "effect_curve", "plot_effects", "to_statsmodels"}
+OF_STATSMODELS |= {"anova", "test"}
 OF_ABSORBED = REGRESSION - {"checks", "vif", "influence", "to_statsmodels"}
 OF_SURVIVAL = COEFFICIENTS | {"covariance", "anova", "test", "confint"} | ANALYSES - {"vif", "influence"}
 NOTHING = frozenset()
