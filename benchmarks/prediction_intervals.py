@@ -16,7 +16,7 @@ import pandas as pd
 import prediction as pred
 import twocultures as tc
 import understanding as und
-from benchmarks.catalogue import _absorbed, _mixed
+from benchmarks.catalogue import _absorbed, _curve, _joint, _mixed
 from benchmarks.real_tables import Table, draw
 
 FOREST = partial(pred.Forest, trees=100)
@@ -25,6 +25,12 @@ MODELS = {
     "log response": ("log", und.Regression),
     "gamma": ("positive", partial(und.Regression, family="gamma")),
     "Student's t": ("number", partial(und.Regression, family="student_t")),
+    "beta": ("share", partial(und.Regression, family="beta")),
+    "dispersion formula": ("number", _joint("number", dispersion=...).make),
+    "nonlinear": ("curve", _curve),
+    "additive": ("curve", und.Additive),
+    "median": ("number", und.Quantile),
+    "three quantiles": ("number", partial(und.Quantile, quantile=[0.1, 0.5, 0.9])),
     "mixed": ("log", _mixed),
     "absorbed": ("log", _absorbed),
     "robust": ("number", partial(und.Statsmodels, model_class="RLM")),
@@ -41,9 +47,15 @@ MODELS = {
     "boosting": ("number", pred.Boosting),
     "SVM": ("number", pred.SVM),
     "network": ("number", partial(pred.NeuralNet, networks=1)),
+    "committee": ("number", lambda formula: pred.Committee([formula, pred.Tree(formula)])),
+    "amounts: Tweedie": ("amount", partial(und.Regression, family="tweedie")),
+    "amounts: hurdle gamma": ("amount", _joint("amount", family="gamma", hurdle=...).make),
     "counts: Poisson": ("count", partial(und.Regression, family="poisson")),
     "counts: quasi-Poisson": ("count", partial(und.Regression, family="quasipoisson")),
     "counts: negative binomial": ("count", partial(und.Regression, family="negative_binomial")),
+    "counts: inflated Poisson": ("zeros", _joint("zeros", family="poisson", zero_inflation="~ 1").make),
+    "counts: inflated NB": ("zeros", _joint("zeros", family="negative_binomial", zero_inflation=...).make),
+    "counts: hurdle NB": ("zeros", _joint("zeros", family="negative_binomial", hurdle=...).make),
     "counts: mixed Poisson": ("count", partial(_mixed, family="poisson")),
     "counts: absorbed Poisson": ("count", partial(_absorbed, family="poisson")),
     "counts: forest": ("count", partial(FOREST, family="poisson")),
@@ -53,16 +65,22 @@ MODELS = {
 def problems(kind, count, seed):
     """Formulas with their training and test rows. A response of few values would be covered too easily."""
     rng, found = np.random.default_rng(seed), 0
+    kind, smooth, has_ties = (
+        kind.replace("curve", "number"),
+        kind == "curve",
+        kind in ("count", "zeros", "amount"),
+    )
     for package, item in draw(1500, rng):
         table = Table.load(package, item)
-        if len(table.data) < 100 or not (formula := table.formula(kind, rng)):
+        if len(table.data) < 100 or not (formula := table.formula(kind, rng, smooth)):
             continue
         try:
-            fit = und.fit(formula, table.data.sample(min(len(table.data), 1300), random_state=seed))
+            rows = table.data.sample(min(len(table.data), 1300), random_state=seed)
+            fit = und.Additive(formula).fit(rows) if smooth else und.fit(formula, rows)
         except und.TwoCulturesError:
             continue
         data, y = table.data.loc[fit.design.data.index], pd.Series(fit.design.response.observed)
-        if len(data) < 100 or fit.r2 > 0.9999 or (kind != "count" and y.value_counts().iloc[0] > len(y) / 10):
+        if len(data) < 100 or fit.r2 > 0.9999 or (not has_ties and y.value_counts().iloc[0] > len(y) / 10):
             continue
         tested = min(len(data) // 3, 300)
         yield table.name, formula, data[tested:], data[:tested], y[:tested].to_numpy()
