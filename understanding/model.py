@@ -23,6 +23,7 @@ from understanding.distributions.families import find_family
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FormulaError, OptionError, require_choice
 from understanding.fits import Fit
+from understanding.forecasting.folds import FoldForecasts
 from understanding.formula import Encoding, Formula, Functions, parse
 from understanding.formula.parsing import SPECIAL_TERMS
 from understanding.formula.screening import refuse_identifiers
@@ -32,23 +33,26 @@ from understanding.linalg.blocks import Block
 class Shortcut(NamedTuple):
     """Held-out predictions that equal refitting: repeats by rows (by classes). NaN declines a row's fold.
 
-    `problems` are those that every fold's fit shares with the full one.
+    `problems` are those that every fold's fit shares with the full one. `parts` are the held-out rows'
+    distributions, from `Model.distribution_shortcut`; a fold that has none is refitted.
     """
 
     method: str
     predicted: Floats
     problems: tuple[str, ...] = ()
+    parts: Sequence[HeldOutPart] | None = None
 
 
 class BatchShortcut(NamedTuple):
     """`Shortcut` for rows that are never all at hand. `solved` marks the folds, in order, that need no refit.
 
-    `predict` takes a block that carries its folds, and gives repeats by rows.
+    `predict` takes a block that carries its folds, and gives repeats by rows. `forecasts` may cost a pass.
     """
 
     method: str
     solved: Bools
     predict: Callable[[Block], Floats]
+    forecasts: Callable[[], FoldForecasts] = dict
 
 
 class Path(NamedTuple):
@@ -234,10 +238,8 @@ class Model(ABC):
         """
         return None
 
-    def distribution_shortcut(
-        self, data: Dataset, folds: Ints, for_intervals: bool
-    ) -> Sequence[HeldOutPart] | None:
-        """`shortcut` for each fold's `distribution`, or that behind its intervals. A fold left out is refitted."""
+    def distribution_shortcut(self, data: Dataset, folds: Ints, for_intervals: bool) -> Shortcut | None:
+        """`shortcut` with the `parts` of each fold's `distribution`, or of that behind its intervals."""
         return None
 
     def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:

@@ -5,34 +5,51 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from prediction.resampling.buckets import Buckets, by_bucket
-from prediction.scoring.held_out import HeldOut, Losses
+from prediction.scoring.held_out import HeldOut, Losses, case_weights
 from prediction.scoring.metrics import METRICS, MeanLoss, Metric, shares
+from prediction.scoring.needs import Need, Tested
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Floats
 from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.design.response import Target
+from understanding.distributions.distribution import Distribution
 from understanding.distributions.likelihood import Likelihood
 from understanding.fits import Fit
+from understanding.forecasting.forecaster import has_only_probabilities, of_probabilities
 
 # Repeats by rows, and how many of the predictions met an unseen level.
 type Predict = Callable[[Dataset], tuple[Floats, int]]
+# The rows' distributions, for each repeat.
+type Forecast = Callable[[Dataset], list[Distribution]]
+
+
+class _Summed(NamedTuple):
+    """`means` is repeats by occupied buckets, which have these `totals` of weight."""
+
+    means: Floats
+    totals: Floats
+    unseen: int = 0
+    measure: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class BucketedLosses(Losses):
+    """`forecast` prepares the folds' distributions, which may take further passes."""
+
     target: Target
     family: Likelihood
     splits: Splits
     buckets: Buckets
     predict: Predict
-    _summed: list[tuple[Metric, Floats, int]] = field(default_factory=list, init=False)
+    forecast: Callable[[], Forecast] | None = None
+    _summed: list[tuple[Metric | Need, _Summed]] = field(default_factory=list, init=False)
 
     @property
     def n(self) -> int:
@@ -43,7 +60,7 @@ class BucketedLosses(Losses):
 
     def of_fit(self, fit: Fit) -> BucketedLosses:
         """Those of one fit's predictions for all the rows."""
-        return replace(self, predict=partial(_by_fit, fit.without_rows()))
+        return replace(self, predict=partial(_by_fit, fit.without_rows()), forecast=None)
 
     def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
         """A table whose rows are the buckets, with their mean losses as predictions; and the metric on those."""
@@ -51,11 +68,11 @@ class BucketedLosses(Losses):
             self.buckets.totals,
             (metric.name, metric.label, metric.outcomes, metric.sign, metric.bounds),
         )
-        occupied, means = totals > 0, self._mean_losses(metric)[0]
+        occupied, (means, weights, *_) = totals > 0, self._mean_losses(metric)
         if metric.name == "r2":
             mean = self.buckets.sums.sum() / totals.sum()
             constant = replace(self, predict=partial(_constant, np.full((1, len(totals)), mean)))
-            observed, summary = constant._mean_losses(metric)[0][0], _RatioOfLosses(*described)
+            observed, summary = constant._mean_losses(metric).means[0], _RatioOfLosses(*described)
         else:
             observed = np.zeros(means.shape[1])
             summary = MeanLoss(*described, lambda rows: rows.predicted, metric.power)  # type: ignore[assignment]
@@ -65,7 +82,7 @@ class BucketedLosses(Losses):
             self.family,
             observed,
             means,
-            totals[occupied],
+            weights,
             None,
             np.flatnonzero(occupied),
             splits,
@@ -79,23 +96,32 @@ class BucketedLosses(Losses):
             ]
             for labels in self.folds.astype(np.intp)
         ]
-        return replace(self, predict=partial(_constant, np.array(means)))
+        return replace(self, predict=partial(_constant, np.array(means)), forecast=None)
+
+    def supplies(self, need: Need | None) -> bool:
+        if need is None or has_only_probabilities(self.target):
+            return True
+        return self.forecast is not None and not need.of_intervals
+
+    def measure(self, need: Need) -> str:
+        return self._mean_losses(need).measure
 
     def unseen(self, metric: Metric) -> int:
-        return self._mean_losses(metric)[1]
+        return self._mean_losses(metric).unseen
 
-    def _mean_losses(self, metric: Metric) -> tuple[Floats, int]:
-        """Repeats by occupied buckets. R squared asks for the squared errors."""
-        metric = METRICS["mse"] if metric.name == "r2" else metric
-        for known, means, unseen in self._summed:
-            if known == metric:
-                return means, unseen
-        predict, scoring, family, totals = (
-            self.predict,
-            self.buckets,
-            self.family,
-            self.buckets.totals,
-        )
+    def _mean_losses(self, asked: Metric | Need) -> _Summed:
+        """R squared asks for the squared errors."""
+        if isinstance(asked, Metric):
+            asked = METRICS["mse"] if asked.name == "r2" else asked.need or asked
+        for known, summed in self._summed:
+            if known == asked:
+                return summed
+        summed = self._of_distributions(asked) if isinstance(asked, Need) else self._of_predictions(asked)
+        self._summed.append((asked, summed))
+        return summed
+
+    def _of_predictions(self, metric: Metric) -> _Summed:
+        predict, scoring, family, totals = self.predict, self.buckets, self.family, self.buckets.totals
 
         def part(data: Dataset) -> tuple[Floats, int]:
             (observed, weights), (predicted, unseen) = scoring.read(data), predict(data)
@@ -109,8 +135,31 @@ class BucketedLosses(Losses):
             ), unseen
 
         sums, unseen = self.buckets.data.reduce(part)
-        self._summed.append((metric, sums[:, totals > 0] / totals[totals > 0], unseen))
-        return self._summed[-1][1:]
+        return _Summed(sums[:, totals > 0] / totals[totals > 0], totals[totals > 0], unseen)
+
+    def _of_distributions(self, need: Need) -> _Summed:
+        if not self.supplies(need):
+            raise needs_all_rows("This score of distributions")
+        predict, scoring, target = self.predict, self.buckets, self.target
+        forecast = None if self.forecast is None or has_only_probabilities(target) else self.forecast()
+
+        def part(data: Dataset) -> tuple[Floats, Floats, list[str]]:
+            observed, weights = scoring.read(data)
+            precisions = scoring.precisions(data, weights)
+            cases = np.ones(len(data)) if weights is None else case_weights(weights, precisions)
+            assert cases is not None
+            with np.errstate(all="ignore"):
+                if forecast is None:
+                    each = [of_probabilities(target, own, precisions) for own in predict(data)[0]]
+                else:
+                    each = forecast(data)
+                values = [need.values(Tested(own, observed, data, target)) for own in each]
+            sums = np.array([by_bucket(data, own * cases) for own in values])
+            return sums, by_bucket(data, cases), [each[0].measure]
+
+        sums, totals, measures = scoring.data.reduce(part)
+        occupied = scoring.totals > 0
+        return _Summed(sums[:, occupied] / totals[occupied], totals[occupied], measure=measures[0])
 
 
 def require_summable(metric: Metric, family: Likelihood) -> None:

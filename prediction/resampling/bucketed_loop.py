@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,17 +12,20 @@ from prediction.resampling.bucketed import BucketedLosses, require_summable
 from prediction.resampling.experiment import Experiment
 from prediction.resampling.loop import fold_notes
 from prediction.scoring.metrics import Metric
-from prediction.splitting.splits import Fold
+from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
-from understanding.data.sharing import together
+from understanding.data.sharing import folds_in_a_pass, together
+from understanding.design import Design
 from understanding.design.partitioned import PartitionedSource
+from understanding.design.screen import Screen
+from understanding.distributions.distribution import Distribution, Joined
 from understanding.errors import FitError, naming, require_choice
 from understanding.fits import Fit
-from understanding.model import BatchShortcut
-
-# Refits that share a pass each bring a matrix of cross-products from every partition.
-_CELLS_IN_A_PASS = 2_000_000
+from understanding.forecasting.folds import FoldForecasts, held_out_part
+from understanding.linalg.blocks import Block
+from understanding.model import BatchShortcut, Model
 
 
 def run_on_buckets(
@@ -38,18 +43,30 @@ def run_on_buckets(
     shortcut = shortcut if shortcut and shortcut.solved.any() else None
     left = [fold for k, fold in enumerate(splits.every) if shortcut is None or not shortcut.solved[k]]
 
-    def refit(fold: Fold) -> tuple[Fit, tuple[str, ...]]:
-        with naming(name, f" failed in fold {fold[1]} of repeat {fold[0]}"):
-            fit = model.fit(buckets.data.only(splits.folds[fold[0]] != fold[1]))
-            return fit.without_rows(), fit.problems
-
-    fits = together(refit, left, int(np.clip(_CELLS_IN_A_PASS // (design.encoding.width + 1) ** 2, 1, 64)))
-    refitted = {fold: fit for fold, (fit, _) in zip(left, fits, strict=True)}
-    predict = _FoldPredictor(design.source, splits.folds, shortcut, refitted)
-    losses = BucketedLosses(experiment.targets[name], experiment.families[0], splits, buckets, predict)
+    refit = partial(_refitted, name, model, design, splits)
+    fits = refit(left)
+    bare = {fold: fit.without_rows() for fold, fit in fits.items()}
+    predict = _FoldPredictor(design.source, splits.folds, shortcut.predict if shortcut else None, bare)
+    forecast = partial(_FoldForecaster.of, design.source, splits, shortcut, fits, refit)
+    losses = BucketedLosses(
+        experiment.targets[name], experiment.families[0], splits, buckets, predict, forecast
+    )
     with naming(name):
-        notes = fold_notes(losses.unseen(metric), [problems for _, problems in fits], splits)
+        notes = fold_notes(losses.unseen(metric), [fit.problems for fit in fits.values()], splits)
     return losses, shortcut.method if shortcut else "refit", notes
+
+
+def _refitted(name: str, model: Model, design: Design, splits: Splits, folds: list[Fold]) -> dict[Fold, Fit]:
+    source = design.source
+    assert isinstance(source, PartitionedSource)
+
+    def refit(fold: Fold) -> Fit:
+        with naming(name, f" failed in fold {fold[1]} of repeat {fold[0]}"):
+            fit = model.fit(source.data.only(splits.folds[fold[0]] != fold[1]))
+            _ = fit.problems, fit.without_rows()  # while the passes are shared
+            return fit
+
+    return dict(zip(folds, together(refit, folds, folds_in_a_pass(design.encoding.width)), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +75,7 @@ class _FoldPredictor:
 
     source: PartitionedSource
     folds: Ints
-    shortcut: BatchShortcut | None
+    shortcut: Callable[[Block], Floats] | None
     refitted: dict[Fold, Fit]
 
     def __call__(self, data: Dataset) -> tuple[Floats, int]:
@@ -68,7 +85,7 @@ class _FoldPredictor:
             blocks = (
                 batch.block(self.source.folds_of(self.folds, batch)) for batch in self.source.batches(data)
             )
-            predicted = np.hstack(list(map(self.shortcut.predict, blocks)))
+            predicted = np.hstack(list(map(self.shortcut, blocks)))
         for (repeat, label), fit in self.refitted.items():
             if len(rows := np.flatnonzero(folds[repeat] == label)):
                 predicted[repeat, rows], strangers = fit.predict_rows(data.take(rows), "average")
@@ -78,3 +95,52 @@ class _FoldPredictor:
                 f"its prediction is not finite at {data.locate(faulty)}. Change the model or drop it."
             )
         return predicted, unseen
+
+
+@dataclass(frozen=True, eq=False)
+class _FoldForecaster:
+    """Each fold has one of the `forecasts`, or a fit."""
+
+    source: PartitionedSource
+    folds: Ints
+    forecasts: FoldForecasts
+    refitted: dict[Fold, Fit]
+
+    @classmethod
+    def of(
+        cls,
+        source: PartitionedSource,
+        splits: Splits,
+        shortcut: BatchShortcut | None,
+        fits: dict[Fold, Fit],
+        refit: Callable[[list[Fold]], dict[Fold, Fit]],
+    ) -> _FoldForecaster:
+        forecasts = shortcut.forecasts() if shortcut else {}
+        fits = fits | refit([fold for fold in splits.every if fold not in forecasts and fold not in fits])
+        if fits:
+            row = source.data.reduce(partial(_first_row, source.data.screen), lambda first, _: first)
+            # A worker cannot make the passes that a fit's first distribution needs.
+            if None in together(lambda fit: fit.stated_distribution(row, "average"), list(fits.values())):
+                raise needs_all_rows("A distribution from held-out residuals")
+        return cls(source, splits.folds, forecasts, fits)
+
+    def __call__(self, data: Dataset) -> list[Distribution]:
+        folds, start = self.folds[:, data.units], 0
+        parts: list[list[tuple[Ints, Distribution]]] = [[] for _ in folds]
+        for batch in self.source.batches(data) if self.forecasts else ():
+            labels = self.source.folds_of(self.folds, batch)
+            for (repeat, label), forecast in self.forecasts.items():
+                if len(rows := np.flatnonzero(labels[repeat] == label)):
+                    parts[repeat].append(
+                        (start + rows, held_out_part(forecast, batch, repeat, rows).distribution)
+                    )
+            start += batch.n
+        for (repeat, label), fit in self.refitted.items():
+            rows = np.flatnonzero(folds[repeat] == label)
+            if len(rows) and (own := fit.stated_distribution(data.take(rows), "average")) is not None:
+                parts[repeat].append((rows, own))
+        return [Joined(len(data), own) for own in parts]
+
+
+def _first_row(screen: Screen, data: Dataset) -> Dataset:
+    return Dataset.of(data.take(np.arange(1)).to_pandas(list(map(str, screen.columns()))))

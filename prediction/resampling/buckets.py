@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from prediction.scoring.held_out import precisions_in
 from prediction.splitting.plans import too_rare
 from understanding.arrays import Floats
 from understanding.data.dataset import Dataset
@@ -47,6 +48,10 @@ class Buckets:
         """The response in its own units, and its weights."""
         response = self.target.read(data, read_weights(data, self.own_weights))
         return response.observed, response.weighted(read_weights(data, self.weights))
+
+    def precisions(self, data: Dataset, weights: Floats | None) -> Floats | None:
+        """The part of those weights that a distribution allows for."""
+        return precisions_in(self.target.read(data, read_weights(data, self.own_weights)), weights)
 
 
 def _by_bucket(buckets: Buckets, check: Callable[[Dataset], None], data: Dataset) -> tuple[Floats, ...]:

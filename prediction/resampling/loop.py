@@ -65,7 +65,8 @@ def resample(
     request = None if has_only_probabilities(target) else request
     with naming(name):
         is_possible = method == "auto" and splits.training is None
-        shortcut, parts = _by_algebra(model, data, splits, request) if is_possible else (None, None)
+        shortcut = _by_algebra(model, data, splits, request) if is_possible else None
+    parts = None if shortcut is None else shortcut.parts
     if shortcut is not None and parts is None:
         request = None
     if shortcut is None:
@@ -90,15 +91,14 @@ def resample(
     return Resampled(predicted, used, fold_notes(unseen, problems, splits), forecasts)
 
 
-def _by_algebra(
-    model: Model, data: Dataset, splits: Splits, request: Request | None
-) -> tuple[Shortcut | None, Sequence[HeldOutPart] | None]:
+def _by_algebra(model: Model, data: Dataset, splits: Splits, request: Request | None) -> Shortcut | None:
     """Where distributions are required, the shortcut for the means is of use only with one for those."""
-    if request is None or request.if_stated:
-        return model.shortcut(data, splits.folds), None
-    parts = model.distribution_shortcut(data, splits.folds, request.for_intervals)
-    shortcut = None if parts is None else model.shortcut(data, splits.folds)
-    return (None, None) if shortcut is None else (shortcut, parts)
+    if request is None:
+        return model.shortcut(data, splits.folds)
+    shortcut = model.distribution_shortcut(data, splits.folds, request.for_intervals)
+    if request.if_stated:
+        return shortcut or model.shortcut(data, splits.folds)
+    return None if shortcut is None or shortcut.parts is None else shortcut
 
 
 def _covered(parts: Sequence[HeldOutPart], splits: Splits) -> Bools:

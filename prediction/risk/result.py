@@ -150,7 +150,7 @@ class Risk(Described):
 
     def _table_for(self, scorer: Metric) -> Losses:
         if scorer.need is not None:
-            return self.table_for(scorer.need)
+            return self.losses if self.losses.supplies(scorer.need) else self.table_for(scorer.need)
         return self._paired_table if scorer.ranks_pairs else self.losses
 
     def table_for(self, need: Need) -> HeldOut:

@@ -56,6 +56,14 @@ class Losses(ABC):
         """The table and the metric to compute with. Where the rows are elsewhere, both stand for sums of them."""
 
     @abstractmethod
+    def supplies(self, need: Need | None) -> bool:
+        """Whether it has the distributions that a need asks about."""
+
+    @abstractmethod
+    def measure(self, need: Need) -> str:
+        """`Distribution.measure` of those."""
+
+    @abstractmethod
     def of_training_means(self) -> Losses:
         """Those of predicting the mean response, or each class's share, in a row's training rows."""
 
@@ -118,6 +126,9 @@ class HeldOut(Losses):
         if need is None or has_only_probabilities(self.target) or (self.needed and self.needed[0] == need):
             return True
         return self.forecasts is not None and need.of_intervals in self.forecasts.serve
+
+    def measure(self, need: Need) -> str:
+        return self.distributions(need).measure
 
     def distributions(self, need: Need) -> Forecasts:
         if has_only_probabilities(self.target):

@@ -140,7 +140,7 @@ def test_the_command_takes_a_folder_and_a_scheduler(rows, folder, cluster, capsy
         )
     assert ended.value.code == 0
     table = json.loads(capsys.readouterr().out)["table"]
-    expected = tc.compare(["y ~ x", "y ~ x + g"], rows, PLAN, groups="site").table.drop(columns="log_score")
+    expected = tc.compare(["y ~ x", "y ~ x + g"], rows, PLAN, groups="site").table
     assert_allclose([[row[name] for name in expected] for row in table], expected, rtol=1e-8)
 
 
@@ -168,6 +168,6 @@ def test_partitions_survive_the_loss_of_a_worker(rows, folder, client, tmp_path)
     models = [und.Regression("log(y) ~ same(x) + z + g", functions=functions), und.Ridge("y ~ x + g")]
     found, expected = (tc.compare(models, data, PLAN, jobs=1) for data in (dd.read_parquet(folder), rows))
     assert (tmp_path / "ended").exists()
-    assert_allclose(*(study.table.drop(columns="log_score") for study in (found, expected)), rtol=1e-8)
+    assert_allclose(found.table, expected.table, rtol=1e-8)
     for name, fit in found.fits.items():
         assert np.allclose(fit.coefficients, expected.fits[name].coefficients, rtol=1e-8, atol=0)

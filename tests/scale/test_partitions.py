@@ -158,7 +158,7 @@ def test_other_metrics(metric, rows, parts):
 def test_a_comparison_is_the_same_and_can_be_reported(rows, parts, tmp_path):
     models = {"line": "y ~ x + z", "log": "log(y) ~ x + z + g", "ridge": und.Ridge("y ~ x + g + h")}
     found, expected = (tc.compare(models, data, PLAN, test=rows[::7]) for data in (parts, rows))
-    assert_allclose(*(study.table.drop(columns="log_score") for study in (found, expected)), rtol=1e-8)
+    assert_allclose(found.table, expected.table, rtol=1e-8)
     assert_same(found, expected, "test_table baseline corrected_risk")
     assert found.recommended == expected.recommended
     assert "3 hashed folds, 2 repeats" in str(found)
@@ -166,6 +166,30 @@ def test_a_comparison_is_the_same_and_can_be_reported(rows, parts, tmp_path):
         [found, found.risks["log"], found.test_risks["log"]], tmp_path / "page.md"
     ).read_text()
     assert "Left out: " in page and "Coefficients" in page
+
+
+@pytest.mark.parametrize(
+    ("models", "options"),
+    [
+        (
+            [
+                "y ~ x + h",
+                und.Regression("y ~ x + g", family="gamma"),
+                "log(y) ~ x + rare",
+            ],
+            {"weights": "w"},
+        ),
+        (
+            ["s ~ x", und.Regression("s ~ x + g", family="negative_binomial"), und.Ridge("s ~ x + z", 2.0)],
+            {"family": "poisson"},
+        ),
+        (["s + f ~ x", "s + f ~ x + g"], {"groups": "site"}),
+    ],
+)
+def test_log_scores_are_the_same(models, options, rows, parts):
+    found, expected = (tc.compare(models, data, PLAN, **options).log_scores for data in (parts, rows))
+    assert found.log_score.notna().all()
+    assert_allclose(found, expected, rtol=1e-6, atol=1e-7)
 
 
 def test_hashed_folds_keep_groups_whole_and_follow_the_seed(rows):

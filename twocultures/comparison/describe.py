@@ -57,7 +57,7 @@ def tables(study: Evidence, other: Evidence | None) -> Iterator[Table]:
     if other is not None:
         yield _side_by_side(other)
     if (scores := study.stated_log_scores.dropna(subset="log_score"))["aic_per_row"].count():
-        has_gaps = len(scores) > 1 and not study.scorer.is_logarithm
+        has_gaps = len(scores) > 1 and study.scorer.name not in ("log_score", "log_loss")
         intervals = {"log_score": ("lower", "upper")} | ({"delta": _INTERVALS["delta"]} if has_gaps else {})
         yield Table(
             scores if has_gaps else scores.drop(columns=["delta", *_INTERVALS["delta"]]),

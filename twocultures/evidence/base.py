@@ -21,7 +21,6 @@ from twocultures.evidence.choice import Choice, choose, parameters_of
 from twocultures.evidence.log_scores import LOG_SCORE, at_hand, log_score_risks
 from twocultures.evidence.questions import Question, question_of
 from twocultures.evidence.standings import Standings, Status
-from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Data, Dataset
 from understanding.data.sharing import together
 from understanding.display import Described
@@ -108,19 +107,19 @@ class Evidence(Described):
         baselines = tuple(without_terms(self.experiment, self.scorer))
         return Standings(self.risks, self.scorer, self.seed, unconverged, baselines)
 
-    def by_log_score(self, names: Iterable[str]) -> Standings | None:
+    def _by_log_score(self, names: Iterable[str]) -> Standings | None:
         """Of those of these models that can be ranked together by it; None if there are none."""
-        risks = log_score_risks(self.risks, names, self.ranked)
+        risks = log_score_risks(self.experiment, {name: self.risks[name] for name in names}, self.ranked)
         return Standings(risks, LOG_SCORE, self.seed, self.standings.barred) if risks else None
 
     @cached_property
-    def _log_scores_at_hand(self) -> list[str]:
-        return at_hand(self.risks, self.fits, self.ranked)
+    def _by_stated_log_score(self) -> Standings | None:
+        return self._by_log_score(at_hand(self.risks, self.fits, self.ranked))
 
     @cached_property
     def stated_log_scores(self) -> pd.DataFrame:
         """`log_scores`, without those that would cost further fits."""
-        return self._log_score_table(self._log_scores_at_hand)
+        return self._log_score_table(self._by_stated_log_score)
 
     @cached_property
     def log_scores(self) -> pd.DataFrame:
@@ -129,11 +128,9 @@ class Evidence(Described):
         A black box is cross-validated again for its distribution. A density among probability masses, or the
         reverse, is NaN.
         """
-        if not self.experiment.in_memory:
-            raise needs_all_rows("The held-out log score")
-        return self._log_score_table(self.risks)
+        return self._log_score_table(self._by_log_score(self.risks))
 
-    def _log_score_table(self, names: Iterable[str]) -> pd.DataFrame:
+    def _log_score_table(self, standings: Standings | None) -> pd.DataFrame:
         table = pd.DataFrame(np.nan, pd.Index(list(self.risks), name="model"), _LOG_SCORE_COLUMNS)
         table["aic_per_row"] = pd.Series(
             {n: aic / (2 * self.fits[n].n) for n, aic in self.matching_aic.items()}, dtype=float
@@ -143,7 +140,7 @@ class Evidence(Described):
             table.loc[
                 [bool(self.fits[name].design.formula.random) for name in table.index], "aic_per_row"
             ] = np.nan
-        if standings := self.by_log_score(names):
+        if standings:
             for name in standings.risks:
                 table.loc[name, _LOG_SCORE_COLUMNS[1:]] = [*standings.interval(name), *standings.joint(name)]
         return table
@@ -186,9 +183,8 @@ class Evidence(Described):
 
     @cached_property
     def choice(self) -> Choice:
-        tied = [name for name in self.tied if name in self._log_scores_at_hand]
-        asks = len(tied) > 1 and not self.scorer.is_logarithm
-        return choose(self.standings, self.fits, self.ranked, self.by_log_score(tied) if asks else None)
+        asks = len(self.tied) > 1 and not self.scorer.is_logarithm
+        return choose(self.standings, self.fits, self.ranked, self._by_stated_log_score if asks else None)
 
     @property
     def recommended(self) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ def parameters_of(fit: Fit) -> float:
 def choose(
     standings: Standings, fits: Mapping[str, Fit], ranked: Sequence[str], by_log_score: Standings | None
 ) -> Choice:
-    """`ranked` names the fits that AIC can rank. `by_log_score` are the standings of the tied models."""
+    """`ranked` names the fits that AIC can rank. `by_log_score` are the standings that the table shows."""
     if not _is_worth_using(standings):
         return Choice(next((n for n in standings.contenders if _is_baseline(standings, fits, n)), None))
     name = _simplest(standings, fits)
@@ -81,7 +81,9 @@ def _outscoring(
     """The tied model to use in place of `name`, if its distribution is clearly the better."""
     if name not in by_log_score.risks:
         return None
-    for rival in (_simplest(by_log_score, fits), by_log_score.best):
+    tied = {own: risk for own, risk in by_log_score.risks.items() if own in standings.tied}
+    among = by_log_score if len(tied) == len(by_log_score.risks) else replace(by_log_score, risks=tied)
+    for rival in (_simplest(among, fits), among.best):
         is_sound = not standings.gain(rival) <= 0 and (not fits[rival].problems or bool(fits[name].problems))
         if rival != name and is_sound and by_log_score.joint(name, rival).lower > 0:
             return rival

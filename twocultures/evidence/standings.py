@@ -165,10 +165,8 @@ class Standings:
         """Whether it has whatever distributions the metric needs, and in the same units."""
         if (need := self.scorer.need) is None:
             return True
-        own = table.whole()
-        return own.supplies(need) and (
-            not need.depends_on_measure
-            or own.distributions(need).measure == best.whole().distributions(need).measure
+        return table.supplies(need) and (
+            not need.depends_on_measure or table.measure(need) == best.measure(need)
         )
 
     @property

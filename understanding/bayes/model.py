@@ -5,13 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints
-from understanding.bayes.draws import Posterior, Sampled
+from understanding.bayes.draws import Posterior, Sampled, offset_of
 from understanding.bayes.exact import Exact
 from understanding.bayes.fit import BayesianFit
 from understanding.bayes.groups import Groups
@@ -21,6 +22,7 @@ from understanding.bayes.whitening import Standardised
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.design.weights import MOST_CASES
+from understanding.distributions.distribution import Distribution
 from understanding.errors import (
     DataError,
     FormulaError,
@@ -30,6 +32,8 @@ from understanding.errors import (
     require_choice,
     require_whole,
 )
+from understanding.forecasting.folds import FoldForecast, weighs_by_precision
+from understanding.formula import Predictors
 from understanding.formula.spelling import has_random_effects
 from understanding.mixed.terms import RandomDesign
 from understanding.model import FormulaModel, Shortcut
@@ -162,21 +166,31 @@ class BayesianRidge(FormulaModel):
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """Each fold's exact posterior, from the cross-products of all rows less its own."""
+        return self._shortcut(data, folds, with_parts=False)
+
+    def distribution_shortcut(self, data: Dataset, folds: Ints, for_intervals: bool) -> Shortcut | None:
+        return None if for_intervals else self._shortcut(data, folds, with_parts=True)
+
+    def _shortcut(self, data: Dataset, folds: Ints, with_parts: bool) -> Shortcut | None:
         if not self._is_exact(self.response(data).target.family.name):
             self._prepare(data)  # a mistake in the prior is reported before any fold is sampled
             return None
         fits = FoldFits.of(self, data, folds)
         Prior.of(self, fits.design, fits.whole, data.resampled)
+        with_parts &= weighs_by_precision(fits.design)
 
-        def coefficients(training: Training) -> Floats:
+        def fit(training: Training) -> tuple[Floats, FoldForecast | None]:
             try:
-                return Exact.of(training, Prior.of(self, fits.design, training, resampled=True)).mean[None]
+                exact = Exact.of(training, Prior.of(self, fits.design, training, resampled=True))
             except DataError:
-                return np.full((1, training.width), np.nan)  # a refit reports what went wrong
+                return np.full(training.width, np.nan), None  # a refit reports what went wrong
+            return exact.mean, partial(_predictive, exact) if with_parts else None
 
-        if not fits.shares_design:
-            return None
-        return Shortcut("one design", fits.solve(coefficients, shared_only=True).predicted(slice(1))[0])
+        return fits.shortcut(fit)
+
+
+def _predictive(posterior: Exact, predictors: Predictors, weights: Floats) -> Distribution:
+    return posterior.predictive(predictors.matrix(), offset_of(predictors), weights)
 
 
 def _problem(design: Design, prior: Prior) -> Standardised:

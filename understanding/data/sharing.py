@@ -40,6 +40,11 @@ def together[Item, Result](
     return [result for some in runs(len(items), most) for result in _in_step(job, items[some])]
 
 
+def folds_in_a_pass(width: int) -> int:
+    """How many folds may share a pass, since each brings a matrix of cross-products from every partition."""
+    return min(max(2_000_000 // (width + 1) ** 2, 1), 64)
+
+
 def _in_step[Item, Result](job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     queue: SimpleQueue[_Waiting | None] = SimpleQueue()
     stopped, answers = Event(), set[Future[list[Any]]]()

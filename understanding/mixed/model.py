@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from understanding.arrays import Ints
+from understanding.arrays import Floats, Ints
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.distributions.distribution import HeldOutPart
@@ -137,26 +137,27 @@ class Mixed(FormulaModel):
         return fit
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
-        training = self._training(self.design(data))
-        if not keeps_coding(training):
-            return None
-        predicted = np.full(folds.shape, np.nan)
-        for repeat, rows, placed in placed_folds(training, folds):
-            predicted[repeat, rows] = placed.restored(training.design.target.transform)
-        return Shortcut("warm start", predicted)
+        return _from_warm_starts(self._training(self.design(data)), folds, None)
 
-    def distribution_shortcut(
-        self, data: Dataset, folds: Ints, for_intervals: bool
-    ) -> list[HeldOutPart] | None:
+    def distribution_shortcut(self, data: Dataset, folds: Ints, for_intervals: bool) -> Shortcut | None:
         training = self._training(self.design(data))
         target, weights = training.design.target, training.design.unit_weights
         # The intervals of counts depend on a test of each fold's own residuals.
-        is_tested = for_intervals and target.family.discrete and not has_only_probabilities(target)
-        if is_tested or not keeps_coding(training):
+        if for_intervals and target.family.discrete and not has_only_probabilities(target):
             return None
         if target.weights_are == "counts" or target.family.discrete:
             weights = training.rows.observed.trials
-        return [
-            HeldOutPart(repeat, rows, Transformed.of(placed.predictive(weights[rows]), target.transform))
-            for repeat, rows, placed in placed_folds(training, folds)
-        ]
+        return _from_warm_starts(training, folds, weights)
+
+
+def _from_warm_starts(training: Training, folds: Ints, precisions: Floats | None) -> Shortcut | None:
+    """With the rows' `precisions`, it has their distributions too."""
+    if not keeps_coding(training):
+        return None
+    predicted, parts, transform = np.full(folds.shape, np.nan), [], training.design.target.transform
+    for repeat, rows, placed in placed_folds(training, folds):
+        predicted[repeat, rows] = placed.restored(transform)
+        if precisions is not None:
+            own = Transformed.of(placed.predictive(precisions[rows]), transform)
+            parts.append(HeldOutPart(repeat, rows, own))
+    return Shortcut("warm start", predicted, parts=None if precisions is None else parts)

@@ -10,17 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Bools, Floats, Ints
+from understanding.data.sharing import folds_in_a_pass, together
 from understanding.design import Design
 from understanding.distributions.distribution import Distribution, HeldOutPart, Student
-from understanding.distributions.estimated import jointly_estimated, with_estimation_error
+from understanding.distributions.estimated import jointly_estimated
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
+from understanding.distributions.predictive import Predictive
+from understanding.forecasting.folds import WaldForecast, held_out_part, weighs_by_precision
 from understanding.forecasting.transformed import Transformed
+from understanding.formula import Predictors
 from understanding.linalg.blocks import Block, gathered
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
-from understanding.solvers.folds import Folds, fit_folds
+from understanding.regression.shortcut import Deleted, is_each_row
+from understanding.solvers.folds import FoldFits, Folds
 from understanding.solvers.objective import Deviance, in_parameters, inputs_of, parts_of
 from understanding.solvers.solver import Solution
 from understanding.tolerances import LEAST_FOLD_SHARE, TINY
@@ -31,23 +36,36 @@ def has_fold_distributions(design: Design) -> bool:
     family, kind = design.target.family, design.target.weights_are
     is_plain = isinstance(family, GlmFamily) and not family.quasi and set(family.shapes) <= {"theta"}
     is_plain |= isinstance(family, Joint) and kind != "exposure"
-    has_precisions = kind == "exposure" or (kind == "precision" and not family.discrete)
-    return (
-        is_plain and family.outcome == "number" and (has_precisions or bool((design.unit_weights == 1).all()))
-    )
+    return is_plain and family.outcome == "number" and weighs_by_precision(design)
 
 
-def fold_distributions(design: Design, basis: Basis, full: Solution, folds: Ints) -> Iterator[HeldOutPart]:
-    """The basis's blocks carry the same `folds`. Those that must be refitted are left out."""
-    is_each_row = folds.shape == (1, folds.max() + 1) and folds.min() == 0
-    parts = _without_each_row if full.family.is_least_squares and is_each_row else _without_each_fold
-    parts = _of_joint_folds if isinstance(full.family, Joint) else parts
-    for repeat, rows, distribution in parts(design, basis, full, folds):
-        yield HeldOutPart(repeat, rows, Transformed.of(distribution, design.target.transform))
+def fold_distributions(design: Design, deleted: Deleted, folds: Ints) -> list[HeldOutPart] | None:
+    """Folds that must be refitted are left out."""
+    _, basis, full, fits, separated = deleted
+    if separated is not None and (isinstance(full.family, Joint) or full.family.estimates_dispersion):
+        return None
+    if full.family.is_least_squares and is_each_row(folds):
+        own = _without_each_row(design, basis, full)
+    elif fits is not None and isinstance(full.family, Joint):
+        own = _of_joint_folds(design, basis, fits, folds)
+    else:
+        assert fits is not None
+        parts = []
+        for (repeat, label), forecast in fold_forecasts(basis, full, fits, folds, design.in_memory).items():
+            parts.append(
+                held_out_part(forecast, design.batch, repeat, np.flatnonzero(folds[repeat] == label))
+            )
+            if separated is not None and len(rows := separated[folds[repeat, separated] == label]):
+                # As in a refit, their tempered means have no standard error.
+                means, dispersions = deleted.predicted[repeat, rows], 1 / design.unit_weights[rows]
+                parts.append(HeldOutPart(repeat, rows, Predictive.at(forecast.family, means, dispersions)))
+        return parts
+    transform = design.target.transform
+    return [HeldOutPart(repeat, rows, Transformed.of(part, transform)) for repeat, rows, part in own]
 
 
 def _without_each_row(
-    design: Design, basis: Basis, full: Solution, folds: Ints
+    design: Design, basis: Basis, full: Solution
 ) -> Iterator[tuple[int, Ints, Distribution]]:
     weights, df = design.unit_weights, design.n - basis.rank - 1
     errors = design.y - gathered(basis.blocks, lambda block: block.eta(full.beta))
@@ -60,37 +78,41 @@ def _without_each_row(
     yield 0, rows, own.take(rows)
 
 
-def _without_each_fold(
-    design: Design, basis: Basis, full: Solution, folds: Ints
-) -> Iterator[tuple[int, Ints, Distribution]]:
-    every = Folds.of(folds)
-    fits = fit_folds(basis, full, every)
-    shapes = fits.family.free_shapes
-    for parameters, repeat, label in zip(fits.betas, *every, strict=True):
-        rows = np.flatnonzero(folds[repeat] == label)
-        if not np.isfinite(parameters).all() or (df := design.n - len(rows) - basis.rank) < 1:
-            continue
-        family = fits.family.holding(parameters[:shapes]) if shapes else fits.family
+def fold_forecasts(
+    basis: Basis, full: Solution, fits: FoldFits, folds: Ints, in_memory: bool
+) -> dict[tuple[int, int], WaldForecast]:
+    """For a family with one mean. The basis's blocks carry the same `folds`."""
+    every, shapes = Folds.of(folds), fits.family.free_shapes
+    keys = [(int(repeat), int(label)) for repeat, label in zip(*every, strict=True)]
+
+    def forecast(k: int) -> WaldForecast | None:
+        family = fits.family.holding(fits.betas[k, :shapes]) if shapes else fits.family
         assert isinstance(family, GlmFamily)
-        fold = _Fold(family, parameters[shapes:], int(repeat), int(label))
+        fold = _Fold(family, fits.betas[k, shapes:], *keys[k])
         with np.errstate(all="ignore"):
-            information, pearson = fold.training(basis, full)
-        if (root := information.inverse_root()) is None or not pearson > LEAST_FOLD_SHARE * full.deviance:
-            continue
-        held = basis.blocks.reduce(lambda block, fold=fold: [fold.held(block)])  # type: ignore[misc]
-        mean = np.concatenate([family.mean([block.eta(fold.beta)]) for block in held])
-        variances = np.concatenate([block.matrix.variances(root) for block in held])
+            information, pearson, rows = fold.training(basis, full)
+        root, df = information.inverse_root(), rows - basis.rank
+        if root is None or df < 1 or not pearson > LEAST_FOLD_SHARE * full.deviance:
+            return None
         dispersion, own_df = (pearson / df, df) if family.estimates_dispersion else (1.0, np.inf)
-        spread, own = np.sqrt(dispersion * variances), dispersion / design.unit_weights[rows]
-        yield int(repeat), rows, with_estimation_error(family, mean, spread, own, own_df)
+        spreads = partial(_spreads, root.of(basis.to_design) * np.sqrt(dispersion))
+        return WaldForecast(family, basis.to_design @ fold.beta, spreads, dispersion, own_df)
+
+    solved = np.flatnonzero(np.isfinite(fits.betas).all(axis=1)).tolist()
+    found = map(forecast, solved) if in_memory else together(forecast, solved, folds_in_a_pass(basis.rank))
+    return {keys[k]: own for k, own in zip(solved, found, strict=True) if own is not None}
+
+
+def _spreads(root: Root, predictors: Predictors) -> Floats:
+    return np.sqrt(predictors.compact().variances(root))
 
 
 def _of_joint_folds(
-    design: Design, basis: Basis, full: Solution, folds: Ints
+    design: Design, basis: Basis, fits: FoldFits, folds: Ints
 ) -> Iterator[tuple[int, Ints, Distribution]]:
-    every, family = Folds.of(folds), full.family
+    family = fits.family
     assert isinstance(family, Joint)
-    for beta, repeat, label in zip(fit_folds(basis, full, every).betas, *every, strict=True):
+    for beta, repeat, label in zip(fits.betas, *Folds.of(folds), strict=True):
         if not np.isfinite(beta).all():
             continue
         fold, rows = _Fold(family.base, beta, int(repeat), int(label)), np.flatnonzero(folds[repeat] == label)
@@ -133,18 +155,19 @@ class _Fold(NamedTuple):
     def kept(self, block: Block) -> Block:
         return replace(block, weights=block.weigh(1.0 - self._holds(block)))
 
-    def training(self, basis: Basis, full: Solution) -> tuple[Gram, float]:
-        """The expected information and Pearson's chi-square. Least squares needs only the held-out rows."""
+    def training(self, basis: Basis, full: Solution) -> tuple[Gram, float, int]:
+        """The expected information, Pearson's chi-square and the rows. Least squares needs only those held out."""
         if not self.family.is_least_squares:
             return basis.blocks.reduce(lambda block: self._sums(block, ~self._holds(block)))
-        information, pearson = basis.blocks.reduce(lambda block: self._sums(self.held(block), True))
+        information, pearson, rows = basis.blocks.reduce(lambda block: self._sums(self.held(block), True))
         move = self.beta - full.beta
         total = full.deviance + float(full.information.times(move) @ move)
-        return full.information - information, total - pearson
+        return full.information - information, total - pearson, basis.n - rows
 
-    def _sums(self, block: Block, is_counted: Bools | bool) -> tuple[Gram, float]:
+    def _sums(self, block: Block, is_counted: Bools | bool) -> tuple[Gram, float, int]:
         eta = block.eta(self.beta)
         mean, weights = self.family.mean([eta]), block.unit_weights * is_counted
         squares = (block.y - mean) ** 2 / np.maximum(self.family.variance(mean), TINY)
         information = np.where(weights > 0, weights * self.family.information_at(eta), 0)
-        return block.matrix.gram(information), float(weights @ np.where(weights > 0, squares, 0))
+        pearson = float(weights @ np.where(weights > 0, squares, 0))
+        return block.matrix.gram(information), pearson, int(np.count_nonzero(weights))

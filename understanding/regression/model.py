@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Batch, Design
 from understanding.design.response import Response
 from understanding.design.screen import PartitionedData
-from understanding.distributions.distribution import HeldOutPart
 from understanding.distributions.families import find_family
 from understanding.distributions.joint import Joint, Zeros
 from understanding.distributions.likelihood import Inputs, Likelihood
@@ -29,7 +29,11 @@ from understanding.model import BatchShortcut, Model, Shortcut
 from understanding.regression.berkson import Berkson
 from understanding.regression.firth import Firth
 from understanding.regression.fit import RegressionFit
-from understanding.regression.fold_distributions import fold_distributions, has_fold_distributions
+from understanding.regression.fold_distributions import (
+    fold_distributions,
+    fold_forecasts,
+    has_fold_distributions,
+)
 from understanding.regression.joint_fit import JointFit
 from understanding.regression.shortcut import FoldModels, held_out, method_of
 from understanding.solvers.folds import Folds, fit_folds
@@ -230,40 +234,40 @@ class Regression(Model):
         return RegressionFit(self, design, maximum, inputs, ESTIMATORS[self.method], self.covariance)
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
-        design = self.design(data)
-        with design.threads():
-            found = self._deletable(design, folds)
-            if found is None:
-                return None
-            predicted = held_out(design, *found, folds, design.case_weight(self.weights))
-        if predicted is None:
-            return None
-        if isinstance(found[1].family, Joint) and design.target.weights_are == "exposure":
-            predicted = predicted / design.unit_weights  # its likelihood is that of the counts
-        problems = self._fit_at(design, *found).problems if found[1].separation else ()
-        return Shortcut(method_of(design.target.family), predicted, problems)
+        return self._shortcut(self.design(data), folds, with_parts=False)
 
-    def distribution_shortcut(
-        self, data: Dataset, folds: Ints, for_intervals: bool
-    ) -> list[HeldOutPart] | None:
+    def distribution_shortcut(self, data: Dataset, folds: Ints, for_intervals: bool) -> Shortcut | None:
         """Left open, a fold's intervals depend on a test of its own residuals, which only refitting gives."""
         design = self.design(data)
         if (for_intervals and self.covariance != "model") or not has_fold_distributions(design):
             return None
+        return self._shortcut(design, folds, with_parts=True)
+
+    def _shortcut(self, design: Design, folds: Ints, with_parts: bool) -> Shortcut | None:
         with design.threads():
-            if (found := self._deletable(design, folds)) is None or found[1].separation:
+            if (found := self._deletable(design, folds)) is None:
                 return None
-            return list(fold_distributions(design, *found, folds))
+            if (deleted := held_out(design, *found, folds, design.case_weight(self.weights))) is None:
+                return None
+            parts = fold_distributions(design, deleted, folds) if with_parts else None
+        predicted = deleted.predicted
+        if isinstance(found[1].family, Joint) and design.target.weights_are == "exposure":
+            predicted = predicted / design.unit_weights  # its likelihood is that of the counts
+        problems = self._fit_at(design, *found).problems if found[1].separation else ()
+        return Shortcut(method_of(design.target.family), predicted, problems, parts)
 
     def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
         if (found := self._deletable(design, folds)) is None or found[1].separation:
             return None
-        every = Folds.of(folds)
-        fits = fit_folds(*found, every).in_design_units(found[0].to_design)
-        models = FoldModels.of(fits, design.blocks(folds), every, design.target.transform)
-        return BatchShortcut(
-            method_of(design.target.family), np.isfinite(fits.betas).all(axis=1), models.predict
-        )
+        every, (basis, full) = Folds.of(folds), found
+        fits = fit_folds(basis, full, every)
+        in_units = fits.in_design_units(basis.to_design)
+        models = FoldModels.of(in_units, design.blocks(folds), every, design.target.transform)
+        solved = np.isfinite(fits.betas).all(axis=1)
+        shortcut = BatchShortcut(method_of(design.target.family), solved, models.predict)
+        if isinstance(full.family, Joint) or not has_fold_distributions(design):
+            return shortcut
+        return shortcut._replace(forecasts=partial(fold_forecasts, basis, full, fits, folds, False))
 
     def _deletable(self, design: Design, folds: Ints) -> tuple[Basis, Solution] | None:
         """The full fit, if every fold's follows from it."""

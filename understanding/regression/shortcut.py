@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,28 +55,41 @@ class FoldModels:
         )
 
 
-def held_out(design: Design, basis: Basis, full: Solution, folds: Ints, unit: float) -> Floats | None:
-    """For rows in memory; NaN where a fold must be refitted. The basis's blocks carry the same `folds`."""
+class Deleted(NamedTuple):
+    """Held-out predictions, NaN where a fold must be refitted, and the problem whose folds gave them.
+
+    Leaving each row out of least squares needs no `fits`. The problem gives the `separated` rows no weight.
+    """
+
+    predicted: Floats
+    basis: Basis
+    full: Solution
+    fits: FoldFits | None = None
+    separated: Ints | None = None
+
+
+def is_each_row(folds: Ints) -> bool:
+    return bool(folds.shape == (1, folds.max() + 1) and folds.min() == 0)
+
+
+def held_out(design: Design, basis: Basis, full: Solution, folds: Ints, unit: float) -> Deleted | None:
+    """For rows in memory. The basis's blocks carry the same `folds`."""
     if full.separation:
         return _beside_separation(design, basis, full, folds, unit)
     transform = design.target.transform
     smears = transform is not None and transform.back == "mean"
-    if (
-        full.family.is_least_squares
-        and not smears
-        and folds.shape == (1, folds.max() + 1)
-        and folds.min() == 0
-    ):
+    if full.family.is_least_squares and not smears and is_each_row(folds):
         means = gathered(basis.blocks, partial(_without_each_row, full.root, full.beta))[None]
-        return means if transform is None else transform.invert(means)
+        return Deleted(means if transform is None else transform.invert(means), basis, full)
     every = Folds.of(folds)
     models = FoldModels.of(fit_folds(basis, full, every), basis.blocks, every, transform)
-    return np.concatenate(basis.blocks.reduce(lambda block: [models.predict(block)]), axis=1)
+    predicted = np.concatenate(basis.blocks.reduce(lambda block: [models.predict(block)]), axis=1)
+    return Deleted(predicted, basis, full, models.fits)
 
 
 def _beside_separation(
     design: Design, basis: Basis, full: Solution, folds: Ints, unit: float
-) -> Floats | None:
+) -> Deleted | None:
     """In the limit the separated rows, as of rare levels, tell the other coefficients nothing.
 
     The rest are then an ordinary problem.
@@ -105,6 +119,7 @@ def _beside_separation(
     has_twin = np.minimum.reduceat(labels, starts, axis=1) < np.maximum.reduceat(labels, starts, axis=1)
     has_twin = np.repeat(has_twin, np.diff(starts, append=len(rows)), axis=1)
     is_sound, predicted[:, rows] = has_twin & np.isfinite(predicted[:, rows]), np.nan
+    deleted = Deleted(predicted, rest.basis, solution, fits, rows)
     own, fits = block.take(rows), fits.in_design_units(rest.basis.to_design)
     conditioned = (
         Mixed(own.matrix, basis.to_design) if not basis.is_plain else own.matrix.select(~basis.aliased)
@@ -117,7 +132,7 @@ def _beside_separation(
             training = LocalBlocks([fitted.take(np.flatnonzero(~is_held))])
             move = tempered(held, training, np.zeros(basis.rank), separation.space, metric, unit)
             predicted[repeat, rows[is_held]] = held.mean([fitted.eta(move)[is_held]])
-    return predicted
+    return deleted
 
 
 def _smear_sums(transform: Transform, fits: FoldFits, folds: Folds, block: Block) -> tuple[Floats, Floats]:

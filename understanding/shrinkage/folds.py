@@ -12,14 +12,18 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.design import Design
+from understanding.forecasting.folds import FoldForecast, held_out_part
 from understanding.linalg.blocks import Block, LocalBlocks
-from understanding.model import Model
+from understanding.model import Model, Shortcut
 from understanding.shrinkage.standardising import Moments
 from understanding.shrinkage.training import Training
 
 # A fold that keeps less than this share of a column's squares has its moments summed afresh.
 _LEAST_SHARE = 1e-3
 _MOST_CELLS = 20_000_000
+
+# A fold's coefficients, NaN if it must be refitted; and what gives its distributions, if they are wanted.
+type FitFold = Callable[[Training], tuple[Floats, FoldForecast | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +60,21 @@ class FoldFits:
         """Knots and bases that a term learns change the penalty's meaning, even where they keep the span."""
         return not (self.design.encoding.evaluate.memory or self.design.target.evaluate.memory)
 
-    def solve(self, coefficients: Callable[[Training], Floats], shared_only: bool = False) -> Solved:
-        """Each fold's `coefficients`, settings by columns. A fold that needs a design of its own is left out if
-        `shared_only`.
-        """
+    def shortcut(self, fit: FitFold) -> Shortcut | None:
+        """A fold that needs a design of its own is left to be refitted."""
+        if not self.shares_design:
+            return None
+        solved, parts = [], []
+        for repeat, test in self._tests():
+            if self._keeps_levels(test):
+                coefficients, forecast = fit(self._training(test, self._own_moments(repeat, test)))
+                solved.append(_Fold(repeat, test, coefficients[None], None, None))
+                if forecast is not None:
+                    parts.append(held_out_part(forecast, self.design.batch, repeat, test))
+        return Shortcut("one design", Solved(self, solved).predicted(slice(1))[0], parts=parts or None)
+
+    def solve(self, coefficients: Callable[[Training], Floats]) -> Solved:
+        """Each fold's `coefficients`, settings by columns."""
         solved = []
         for repeat, test in self._tests():
             if self.shares_design and self._keeps_levels(test):
@@ -68,7 +83,7 @@ class FoldFits:
                 # Leaving one row out of a wide design must not keep a matrix for every row.
                 own = own if len(test) > self.whole.width else None
                 solved.append(_Fold(repeat, test, found, own, None))
-            elif not shared_only:
+            else:
                 design = self.model.design(self.design.data.take(self._others(test), resampled=True))
                 solved.append(_Fold(repeat, test, coefficients(Training.of(design)), None, design))
         return Solved(self, solved)

@@ -14,7 +14,7 @@ from understanding.design import Design
 from understanding.design.screen import PartitionedData
 from understanding.model import Path, Shortcut
 from understanding.shrinkage.fit import ShrinkageFit
-from understanding.shrinkage.folds import FoldFits
+from understanding.shrinkage.folds import FitFold, FoldFits
 from understanding.shrinkage.method import Estimate, PathMethod
 from understanding.shrinkage.training import Training
 
@@ -63,21 +63,21 @@ class Shrinkage(PathMethod):
 
     def shortcut(self, data: Dataset, folds: Ints) -> Shortcut | None:
         """One design serves all folds, and each learns its own standardisation and any open setting."""
+        return self._shortcut(data, folds, lambda training: (self._of_fold(training)[0], None))
+
+    def _shortcut(self, data: Dataset, folds: Ints, fit: FitFold) -> Shortcut | None:
         if self.parse(data).is_survival:
             return None
         fits = FoldFits.of(self, data, folds)
         if self.setting is not None:
             self.check(fits.whole, np.array([self.setting]), data.resampled)
+        return fits.shortcut(fit)
 
-        def coefficients(training: Training) -> Floats:
-            estimate = self.estimate(training, resampled=True)
-            # A refit reports what went wrong.
-            is_sound = estimate.converged and self.setting in (None, estimate.setting)
-            return estimate.coefficients[None] * (1 if is_sound else np.nan)
-
-        if not fits.shares_design:
-            return None
-        return Shortcut("one design", fits.solve(coefficients, shared_only=True).predicted(slice(1))[0])
+    def _of_fold(self, training: Training) -> tuple[Floats, Estimate | None]:
+        estimate = self.estimate(training, resampled=True)
+        if estimate.converged and self.setting in (None, estimate.setting):
+            return estimate.coefficients, estimate
+        return estimate.coefficients * np.nan, None  # a refit reports what went wrong
 
     def path(self, data: Dataset, folds: Ints, values: Sequence[Any] | None = None) -> Path | None:
         if self.parse(data).is_survival:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Ints
 from understanding.data.columns import as_factor
 from understanding.data.sharing import together
 from understanding.design import Batch, Design
@@ -20,8 +20,10 @@ from understanding.shrinkage.training import Training
 from understanding.solvers.folds import Folds
 
 
-def from_moments(coefficients: Callable[[Training], Floats], design: Design, folds: Ints) -> Floats | None:
-    """Folds by design columns, with NaN for a fold that lacks a level or nearly all of some column's spread."""
+def from_moments[Found](
+    solve: Callable[[Training], Found], design: Design, folds: Ints
+) -> list[Found | None] | None:
+    """For each fold; None for one that lacks a level or nearly all of some column's spread."""
     whole, source = Training.of(design), design.source
     assert isinstance(source, PartitionedSource)
     if not whole.is_least_squares or whole.is_wide or design.encoding.evaluate.memory:
@@ -52,13 +54,13 @@ def from_moments(coefficients: Callable[[Training], Floats], design: Design, fol
     own, (sizes, *levels) = found
     total = reduce(Moments.joined, own[0].values())
 
-    def fit(fold: int) -> Floats:
+    def fit(fold: int) -> Found | None:
         repeat, label = every.repeats[fold], every.labels[fold]
         known = remaining(total, own[repeat][label])
         factors = zip(levels, design.encoding.factors.values(), strict=True)
         if known is None or any((held[fold] == factor.counts).any() for held, factor in factors):
-            return np.full(whole.width, np.nan)
+            return None
         rows = replace(source, data=source.data.having(kept=folds[repeat] != label)).blocks
-        return coefficients(replace(whole, rows=rows, n=design.n - int(sizes[fold].sum()), known=known))
+        return solve(replace(whole, rows=rows, n=design.n - int(sizes[fold].sum()), known=known))
 
-    return np.array(together(fit, range(len(every.labels))))
+    return together(fit, range(len(every.labels)))

@@ -13,18 +13,20 @@ from scipy import special
 
 from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.data.dataset import Data
+from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.display import Block, Text
+from understanding.distributions.glm import GlmFamily
 from understanding.distributions.tails import critical_value, wald_table
 from understanding.errors import OptionError
+from understanding.forecasting.folds import FoldForecast, WaldForecast, weighs_by_precision
 from understanding.formula import Predictors
 from understanding.formula.spelling import calls
 from understanding.inference.describe import coefficient_table
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.linear import inputs_at
 from understanding.linalg.root import Root
-from understanding.model import BatchShortcut
+from understanding.model import BatchShortcut, Shortcut
 from understanding.parametric import ParametricFit
 from understanding.regression.shortcut import FoldModels
 from understanding.shrinkage.conflict import POSTERIOR, likelihood_peaks, prior_conflict
@@ -142,16 +144,40 @@ class Ridge(Shrinkage):
             return fit
         return RidgeFit(self, design, estimate, chosen, posterior)
 
-    def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
-        found = from_moments(lambda training: self.estimate(training, True).coefficients, design, folds)
-        if found is None:
+    def distribution_shortcut(self, data: Dataset, folds: Ints, for_intervals: bool) -> Shortcut | None:
+        if for_intervals or not _has_fold_forecasts(self.design(data)):
             return None
-        fits = FoldFits(design.target.family, found)
-        models = FoldModels.of(fits, design.blocks(folds), Folds.of(folds), design.target.transform)
-        return BatchShortcut("one design", np.isfinite(found).all(axis=1), models.predict)
+        return self._shortcut(data, folds, self._with_forecast)
+
+    def _with_forecast(self, training: Training) -> tuple[Floats, FoldForecast | None]:
+        coefficients, estimate = self._of_fold(training)
+        if estimate is None or not isinstance(family := training.family, GlmFamily):
+            return coefficients, None
+        posterior = self.posterior(training, estimate, self.penalty is None)
+        dispersion = 1.0 if family.discrete else posterior.new_dispersion
+        return coefficients, WaldForecast(family, coefficients, posterior.spreads, dispersion, posterior.df)
+
+    def batch_shortcut(self, design: Design, folds: Ints) -> BatchShortcut | None:
+        if (found := from_moments(self._with_forecast, design, folds)) is None:
+            return None
+        every, declined = Folds.of(folds), (np.full(design.encoding.width, np.nan), None)
+        betas, each = zip(*(own or declined for own in found), strict=True)
+        fits = FoldFits(design.target.family, np.array(betas))
+        models = FoldModels.of(fits, design.blocks(folds), every, design.target.transform)
+        forecasts = {
+            (int(repeat), int(label)): own
+            for repeat, label, own in zip(*every, each, strict=True)
+            if own is not None and _has_fold_forecasts(design)
+        }
+        return BatchShortcut("one design", np.isfinite(betas).all(axis=1), models.predict, forecasts.copy)
 
     def posterior(self, training: Training, estimate: Estimate, chosen: bool) -> Posterior | RootPosterior:
         return modes_of(training).posterior(estimate.setting, chosen)
+
+
+def _has_fold_forecasts(design: Design) -> bool:
+    family = design.target.family
+    return family.outcome == "number" and not (family.quasi or family.shapes) and weighs_by_precision(design)
 
 
 def _has_spectrum(training: Training) -> bool:

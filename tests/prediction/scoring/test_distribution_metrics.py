@@ -10,6 +10,7 @@ from prediction.learners.black_box import BlackBoxFit
 
 QUINE, CARS = tc.datasets.load("quine"), tc.datasets.load("mpg")
 DAYS, PLAN = "Days ~ Eth + Sex + Age + Lrn", pred.KFold(4, 2)
+SEPARATED = QUINE.assign(none=(QUINE.Days == 0) & (QUINE.Eth == "N"))
 
 
 def losses(risk):
@@ -27,6 +28,11 @@ def losses(risk):
         (und.Regression(DAYS, family="poisson"), QUINE, PLAN, "crps"),
         (und.Regression(DAYS, family="negative_binomial"), QUINE, PLAN, "log_score"),
         (und.Regression("I(hwy / cyl) ~ displ", family="poisson", weights="cyl"), CARS, PLAN, "log_score"),
+        (und.Regression(DAYS + " + none", family="poisson"), SEPARATED, PLAN, "log_score"),
+        (und.Regression(DAYS + " + none", family="negative_binomial"), SEPARATED, PLAN, "log_score"),
+        (und.Ridge("log(hwy) ~ displ + drv", weights="cyl"), CARS, PLAN, "log_score"),
+        (und.Ridge(DAYS, 2.0, family="poisson"), QUINE, PLAN, "log_score"),
+        (und.BayesianRidge("hwy ~ displ + drv", weights="cyl"), CARS, PLAN, "log_score"),
     ],
 )
 def test_the_shortcut_equals_refitting_row_by_row(model, data, plan, metric):
@@ -102,6 +108,14 @@ def test_a_density_is_never_ranked_against_a_mass():
 def test_coverage_chooses_no_model():
     with pytest.raises(und.OptionError, match="widest intervals would win"):
         tc.compare(["hwy ~ displ", "hwy ~ cyl"], CARS, metric="coverage")
+
+
+def test_printing_a_comparison_refits_no_fold(monkeypatch):
+    models = [DAYS + " + none", und.Ridge(DAYS, 2.0), und.Regression(DAYS, family="negative_binomial")]
+    monkeypatch.setattr("prediction.resampling.loop.fit_fold", None)
+    study = tc.compare(models, SEPARATED, PLAN, family="poisson")
+    monkeypatch.setattr("prediction.resampling.origin.resample", None)
+    assert study.table.log_score.count() == len(study.ranked) >= 2
 
 
 def test_among_tied_models_a_clear_winner_on_the_log_score_is_recommended():
