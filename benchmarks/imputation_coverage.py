@@ -18,7 +18,10 @@ MISSING = 0.3
 
 @dataclass(frozen=True)
 class Study:
-    """x and z are correlated 0.5, and g is binary and related to both. `gaps` names the incomplete columns."""
+    """x and z are correlated 0.5, and g is binary and related to both. `gaps` names the incomplete columns.
+
+    If it `is_collinear`, z is x plus a little noise, and the response depends on their difference.
+    """
 
     family: str
     extra: str = ""
@@ -26,6 +29,7 @@ class Study:
     rows: int = 500
     is_skewed: bool = False
     groups: int = 0
+    is_collinear: bool = False
 
 
 STUDIES = {
@@ -41,6 +45,7 @@ STUDIES = {
     "more: linear, skewed, interaction": Study("linear", "x:z", is_skewed=True),
     "more: linear, interaction of two incomplete": Study("linear", "x:g", "xg"),
     "more: linear, 100 groups": Study("linear", groups=100),
+    "more: linear, skewed, collinear": Study("linear", gaps="xz", is_skewed=True, is_collinear=True),
     "more: Cox": Study("cox"),
     "more: Cox, interaction": Study("cox", "x:z"),
 }
@@ -55,8 +60,10 @@ def sample(study, rng):
     x = 0.5 * z + np.sqrt(0.75) * rng.normal(size=n) + shift
     g = 1.0 * (rng.logistic(size=n) < 0.5 * x)
     x = np.exp(0.7 * x) if study.is_skewed else x
+    z = x + 0.01 * rng.normal(size=n) if study.is_collinear else z
     columns = {"x": x, "z": z, "g": g, "x:z": x * z, "x:g": x * g, "I(x ** 2)": x**2}
     truth = pd.Series({"x": 0.7, "z": -0.5, "g": 0.5} | ({study.extra: 0.5} if study.extra else {}))
+    truth[["x", "z"]] += np.array([50, -50]) * study.is_collinear
     eta = sum(size * columns[name] for name, size in truth.items()) + level
     data = pd.DataFrame({"x": x, "z": z, "g": g, "unit": unit})
     if study.family == "cox":

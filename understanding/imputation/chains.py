@@ -37,7 +37,8 @@ class Layout:
 
     @cached_property
     def fixed(self) -> Floats:
-        return np.hstack([self.setting.of_terms, self.setting.of_others, self.setting.of_response])
+        setting = self.setting
+        return np.hstack([setting.of_terms, setting.of_scales, setting.of_others, setting.of_response])
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -82,7 +83,7 @@ class Layout:
     def is_other(self) -> Bools:
         """The features that the formula lacks."""
         marked, own = ~self.is_response, imputable(self.setting.formula)
-        marked[: self.setting.of_terms.shape[1]] = False
+        marked[: self.setting.of_terms.shape[1] + self.setting.of_scales.shape[1]] = False
         for column, span in zip(self.setting.incomplete, self.spans, strict=True):
             marked[span] &= column.name not in own
         return marked
@@ -130,11 +131,16 @@ class Chains:
         kept[self.layout.spans[position]] = False
         return kept
 
-    def match(self, position: int) -> None:
+    def match(self, position: int, settling: bool = False) -> None:
+        """While `settling`, only complete rows teach it. First values are drawn without the later columns, and a
+        regression that took those in would need many rounds to find how closely some columns agree.
+        """
         column, kept = self.columns[position], self._predictors(position)
         if column.units is None:
-            features = self.features.compress(kept, axis=2)
-            self._put(position, self._matched(position, features, column.seen, column.gaps, column.values))
+            features, seen, values = self.features.compress(kept, axis=2), column.seen, column.values
+            if settling and (whole := self.layout.setting.is_whole[seen]).sum() > features.shape[2] + 2:
+                seen, values = seen[whole], values[whole]
+            self._put(position, self._matched(position, features, seen, column.gaps, values))
             return
         from scipy.sparse import csr_array
 
@@ -150,7 +156,8 @@ class Chains:
     def _matched(self, position: int, features: Floats, seen: Ints, gaps: Ints, values: Floats) -> Floats:
         column = self.columns[position]
         if not column.is_nominal:
-            return values[draws.matched(features, seen, gaps, column.score(values), self.rng)]
+            donors, shifts = draws.matched(features, seen, gaps, column.score(values), self.rng)
+            return column.shifted(values[donors], shifts)
         each = [
             self._log_chances(position, k, own[seen], values, own[gaps]) for k, own in enumerate(features)
         ]
@@ -184,18 +191,17 @@ class Chains:
             ):
                 column = self.columns[position]
                 if isinstance(column, Outcome):
-                    self._put(position, self._responses(column, model.having(self._data(chain))), own)
+                    self._put(position, self._responses(position, model.having(self._data(chain))), own)
                 elif column.units is None:
                     self._put(
                         position, self._compatible(position, chain, model.having(self._data(chain))), own
                     )
 
-    def _responses(self, column: Outcome, model: OutcomeModel) -> Floats:
+    def _responses(self, position: int, model: OutcomeModel) -> Floats:
         """Matched on the model's own prediction."""
+        column = self.columns[position]
         features = np.hstack([np.ones((model.rows.n, 1)), features_of(model.means())])[None]
-        return column.values[
-            draws.matched(features, column.seen, column.gaps, column.score(column.values), self.rng)
-        ]
+        return self._matched(position, features, column.seen, column.gaps, column.values)
 
     def _compatible(self, position: int, chain: int, model: OutcomeModel) -> Floats:
         """A level's chances are exact. A number is chosen among candidates."""
@@ -240,9 +246,9 @@ class Imputer:
         for some in runs(count, _CELLS_AT_ONCE // (len(setting.data) * self.layout.width) + 1):
             chains = Chains(self.layout, len(range(count)[some]), self.rng)
             is_mixed = setting.is_compatible and all(column.units is None for column in columns)
-            for _ in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
+            for done in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
                 for position in range(len(columns)):
-                    chains.match(position)
+                    chains.match(position, settling=done == 1 and (is_mixed or rounds > 2))
             self.bases = self.bases or self._bases(setting.completed(chains.of(0)))
             for chain in range(len(chains.features)):
                 if setting.is_compatible:

@@ -15,7 +15,7 @@ from understanding.errors import DataError
 # A factor with more levels enters other regressions through its groups' means, and cannot be imputed itself.
 MOST_LEVELS = 50
 _FEWEST_SEEN = 3
-# A number is taken as discrete if one value has this share of its rows.
+# A number is taken as discrete if one value has this share of its rows, and fewer than that have a value of their own.
 _TIED = 0.05
 
 
@@ -70,6 +70,10 @@ class Incomplete(ABC):
         """What predictive mean matching predicts."""
         return self.features(values)[..., 0]
 
+    def shifted(self, values: Floats, shifts: Floats) -> Floats:
+        """With their scores moved, if there is anything between one value and the next."""
+        return values
+
     @property
     def classes(self) -> int:
         """How many values it can take, if they are levels."""
@@ -92,48 +96,54 @@ class Incomplete(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Number(Incomplete):
-    """It is modelled on the scale of its logarithm if it `is_logged` in the formula, or `may_log` and is much less
-    skewed there.
-
-    Values that are drawn, and not matched, stay within `bounds`.
+    """It is modelled on the scale of its logarithm if it `is_log`. One that `has_both` scales predicts other columns
+    by both. Values that are not a donor's stay within `bounds`.
     """
 
-    may_log: bool = False
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    is_logged: bool = False
+    is_log: bool = False
+    has_both: bool = False
 
     @cached_property
     def values(self) -> Floats:
         return np.asarray(self.column, dtype=float)[self.seen]
 
-    @cached_property
-    def _is_log(self) -> bool:
-        if not (self.may_log and self.values.min() > 0):
-            return False
-        skew, logged = (abs(float(np.mean(features_of(x) ** 3))) for x in (self.values, np.log(self.values)))
-        return self.is_logged or skew > max(0.5, 2 * logged)
+    def _on_scales(self, values: Floats) -> Floats:
+        if not (self.is_log or self.has_both):
+            return values[..., None]
+        logs = np.log(values if self.is_log else np.maximum(values, self.values.min() / 2))
+        return np.stack(([logs, values] if self.is_log else [values, logs])[: 1 + self.has_both], axis=-1)
 
     @cached_property
-    def _scale(self) -> tuple[float, float]:
-        values = np.log(self.values) if self._is_log else self.values
-        return float(values.mean()), float(values.std())
+    def _scale(self) -> tuple[Floats, Floats]:
+        values = self._on_scales(self.values)
+        return values.mean(axis=0), values.std(axis=0)
 
     def features(self, values: Floats) -> Floats:
         centre, spread = self._scale
-        return (((np.log(values) if self._is_log else values) - centre) / spread)[..., None]
+        return (self._on_scales(values) - centre) / spread
+
+    def shifted(self, values: Floats, shifts: Floats) -> Floats:
+        values, far = values.copy(), shifts != 0
+        values[far] = self.from_score(self.score(values[far]) + shifts[far])
+        return values
 
     def from_score(self, scores: Floats) -> Floats:
         """The nearest values that the column can take."""
-        values = scores * self._scale[1] + self._scale[0]
-        values = np.clip(np.exp(values) if self._is_log else values, *self.bounds)
+        values = scores * self._scale[1][0] + self._scale[0][0]
+        values = np.clip(np.exp(values) if self.is_log else values, *self.bounds)
         if (support := self._support) is not None:
             return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
-        return values if (self.values % 1).any() else np.rint(values)
+        return np.rint(values) if self._is_whole else values
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return not (self.values % 1).any()
 
     @cached_property
     def _support(self) -> Floats | None:
         distinct, counts = np.unique(self.values, return_counts=True)
-        return distinct if counts.max() > max(_TIED * len(self.values), 3) else None
+        return distinct if counts.max() > _TIED * len(self.values) > (counts == 1).sum() else None
 
     def as_column(self, values: Floats) -> Column:
         return values

@@ -19,6 +19,8 @@ from understanding.solvers.solver import Solver
 from understanding.tolerances import TINY
 
 _DONORS = 5
+# In standard deviations of the residuals: a donor whose prediction is further off is no match.
+_FAR = 0.5
 # A weak normal prior on standardised slopes keeps them finite under aliasing and separation.
 _RIDGE, _LEAST_RIDGE = 0.1, 1e-10
 # In standard deviations of the residuals: the kernel's width, and how far candidates reach.
@@ -31,23 +33,32 @@ def _slopes(features: Floats, scores: Floats) -> Floats:
     prior, rows = np.diag(1.0 * (np.arange(features.shape[-1]) > 0)), features.shape[-2]
     slopes = np.linalg.solve(gram + _LEAST_RIDGE * rows * prior, products)
     variance = np.maximum(np.vecdot(scores, scores)[..., None, None] - slopes.mT @ products, 0) / rows
+    # Centred on the first solution, the least ridge leaves an exact relation exact, so aliased columns stay aliased.
+    products += _LEAST_RIDGE * rows * prior @ slopes
     return np.linalg.solve(gram + (_RIDGE * variance + _LEAST_RIDGE * rows) * prior, products)
 
 
-def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> Ints:
+def residuals_of(features: Floats, scores: Floats) -> Floats:
+    return scores - features @ _slopes(features, scores)[:, 0]
+
+
+def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> tuple[Ints, Floats]:
     """Predictive mean matching for a batch of chains: each gap's donor, as a position among the rows that are seen.
 
     The regression and the donors come from a bootstrap sample, which makes the imputation proper even where the
     predictors are few or discrete. The donor is one of the five nearest, or any that ties with it.
+
+    With the donors come shifts for their scores. A far donor's own value would add an error that is larger than the
+    noise, and pull nearly collinear columns apart. So it lends only its residual (Schenker and Taylor, 1996).
     """
     chains, rows, width = features.shape
     drawn = rng.integers(len(seen), size=(chains, len(seen)))
     sample = features.reshape(-1, width).take(seen[drawn] + rows * np.arange(chains)[:, None], axis=0)
-    # Rounding makes equal rows tie exactly.
-    predicted = (features @ _slopes(sample, scores[drawn]))[..., 0].round(10)
+    predicted = (features @ _slopes(sample, scores[drawn]))[..., 0]
     count, donors = min(_DONORS, len(seen)), np.empty((chains, len(gaps)), dtype=np.intp)
     steps, shares = rng.integers(count, size=donors.shape), rng.random(donors.shape)
-    for chain, (own, pool) in enumerate(zip(predicted, drawn, strict=True)):
+    # Rounding makes equal rows tie exactly.
+    for chain, (own, pool) in enumerate(zip(predicted.round(10), drawn, strict=True)):
         offered, wanted = own.take(seen.take(pool)), own.take(gaps)
         order, turn = offered.argsort(), wanted.argsort()
         offered = offered.take(order)
@@ -55,7 +66,10 @@ def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Gener
         near = offered.take(first + steps[chain])
         low, high = offered.searchsorted(near), offered.searchsorted(near, "right")
         donors[chain, turn] = pool.take(order.take(low + (shares[chain] * (high - low)).astype(np.intp)))
-    return donors
+    known = predicted.take(seen, axis=1)
+    shifts, residuals = predicted.take(gaps, axis=1) - np.take_along_axis(known, donors, 1), scores - known
+    spreads = np.sqrt(np.vecdot(residuals, residuals) / len(seen))[:, None]
+    return donors, np.where(np.abs(shifts) > _FAR * spreads, shifts, 0)
 
 
 def log_chances(

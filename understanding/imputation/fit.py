@@ -19,6 +19,7 @@ from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Tab
 from understanding.distributions.distribution import Distribution, Mixture
 from understanding.distributions.likelihood import Likelihood
 from understanding.distributions.tails import wald_table
+from understanding.effects.curves import confined_scale
 from understanding.errors import NotOffered, listing
 from understanding.fits import Predicted
 from understanding.formula import Predictors, Unseen
@@ -28,7 +29,7 @@ from understanding.imputation.significance import pooled_hypothesis, pooled_term
 from understanding.inference.describe import coefficient_table
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.hypotheses import Hypothesis
-from understanding.inference.pooling import Margins, pool
+from understanding.inference.pooling import Margins, pool, pooled_margins
 from understanding.inference.quantities import Delta, Pooled, total_root
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear
@@ -218,6 +219,17 @@ class MultiplyImputedFit(EffectsFit):
                 values[is_incomplete] += own.reshape(each, len(partial), *classes).mean(axis=0) / count
                 strangers += more // each
         return Predicted(values, strangers)
+
+    def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
+        """Around the prediction. A row with gaps has no one mean, and so no bounds."""
+        tables = [fit.mean_intervals(data, level, unseen) for fit in self.fits]
+        each = np.array([np.hsplit(table.to_numpy(), 3) for table in tables])
+        estimate = self.predict_rows(data, unseen).values.reshape(each.shape[2:])
+        there, back = confined_scale(self, each[:, 0])
+        with np.errstate(all="ignore"):
+            margins = pooled_margins(there.value(each), [fit.reference_df for fit in self.fits], level)
+            bounds = back.value(there.value(estimate) + margins)
+        return pd.DataFrame(np.hstack([estimate, *bounds]), tables[0].index, tables[0].columns)
 
     def own_distribution(self, data: Dataset, unseen: Unseen) -> Distribution | None:
         """The mixture over some of the fits, each with its own filling of any gaps."""

@@ -81,8 +81,8 @@ class MultiplyImputed(Wrapper):
             raise OptionError(f"{listing(both)} is the response, which the imputation uses already.")
         if smooths := [variable.name for variable in formula.variables if is_smooth(variable.node)]:
             raise OptionError(
-                f"Each imputation would give {listing(smooths)} another basis, so they could not be pooled. Use a "
-                "spline of fixed size, such as ns(x, df=4)."
+                f"Each imputation would choose another smoothness for {listing(smooths)}, so they could not be "
+                "pooled. Use a spline of fixed size, such as ns(x, df=4)."
             )
         data.missing(self.auxiliary)  # reads them, so that they travel to workers
         groups = [name for name in formula.predictors if name not in imputable(formula)]

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, missing
 from understanding.data.dataset import Dataset
 from understanding.design import read_weights
@@ -19,14 +19,16 @@ from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError, FormulaError
 from understanding.formula import Formula, Term, Variable, quote
 from understanding.formula.evaluation import Evaluator
-from understanding.formula.expressions import Call, Name, walk
+from understanding.formula.expressions import Call, Name
 from understanding.imputation.columns import MOST_LEVELS, Incomplete, Levels, Number, Outcome, features_of
+from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns
 from understanding.model import Model
 from understanding.survival.risk_sets import RiskSets
 
 _STRAIGHT = ("I", "C", "factor", "ordered", "center", "scale", "standardize")
-_LOGS = ("log", "log2", "log10")
 _WIDEST_TERM = 200
+# A value may lie so many times the range of those seen beyond them, as the largest of a skewed column can.
+_REACH = 10
 # So many rows must agree with another of their group before a column is taken to have one value in each.
 _FEWEST_AGREEING = 15
 
@@ -74,6 +76,10 @@ class Setting:
     def names(self) -> list[str]:
         """The predictors and the auxiliaries."""
         return list(dict.fromkeys([*imputable(self.formula), *self.auxiliary]))
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        return [name for name in self.names if not is_factor(self.formula, self.data, name)]
 
     @cached_property
     def groups(self) -> list[Ints]:
@@ -140,6 +146,9 @@ class Setting:
         if self.formula.is_survival:
             return True
         gaps, formula = set(self.data.missing(self.names)), self.formula
+        numbers = [name for name in imputable(formula) if name in self._numbers]
+        if any(has_curve_of(name, self.data, numbers) for name in numbers if name in gaps):
+            return True
         terms = [*(term.variables for term in formula.terms), *((offset,) for offset in formula.offsets)]
         # A predictor of the dispersion or of zeros is related to the response in no way that matching could follow.
         return any(gaps & set(own.predictors) for _, own in formula.further) or any(
@@ -169,25 +178,39 @@ class Setting:
             or len(np.unique(np.asarray(column)[~missing(column)])) == 2
         ):
             return Levels(name, column, units)
-        if not self.is_compatible:
-            return Number(name, column, units)
         bounds = self._bounds(name, np.asarray(column)[~missing(column)])
-        calls = (
-            node
-            for variable in (*self.formula.variables, *self.formula.offsets)
-            for node in walk(variable.node)
+        return Number(name, column, units, bounds, name in self._logged, name in self._on_both_scales)
+
+    @cached_property
+    def is_whole(self) -> Bools:
+        """The rows that have every value."""
+        gaps = self.data.missing([*self.formula.response.columns, *self.names]).values()
+        return ~reduce(np.logical_or, gaps, np.zeros(len(self.data), dtype=bool))
+
+    @cached_property
+    def _logged(self) -> list[str]:
+        """The incomplete numbers that are drawn on the log scale. Matching needs no scale."""
+        if not self.is_compatible:
+            return []
+        return logged_columns(self.formula, self.data, self._numbers, self.is_whole, self.of_terms)
+
+    @cached_property
+    def _on_both_scales(self) -> list[str]:
+        """A logarithm follows the logarithms of other skewed columns, and a plain number their plain values."""
+        names = self._numbers if self._logged else ()
+        return [name for name in names if name in self._logged or is_skewed(self.data[name])]
+
+    @cached_property
+    def of_scales(self) -> Floats:
+        """The features of the complete columns that predict on both scales."""
+        columns = [np.asarray(self.data[n]) for n in self._on_both_scales if not self.data.missing([n])]
+        return np.hstack(
+            [self.of_terms[:, :0], *(features_of(np.column_stack([x, np.log(x)])) for x in columns)]
         )
-        is_logged = any(
-            isinstance(call, Call)
-            and call.function.removeprefix("np.") in _LOGS
-            and call.arguments[:1] == (Name(name),)
-            for call in calls
-        )
-        return Number(name, column, units, True, bounds, is_logged)
 
     def _bounds(self, name: str, seen: Floats) -> tuple[float, float]:
         """A column keeps its sign. On a side where a term is undefined, as a log is at 0, it keeps to what was seen."""
-        low, high, reach = seen.min(), seen.max(), np.ptp(seen)
+        low, high, reach = seen.min(), seen.max(), _REACH * np.ptp(seen)
         ends = [
             max(low - reach, 0) if low >= 0 else low - reach,
             min(high + reach, 0) if high <= 0 else high + reach,

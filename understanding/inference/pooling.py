@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats
+from understanding.distributions.tails import critical_value
 
 
 class Margins(NamedTuple):
@@ -28,6 +30,22 @@ def pool(each: list[Margins]) -> Margins:
         share = np.where(total == 0, 0, between / total)
         df = barnard_rubin(share, count, dfs.mean(axis=0))
     return Margins(estimates.mean(axis=0), np.sqrt(total), df, information_lost(share, df))
+
+
+def pooled_margins(intervals: Floats, dfs: Sequence[float], level: float) -> Floats:
+    """From each imputation's estimates, lower and upper ends: what to add to a pooled estimate for its own ends.
+
+    Each side is pooled by itself, so that an interval keeps its skew.
+    """
+    margins = []
+    for side, sign in ((1, -1), (2, 1)):
+        each = [
+            Margins(own[0], np.abs(own[side] - own[0]) / critical_value(df, level), np.full_like(own[0], df))
+            for own, df in zip(intervals, dfs, strict=True)
+        ]
+        pooled = pool(each)
+        margins.append(sign * pooled.std_error * critical_value(pooled.df, level))
+    return np.array(margins)
 
 
 def barnard_rubin(share: Floats, count: int, complete_df: Floats | float) -> Floats:

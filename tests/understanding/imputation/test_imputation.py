@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn.model_selection import PredefinedSplit
 from support import r_data
 
@@ -91,6 +92,60 @@ def test_the_truth_is_recovered_when_the_response_decides_what_is_missing(study)
     formula, data, truth = sample(study, np.random.default_rng(1))
     table = und.MultiplyImputed(formula, 4).fit(data).coefficients.loc[truth.index]
     assert ((table["estimate"] - truth).abs() < 3.5 * table["std_error"]).all()
+
+
+def _errors_off(formula, data, gaps, imputations=4):
+    """From the full table's estimates; and the errors as multiples of its own."""
+    rng, full = np.random.default_rng(2), und.fit(formula, data).coefficients
+    hidden = data.assign(**{name: data[name].mask(rng.random(len(data)) < 0.2) for name in gaps})
+    table = und.MultiplyImputed(formula, imputations).fit(hidden).coefficients
+    distances = (table["estimate"] - full["estimate"]) / table["std_error"]
+    return distances.abs().max(), (table["std_error"] / full["std_error"]).dropna()
+
+
+@pytest.mark.parametrize(
+    ("formula", "gaps"),
+    [
+        ("y ~ x + z + g", "xz"),
+        ("event ~ x + z + g", "xz"),
+        ("y ~ x * g + z", "x"),
+        ("y ~ x * g + z", "xz"),
+        ("v ~ w * g + z", "w"),
+        ("y ~ z + g + s", "zs"),
+    ],
+)
+def test_skewed_columns_that_nearly_agree_still_do_when_imputed(formula, gaps):
+    rng = np.random.default_rng(0)
+    z, (noise, g) = rng.lognormal(size=400) + 0.1, rng.normal(size=(2, 400))
+    data = pd.DataFrame({"z": z, "x": z + 0.01 * noise, "w": z * np.exp(0.01 * noise), "g": g, "s": z + g})
+    data["y"], data["event"] = noise + z + g + rng.normal(size=400), rng.logistic(size=400) < noise + g
+    data["v"] = data["y"] - noise + 30 * (data["w"] - z)
+    distance, errors = _errors_off(formula, data, gaps)
+    assert distance < 2.5 and errors.between(0.6, 2).all()
+
+
+def test_a_real_table_of_nearly_collinear_columns():
+    formula = "log(V) ~ logSolubility + P + Mass + SAG + poly(RM, 2) + logPC"
+    assert _errors_off(formula, r_data("robustbase", "alcohol"), ["P", "SAG"], 10)[0] < 2
+
+
+def test_a_square_made_beforehand_is_a_curve():
+    data = pd.DataFrame({"y": AIR["Temp"], "x": AIR["Ozone"], "square": AIR["Ozone"] ** 2, "z": AIR["Wind"]})
+    for formula, method in {"y ~ x + square": "compatible", "y ~ x + z": "matching"}.items():
+        assert und.MultiplyImputed(formula, 2, iterations=1).fit(data).imputed.loc["x", "method"] == method
+
+
+def test_intervals_for_a_mean_are_pooled():
+    new = pd.DataFrame({"Ozone": [0, np.nan]})
+    for formula, back in {"Temp ~ Ozone": np.positive, "I(Temp > 80) ~ Ozone": expit}.items():
+        fit = und.MultiplyImputed(und.Regression(formula, covariance="model"), 3).fit(AIR)
+        table = fit.intervals(new)
+        assert_allclose(table["estimate"], fit.predict(new))
+        expected = back(fit.coefficients.loc["Intercept", ["lower", "upper"]])
+        assert_allclose(table.iloc[0, 1:], expected, rtol=1e-9 if back is np.positive else 0.2)
+        assert table.iloc[1, 1:].isna().all()
+    for formula in ("log(Temp) ~ Wind", "C(Month) ~ Wind", "Temp ~ Wind + (1 | Month)"):
+        assert_allclose(und.MultiplyImputed(formula).fit(AIR).intervals(), und.fit(formula, AIR).intervals())
 
 
 def test_matching_is_biased_by_an_interaction():
