@@ -16,7 +16,7 @@ from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.tails import LEVEL
 from understanding.effects.cells import Axis, Cells, Names
 from understanding.effects.inference import WILD, Bounded, Inference
-from understanding.effects.surface import Average, Surface
+from understanding.effects.surface import Average, DrawnSurface, Surface
 from understanding.effects.table import ratio_name
 from understanding.effects.variables import Input, inputs_of
 from understanding.errors import OptionError
@@ -51,7 +51,7 @@ def effect_curve(
 
 def for_curves(fit: EstimatedFit, columns: Sequence[Input], level: float) -> list[Inference]:
     """One for each imputation, if any. Without smearing, if one factor cannot serve all the values of the columns."""
-    inferences = [Inference(one, level, uses_draws=False) for one in fit.imputation_fits or (fit,)]
+    inferences = [Inference(one, level) for one in fit.imputation_fits or (fit,)]
     for column in columns if fit.target.transform else ():
         sample, ends = (
             inferences[0].sample,
@@ -73,8 +73,13 @@ def curve(
     cells = replace(by, axes=(*by.axes, axis), subgroups=())
     settings = [held for _, held in cells.each(fit.design)]
     with np.errstate(all="ignore"):
-        surfaces = [_representative(inference, settings[len(settings) // 2]) for inference in inferences]
-        bounds = np.array([_point(inferences, surfaces, setting) for setting in settings])
+        first, middle = inferences[0], settings[len(settings) // 2]
+        surfaces = [_representative(inference, middle, inference.most_rows) for inference in inferences]
+        few = None
+        if first.kind is DrawnSurface and not inferences[1:]:
+            # Each row costs a prediction for every draw. Fifty for each parameter widen the band by about 1%.
+            few = _representative(first, middle, min(50 * len(fit.parameters), first.most_rows))
+        bounds = np.array([_point(inferences, surfaces, few, setting) for setting in settings])
     index = cells.index(fit.target.classes if fit.target.outcome == "classes" else ())
     table = pd.DataFrame(bounds.transpose(2, 0, 1).reshape(-1, 3), index, ["estimate", "lower", "upper"])
     return table if "lower" in inferences[0].coefficients else table[["estimate"]]
@@ -90,20 +95,24 @@ def _grid(column: Input) -> list[Any]:
     ).tolist()
 
 
-def _representative(inference: Inference, setting: dict[str, Column]) -> Surface:
+def _representative(inference: Inference, setting: dict[str, Column], count: int) -> Surface:
     """All the rows; or, of very many, rows evenly spaced in their predictions, whose average is nearly exact."""
     whole = inference.whole
-    if inference.sample is whole:
+    if len(whole.data) <= count:
         return whole
     order = np.argsort(next(whole.values(whole.setting(setting)))[:, -1])
-    count = inference.most_rows
     return inference.surface(np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]))
 
 
 def _point(
-    inferences: Sequence[Inference], surfaces: Sequence[Surface], setting: dict[str, Column]
+    inferences: Sequence[Inference],
+    surfaces: Sequence[Surface],
+    few: Surface | None,
+    setting: dict[str, Column],
 ) -> Floats:
-    """Bounds are taken on the logit or log scale where the mean is confined, so that they stay possible."""
+    """Bounds are the quantiles of posterior draws for a `few` rows, if there are any. Otherwise they are taken on the
+    logit or log scale where the mean is confined, so that they stay possible.
+    """
     changes = [surface.setting(setting) for surface in surfaces]
     means = np.array([s.shares @ next(s.values(change)) for s, change in zip(surfaces, changes, strict=True)])
     inference, surface, change, mean = inferences[0], surfaces[0], changes[0], means.mean(axis=0)
@@ -111,6 +120,8 @@ def _point(
         return np.full((3, len(mean)), np.nan)
     if not inference.bounds_level(change):
         return np.array([mean, np.nan * mean, np.nan * mean])
+    if few is not None:
+        return inference.bounded(Average(mean, few.gradient(few.setting(setting), "mean", few.shares))).ends
     there, back = confined_scale(inference.fit, means)
     if isinstance(family := inference.fit.target.family, Lifetime):
         there, back = _below(family.horizon)

@@ -176,7 +176,10 @@ def _plain_form(fit: EstimatedFit) -> Linear:
 def _mean(design: Design, name: str) -> float:
     """Counts and sampling weights weigh in it; trials and precisions do not."""
     weights = design.weights if design.target.weights_are == "sampling" else design.counts
-    return float(np.average(Input(design, name).numbers, weights=weights))
+    numbers = Input(design, name).numbers
+    mean = float(np.average(numbers, weights=weights))
+    # That of a centred column is rounding.
+    return mean if abs(mean) > 1e-13 * np.abs(numbers).max() else 0.0
 
 
 def over_rows(fit: EstimatedFit, cells: Cells, smears: bool) -> Quantities:

@@ -63,7 +63,7 @@ class Bounded(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Inference:
     """Estimates use all of `rows`, with some columns `held` at one value. Gradients, which need only two or three
-    digits, use a sample of many rows. A Bayesian fit that `uses_draws` has those in place of gradients.
+    digits, use a sample of many rows. A Bayesian fit has its draws in place of gradients.
     """
 
     fit: EstimatedFit
@@ -71,7 +71,6 @@ class Inference:
     smears: bool = True
     rows: Ints | None = None
     held: Mapping[str, Column] = field(default_factory=dict)
-    uses_draws: bool = True
 
     @cached_property
     def kind(self) -> type[Surface]:
@@ -80,7 +79,7 @@ class Inference:
             return MeanTimes
         if not is_linear(self.fit):
             return Surface
-        return DrawnSurface if self.uses_draws and self.fit.parameter_draws is not None else LinearSurface
+        return DrawnSurface if self.fit.parameter_draws is not None else LinearSurface
 
     @cached_property
     def whole(self) -> Surface:

@@ -279,7 +279,8 @@ def tests_of_terms(
     table, left_out = term_table(tester, kind, nonlinear)
     if fit.family.is_least_squares and tester.kind == "f":
         table["sum_sq"] = table["statistic"] * table["df"] * fit.deviance_unit
-        table.loc["Residuals", ["df", "sum_sq"]] = fit.df_residual, fit.deviance
+        last = "(Residuals)" if "Residuals" in table.index else "Residuals"
+        table.loc[last, ["df", "sum_sq"]] = fit.df_residual, fit.deviance
         table = table.astype(float)
     notes = (*left_out, *type_three_notes(fit.design, kind), *tester.notes())
     return NotedFrame.of(table, f"Type {'I' * kind} tests ({tester.name})", notes)

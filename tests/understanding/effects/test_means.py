@@ -126,6 +126,23 @@ def test_a_bayesian_fit_uses_its_draws(births):
     assert_allclose(fit.effects("smoke")[["ratio_lower", "ratio_upper"]].iloc[0], expected[1:], rtol=1e-6)
 
 
+def test_a_bayesian_curve_uses_its_draws(births):
+    fit = und.BayesianRidge("log(bwt) ~ lwt").fit(births.head(12))
+    curve, draws = fit.effect_curve("lwt", [300]).iloc[0], fit.parameter_draws
+    moves = np.exp((draws - fit.parameters)[:, :2] @ [1, 300])
+    assert_allclose(curve[["lower", "upper"]] / curve["estimate"], np.quantile(moves, [0.025, 0.975]))
+
+
+def test_a_centred_number_is_held_at_zero(births):
+    fit = und.fit("bwt ~ smoke + lwt", births.assign(lwt=births["lwt"] - births["lwt"].mean()))
+    assert "lwt = 0." in fit.means("smoke").notes[0]
+
+
+def test_a_column_named_residuals_keeps_its_test(births):
+    table = und.fit("bwt ~ Residuals", births.rename(columns={"lwt": "Residuals"})).anova()
+    assert table["df"].to_dict() == {"Residuals": 1, "(Residuals)": 187}
+
+
 def test_a_difference_can_be_determined_where_its_means_are_not():
     data = r_data("datasets", "mtcars")
     fit = und.fit("mpg ~ am + C(cyl) * C(gear)", data, covariance="model")

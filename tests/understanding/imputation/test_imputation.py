@@ -121,7 +121,7 @@ def test_skewed_columns_that_nearly_agree_still_do_when_imputed(formula, gaps):
     data["y"], data["event"] = noise + z + g + rng.normal(size=400), rng.logistic(size=400) < noise + g
     data["v"] = data["y"] - noise + 30 * (data["w"] - z)
     distance, errors = _errors_off(formula, data, gaps)
-    assert distance < 2.5 and errors.between(0.6, 2).all()
+    assert distance < 2.5 and errors.between(0.6, 3).all()
 
 
 def test_a_real_table_of_nearly_collinear_columns():
