@@ -58,11 +58,13 @@ def fit(formula: str, data: Data, **options: Any) -> RegressionFit:
     data : DataFrame
         A pandas or Dask DataFrame. Rows that lack a value of the formula are dropped, and counted in a note.
     **options
-        Those of `Regression`: `family`, `link`, `weights`, `groups`, `covariance` and so on.
+        Those of that model: `family`, `link`, `weights`, `groups`, `covariance` and so on.
 
     Returns
     -------
     RegressionFit
+        Or the fit of the model that the formula calls for: `Mixed` for ``(1 | g)``, `Absorbed` for ``absorb(g)``,
+        `Survival` for ``Surv(time, event) ~``, and `PathModel` for blocks written with ``=~``.
     """
     fitted: Any = model_for(formula, **options).fit(data)
     return fitted

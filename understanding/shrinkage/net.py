@@ -245,6 +245,8 @@ def _shrunk(training: Training, beta: Floats, l2: float) -> float:
     """The degrees of freedom that the l2 penalty, or a dependence among them, takes from the columns in use."""
     is_slope = np.arange(len(beta)) >= training.intercept
     used, strength = (beta != 0) | ~is_slope, max(l2, 1e-10) * training.moments.weight * is_slope
-    root = training.uncentred_information(beta).plus_diagonal(strength).select(used).inverse_root()
+    root = (
+        training.uncentred_information(beta).plus_diagonal(strength.astype(float)).select(used).inverse_root()
+    )
     lost = 0.0 if root is None else float(root.variances() @ strength[used])
     return lost if l2 else round(lost)
