@@ -21,6 +21,8 @@ MOST_CASES = 50_000
 _PIECES, _MOST_PIECES = 100, 2_000_000
 # If chance would have given so many pairs of equal rows, a table without any has been tallied.
 _PAIRS_EXPECTED = 5
+# By chance, a count is a multiple of one over its weight in at most about half of the rows.
+_RATES_TO_TELL = 8
 
 
 def read_weights(data: Dataset, name: str | None) -> Floats | None:
@@ -56,7 +58,9 @@ def kind_of_weights(name: str | None, asked: str | None, data: Dataset, response
     is_count = target.family.discrete and target.outcome == "number" and not target.family.quasi
     # A fold whose rates happen to be whole numbers is still of rates.
     if is_count and (
-        data.known.get(rates := (name, "exposure of", target.name)) or target.family.outside(response.y).any()
+        data.known.get(rates := (name, "exposure of", target.name))
+        or target.family.outside(response.y).any()
+        or (asked in (None, "precision") and _are_whole_rates(data, rates, response.y, weights))
     ):
         if asked not in (None, "precision"):
             raise OptionError(
@@ -79,6 +83,16 @@ def kind_of_weights(name: str | None, asked: str | None, data: Dataset, response
             used = {*target.formula.response.columns, *target.formula.predictors}
             data.known[key] = "counts" if is_table and _is_tallied(data, name, used) else "sampling"
     return str(data.known[key])
+
+
+def _are_whole_rates(data: Dataset, key: tuple[str, ...], y: Floats, weights: Floats) -> bool:
+    """Exposures such as halves and twelfths leave every rate whole, and a multiple of one over its weight."""
+    if key not in data.known and data.known.get("is_whole_table", True):
+        periods = 1 / weights[is_seen := (y > 0) & (weights > 0)]
+        multiples = np.array([periods, y[is_seen] / periods])
+        are_whole = np.allclose(multiples, np.maximum(np.rint(multiples), 1), rtol=1e-6)
+        data.known[key] = are_whole and (periods > 1.5).sum() >= _RATES_TO_TELL
+    return bool(data.known.get(key))
 
 
 def require_whole_counts(name: str, weights: Floats, data: Dataset) -> None:

@@ -59,9 +59,13 @@ class Tweedie(GlmFamily):
         log_y, log_low, log_high = np.log(np.where(is_positive, y, 1.0)), low.log(), high.log()
         # The log of the expected number of amounts, if the mean were y.
         log_count = high * log_y - (dispersion + log_high)
-        amounts = (log_y - (dispersion + log_low) - low * eta).exp()
-        own = _at_own_mean(log_count, log_high - log_low, is_positive) + (log_count - log_low).exp() - log_y
-        return (own - amounts).where(is_positive) - (high * eta - (dispersion + log_high)).exp()
+        log_shape, gap = log_high - log_low, eta - log_y
+        # Half the deviance for each such amount, in a form that keeps its digits where the mean is nearly y.
+        misfit = _expm1(high * gap, is_positive) + (log_shape.exp() * _expm1(-low * gap, True)).where(
+            is_positive
+        )
+        own = _at_own_mean(log_count, log_shape, is_positive) - log_y
+        return own.where(is_positive) - log_count.exp() * misfit
 
     def _compound(self, mean: Floats, dispersion: Any) -> tuple[Floats, Floats, Floats]:
         """The expected number of amounts, and the shape and scale of each."""
@@ -87,6 +91,12 @@ class Tweedie(GlmFamily):
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
         count, shape, scale = self._compound(mean, dispersion)
         return rng.gamma(rng.poisson(np.minimum(count, _MOST_AMOUNTS)) * shape, scale)
+
+
+def _expm1(x: Jet, rows: Any) -> Jet:
+    """exp(x) - 1 in these rows, and exp(x) in the others."""
+    whole = np.exp(x.value)
+    return x.through(np.where(rows, np.expm1(x.value), whole), lambda: whole, lambda: whole)
 
 
 def _log_poisson(j: Floats, count: Any) -> Floats:

@@ -57,6 +57,10 @@ class Maximum:
         """The design column of each parameter."""
         return self.family.columns(len(self.null.aliased))
 
+    def of_columns(self, flags: Bools) -> Bools:
+        """Each parameter's flag, from its column's. A design without columns may still have shapes."""
+        return np.append(flags, False)[self.columns]
+
     @cached_property
     def to_parameters(self) -> Linear:
         """From the solver's coordinates to `parameters`."""
@@ -70,7 +74,7 @@ class Maximum:
 
     @cached_property
     def aliased(self) -> Bools:
-        return self.null.aliased[self.columns]
+        return self.of_columns(self.null.aliased)
 
     @cached_property
     def infinite(self) -> Bools:

@@ -96,7 +96,7 @@ class MaximumFit(LinearFit, EstimatedFit):
 
     @cached_property
     def undetermined(self) -> Bools:
-        return undetermined_columns(self.null, self.design.encoding)[self.maximum.columns]
+        return self.maximum.of_columns(undetermined_columns(self.null, self.design.encoding))
 
     @cached_property
     def is_exact(self) -> bool:

@@ -18,7 +18,7 @@ from understanding.linalg.constraints import Constraint
 from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root
-from understanding.solvers.joint_starts import Starts
+from understanding.solvers.joint_starts import Starts, nearest
 from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
 from understanding.solvers.objective import Deviance, inputs_of
 from understanding.solvers.solver import Null, Solution, Solver
@@ -95,19 +95,12 @@ class JointSolver(Solver):
                     break
             if not found:
                 raise self._unbounded()
-            if (
-                "dispersion" in family.parts
-                and self.starts.parts["dispersion"].rank > 1
-                and is_small
-                and not is_profile
-            ):
-                count = len(found)
-                # A start that is only a challenge cannot spoil a maximum by failing, or by running off.
-                if (
-                    not climb(self.starts.mirrored(best().beta, metric, constraint), _CHALLENGE)
-                    or found[-1].flat
-                ):
-                    del found[count:]
+            if is_small and not is_profile:
+                for beta in chain(self.starts.through_subsets(constraint), self.starts.tilted(best().beta)):
+                    count = len(found)
+                    # A start that is only a challenge cannot spoil a maximum by failing, or by running off.
+                    if not climb(nearest(beta, metric, constraint), _CHALLENGE) or found[-1].flat:
+                        del found[count:]
         return best()
 
     def tempered(self, solution: Solution, unit: float) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import linalg
 
 from understanding.arrays import Floats
 from understanding.distributions.families import BINOMIAL
@@ -25,6 +26,10 @@ from understanding.tolerances import TINY
 
 _CHI2_MEDIAN = 0.455
 _ROUNDING = 1e-12
+# The search among subsets: its degrees of freedom, its subsets for each, its steps, and its most rows times columns².
+_NUS, _SUBSETS, _STEPS, _MOST_WORK = (0.4, 1.2, 3.5), 30, 12, 200_000
+# With fewer rows for each parameter, each slope of the dispersion is tried in both directions.
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,20 +126,64 @@ class Starts:
             others["dispersion"] = logs[attempt] if np.isfinite(logs[attempt]) else logs[0]
             yield nearest(self._whole(mean, others), metric, constraint)
 
-    def mirrored(self, beta: Floats, metric: Gram, constraint: Constraint | None) -> Floats:
-        """With the dispersion's slopes reversed, and the mean fitted again under the precisions that result."""
-        own, shapes = self.parts["dispersion"], self.family.free_shapes
-        level = self._constant(own)
-        average = level @ own.gram.times(beta[-own.rank :]) / own.total_weight
-        mirror = 2 * average * level - beta[-own.rank :]
-        beta, mean = np.append(beta[: -own.rank], mirror), self.parts["mean"]
-        if self.family.zeros is None:
-            tilts = own.blocks.reduce(lambda block: [np.exp(np.clip(average - block.eta(mirror), -5, 5))])
-            pairs = zip(mean.blocks.reduce(lambda block: [block]), tilts, strict=True)
-            tilted = LocalBlocks([replace(block, weights=block.weigh(tilt)) for block, tilt in pairs])
-            basis = replace(mean, blocks=tilted, gram=tilted.reduce(_gram))
-            beta[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
-        return nearest(beta, metric, constraint)
+    def tilted(self, beta: Floats) -> Iterator[Floats]:
+        """With other slopes of the dispersion, first the reverse, and the mean fitted under those precisions."""
+        if (own := self.parts.get("dispersion")) is None or own.rank < 2:
+            return
+        level, mean, shapes = self._constant(own), self.parts["mean"], self.family.free_shapes
+        average = float(level @ own.gram.times(beta[-own.rank :]) / own.total_weight)
+        slopes = [average * level - beta[-own.rank :]]
+        if self.basis.n < _FEW_ROWS * len(beta):
+            axes = np.diag(2 * np.sqrt(own.total_weight / own.gram.diag()))[int(own.intercept) :]
+            slopes += [*axes, *-axes]
+        for slope in slopes:
+            moved = np.append(beta[: -own.rank], average * level + slope)
+            if self.family.zeros is None:
+                tilts = own.blocks.reduce(partial(_precisions, moved[-own.rank :], average))
+                pairs = zip(mean.blocks.reduce(lambda block: [block]), tilts, strict=True)
+                rows = LocalBlocks([replace(block, weights=block.weigh(tilt)) for block, tilt in pairs])
+                basis = replace(mean, blocks=rows, gram=rows.reduce(_gram))
+                moved[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
+            yield moved
+
+    def through_subsets(self, constraint: Constraint | None) -> Iterator[Floats]:
+        """For Student's t, each of whose peaks takes other rows for outliers.
+
+        As for an S-estimate (Salibian-Barrera and Yohai, 2006), planes through a few random rows are reweighted, and
+        the best is kept for each of several degrees of freedom.
+        """
+        family, own = self.family, self.parts["mean"]
+        n, width = own.n, own.rank
+        if family.base.extra != "nu" or family.link.name != "identity" or not 0 < n * width**2 <= _MOST_WORK:
+            return
+        at = family.roles.index("dispersion")
+        columns = gathered(own.blocks, lambda block: block.matrix.columns())
+        y = gathered(own.blocks, lambda block: block.y - block.eta(np.zeros(width)))
+        counts = gathered(own.blocks, lambda block: block.unit_weights)
+        shifts = gathered(self.basis.blocks, lambda block: dict(block.shifts).get(at, 0.0) + 0 * block.y)
+        fixed = np.empty((0, width)) if constraint is None else constraint.matrix[:, family.free_shapes :]
+        free = linalg.null_space(fixed[:, :width] / np.sqrt(own.gram.diag()), _ROUNDING**0.5).T
+        free = free / np.sqrt(own.gram.diag())
+        x, y = free @ columns * np.exp(-shifts / 2), y * np.exp(-shifts / 2)
+        products, counts = (x[:, None] * x).reshape(-1, n), counts / counts.sum()
+        nu = np.repeat(_NUS, _SUBSETS)[:, None]
+        weights = np.where(np.random.default_rng(0).random((len(nu), n)).argsort() <= len(x), 1, 1e-6)
+        for step in range(_STEPS):
+            grams = (weights @ products.T).reshape(len(nu), len(x), len(x))
+            try:
+                betas = np.linalg.solve(grams, (weights @ (x * y).T)[..., None])[..., 0]
+            except np.linalg.LinAlgError:  # so many rows are fitted exactly that the others have no weight
+                return
+            squares = (y - betas @ x) ** 2
+            if step:
+                scales = (weights * squares).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+            else:
+                scales = np.quantile(squares, 0.5, axis=1, keepdims=True)
+            weights = counts / (nu + squares / scales)
+        losses = np.log(scales[:, 0]) + ((nu + 1) * np.log1p(squares / scales / nu)) @ counts
+        losses = np.where(np.isfinite(losses), losses, np.inf).reshape(len(_NUS), _SUBSETS)
+        for k in losses.argmin(axis=1) + _SUBSETS * np.arange(len(_NUS)):
+            yield self._whole(betas[k] @ free, {"nu": np.log(nu[k, 0]), "dispersion": np.log(scales[k, 0])})
 
     @staticmethod
     def _constant(basis: Basis) -> Floats:
@@ -150,6 +199,10 @@ def nearest(beta: Floats, metric: Gram, constraint: Constraint | None) -> Floats
 
 def _gram(block: Block) -> Gram:
     return block.matrix.gram(block.weights)
+
+
+def _precisions(coefficients: Floats, average: float, block: Block) -> list[Floats]:
+    return [np.exp(np.clip(average - block.eta(coefficients), -5, 5))]
 
 
 def _by_leverage(root: Root, typical: float, block: Block) -> Block:

@@ -1,6 +1,7 @@
 """Zero-inflated, hurdle, Tweedie, beta and Student's t fits, and formulas for the dispersion."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 from support import r_data
 
 import prediction as pred
@@ -336,3 +337,64 @@ def test_rows_that_lack_a_column_of_any_part_are_dropped():
     assert model("zip").fit(data).loglik == pytest.approx(model("zip").fit(DATA[10:]).loglik)
     assert model("zip").fit(data).predict(data).isna().sum() == 10
     assert tc.compare([model("zip"), "k ~ x"], data, pred.KFold(2, 1)).table.shape[0] == 2
+
+
+def test_student_s_t_finds_the_peak_on_which_the_large_mammals_are_outliers():
+    data = r_data("MASS", "mammals")
+    fit = und.fit("body ~ brain", data, family="student_t")
+
+    def loss(at):
+        return -stats.t.logpdf(data.body, np.exp(at[2]), at[0] + at[1] * data.brain, np.exp(at[3])).sum()
+
+    peak = -optimize.minimize(loss, [0, 0.1, -1, -1], method="Nelder-Mead").fun
+    assert fit.loglik == pytest.approx(peak, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("table", "smaller", "term", "options"),
+    [
+        (
+            "openintro::sp500",
+            "cash ~ earn_before + growth + ev_over_rev + market_cap",
+            "revenue",
+            {"family": "student_t"},
+        ),
+        (
+            "AER::OECDGrowth",
+            "gdp60 ~ randd + school",
+            "randd:school",
+            {"family": "negative_binomial", "dispersion": "~ randd * school"},
+        ),
+    ],
+)
+def test_a_test_and_a_smaller_fit_reach_the_same_peak(table, smaller, term, options):
+    fit = und.fit(f"{smaller} + {term}", r_data(*table.split("::")), covariance="model", **options)
+    without = und.fit(smaller, fit.design.data, **options)
+    assert fit.anova("lr").statistic[term] == pytest.approx(2 * (fit.loglik - without.loglik), abs=1e-4)
+
+
+def test_tweedie_s_density_keeps_its_digits_where_it_is_nearly_normal():
+    y, spread = 1e-3 * (1 + 1e-6 * np.arange(-2, 3)), 1e-9
+    found = replace(FAMILIES["tweedie"], power=1.01).log_density(
+        y, np.full(5, 1e-3), 100 * spread**2 / 1e-3**1.01
+    )
+    assert_allclose(found, stats.norm.logpdf(y, 1e-3, 10 * spread), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{"family": "negative_binomial"}, {"family": "poisson", "zero_inflation": "~ z"}]
+)
+def test_rates_that_are_all_whole_keep_their_exposure(options):
+    data = DATA.assign(years=1 / DATA.w, rate=DATA.k * DATA.w)
+    counts = und.fit("k ~ x + offset(log(years))", data, **options)
+    rates = und.fit("rate ~ x", data, weights="years", **options)
+    assert_allclose(rates.coefficients.estimate, counts.coefficients.estimate, rtol=1e-5)
+    assert rates.aic == pytest.approx(counts.aic)
+    assert und.fit("k ~ x", data, weights="years", **options).target.weights_are == "sampling"
+
+
+def test_a_mean_that_is_all_offset_leaves_the_shapes_to_estimate():
+    fit = und.fit("t ~ 0 + offset(x)", DATA, family="student_t")
+    nu, _, scale = stats.t.fit(DATA.t - DATA.x, floc=0)
+    assert_allclose(fit.shapes.estimate, [nu, scale], rtol=1e-3)
+    assert "nu" in str(fit)
