@@ -8,7 +8,7 @@ from typing import Any, Literal
 from prediction.resampling.bucketed_loop import run_on_buckets
 from prediction.resampling.experiment import Experiment, counts_beside, prepare
 from prediction.resampling.loop import run
-from prediction.resampling.origin import Resampling
+from prediction.resampling.origin import Resampling, own_quantiles
 from prediction.resampling.pairing import with_pairs
 from prediction.risk.result import Risk, transform_notes
 from prediction.scoring.held_out import Losses
@@ -25,7 +25,6 @@ from understanding.data.dataset import Data
 from understanding.data.sharing import together
 from understanding.errors import OptionError, listing
 from understanding.model import Model
-from understanding.quantile.model import Quantile
 from understanding.wrappers import Wrapper, as_model
 
 type Candidates = Mapping[str, Model | str] | Sequence[Model | str]
@@ -129,9 +128,9 @@ def for_each[Result](
 def preferred_metric(models: Iterable[Model], metric: MetricChoice) -> MetricChoice:
     """The metric asked for; otherwise the `own_metric` that all the models share, or their pinball loss."""
     first, *others = map(_own_metric, models := list(models))
-    fitted = {shares for shares in map(_own_quantiles, models) if shares}
+    fitted = {shares for shares in map(own_quantiles, models) if shares}
     # A quantile away from the median is no attempt at the mean.
-    is_of_quantiles = fitted - {(0.5,)} or all(map(_own_quantiles, models))
+    is_of_quantiles = fitted - {(0.5,)} or all(map(own_quantiles, models))
     if fitted and (metric == "pinball" or (metric is None and is_of_quantiles)):
         if len(fitted) > 1:
             raise OptionError(
@@ -140,12 +139,6 @@ def preferred_metric(models: Iterable[Model], metric: MetricChoice) -> MetricCho
             )
         return pinball(fitted.pop())
     return first if metric is None and all(other == first for other in others) else metric
-
-
-def _own_quantiles(model: Model) -> tuple[float, ...]:
-    if isinstance(model, Wrapper):
-        return _own_quantiles(model.model)
-    return model.quantiles if isinstance(model, Quantile) else ()
 
 
 def _own_metric(model: Model) -> Metric | None:

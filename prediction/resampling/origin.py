@@ -21,7 +21,9 @@ from understanding.data.dataset import Dataset
 from understanding.design.response import Target
 from understanding.errors import OptionError
 from understanding.fits import Fit
-from understanding.model import Model
+from understanding.model import Model, model_of
+from understanding.quantile.model import Quantile
+from understanding.wrappers import Wrapper
 
 
 def needed_of(need: Need, fit: Fit, data: Dataset, observed: Floats, as_counts: bool = False) -> Floats:
@@ -44,6 +46,12 @@ def predict_as(target: Target, fit: Fit, data: Dataset) -> Floats:
     )
 
 
+def own_quantiles(model: Model) -> tuple[float, ...]:
+    if isinstance(model, Wrapper):
+        return own_quantiles(model.model)
+    return model.quantiles if isinstance(model, Quantile) else ()
+
+
 @dataclass(frozen=True, eq=False)
 class Origin(ABC):
     """`data` holds the rows of the held-out table."""
@@ -63,6 +71,11 @@ class Origin(ABC):
     def predictors(self) -> tuple[str, ...]:
         """The columns that the model may use."""
         return self.full_fit.design.formula.predictors
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """Those that the model estimates, if any."""
+        return own_quantiles(model_of(self.full_fit))
 
     @property
     def has_training_fit(self) -> bool:
@@ -116,6 +129,10 @@ class Resampling(Origin):
     @property
     def predictors(self) -> tuple[str, ...]:
         return self.model.parse(self.data).predictors
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        return own_quantiles(self.model)
 
     def fit(self, splits: Splits, fold: Fold) -> Fit:
         return fit_fold(self.model, self.data, splits, fold, self.seed)

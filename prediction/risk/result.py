@@ -34,7 +34,7 @@ from prediction.scoring import intervals
 from prediction.scoring.censored import Failing
 from prediction.scoring.costs import by_class, expected_cost
 from prediction.scoring.held_out import HeldOut, Losses
-from prediction.scoring.metrics import Metric, MetricChoice, find_metric
+from prediction.scoring.metrics import Metric, MetricChoice, find_metric, pinball
 from prediction.scoring.needs import Need, Ranks
 from prediction.scoring.ranking import Ranking, aligned_across_folds, concordance
 from prediction.scoring.scored import Scored
@@ -114,6 +114,9 @@ class Risk(Described):
 
     def find(self, metric: MetricChoice) -> Metric:
         """A metric that suits this response; left open, the risk's own."""
+        if metric == "pinball":
+            shares = self.origin.quantiles if self.origin else ()
+            metric = self.scorer if self.metric == "pinball" else pinball(shares or 0.5)
         return find_metric(
             self.scorer if metric is None else metric, self.losses.family.outcome, self.losses.target.classes
         )

@@ -20,8 +20,9 @@ from understanding.quantile.solving import Programme
 # In units of the residuals' typical size, a row this close to a fit lies on it.
 ON_THE_FIT = 1e-7
 _LEAST_SHARE = 1e-8
-# The kernel's errors are taken if one is so many times as large, with so many rows in the band for each coefficient.
-_CLEARLY, _ROWS_TO_TELL = 2, 10
+# The kernel's errors are taken if one is larger by more than chance, which is _NOISE over the root of the rows in
+# the band, or is twice as large. That needs so many rows in the band for each coefficient.
+_NOISE, _ROWS_TO_TELL = 6, 10
 
 
 def bandwidth(share: float, n: int) -> float:
@@ -56,8 +57,12 @@ def errors_of(
         root = kernel = to_design @ _kernel_bread(programme, share, n, own / programme.scale) @ meat
         if asked != "kernel":
             root = to_design @ _bread(programme, share, n) @ meat
-        can_tell = asked is None and 2 * bandwidth(share, n) * n >= _ROWS_TO_TELL * width
-        is_too_small = np.linalg.norm(kernel, axis=1) > _CLEARLY * np.linalg.norm(root, axis=1)
+        in_band = 2 * bandwidth(share, n) * n
+        can_tell, clearly = (
+            asked is None and in_band >= _ROWS_TO_TELL * width,
+            min(1 + _NOISE / in_band**0.5, 2),
+        )
+        is_too_small = np.linalg.norm(kernel, axis=1) > clearly * np.linalg.norm(root, axis=1)
         if asked == "kernel" or (can_tell and is_too_small.any()):
             root, by_kernel = kernel, [*by_kernel, share]
         roots.append(root)

@@ -210,7 +210,7 @@ class FittedQuantiles(EstimatedFit):
         if (switched := self.estimated_errors.by_kernel) and self.model.covariance is None:
             notes.append(
                 f"At the quantile {listing(f'{q:g}' for q in switched)} the errors are Powell's, as Hendricks and "
-                "Koenker's are under half as large: the nearby quantiles may not be linear in these terms."
+                "Koenker's are clearly smaller: the nearby quantiles may not be linear in these terms."
             )
         if self.group_count is not None and self.group_count < _FEW_GROUPS:
             notes.append(f"With only {self.group_count} groups, clustered errors may be too small.")

@@ -37,7 +37,7 @@ class Quantile(Model):
         A column whose rows belong together, which gives clustered errors.
     covariance : {"model", "kernel"}, optional
         Hendricks and Koenker's sandwich, as in quantreg, or Powell's. Left open, it is the first, unless that
-        gives errors under half the size of the second's.
+        gives clearly smaller errors than the second.
     functions : dict, optional
         Your own row-by-row functions, which the formula may call.
 

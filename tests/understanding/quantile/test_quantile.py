@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import PredefinedSplit
 from support import r_data
@@ -70,11 +71,10 @@ def test_counts_are_repeated_rows(groups):
 
 def test_copies_in_one_group_add_no_precision():
     copies = ENGEL.assign(g=ENGEL.index).loc[ENGEL.index.repeat(4)]
-    once, clustered = und.Quantile(FORMULA).fit(ENGEL), und.Quantile(FORMULA, groups="g").fit(copies)
+    model = und.Quantile(FORMULA, covariance="model")
+    once, clustered = model.fit(ENGEL), replace(model, groups="g").fit(copies)
     assert_allclose(clustered.coefficients.std_error, once.coefficients.std_error, rtol=0.3)
-    assert (
-        und.Quantile(FORMULA).fit(copies).coefficients.std_error < 0.7 * once.coefficients.std_error
-    ).all()
+    assert (model.fit(copies).coefficients.std_error < 0.7 * once.coefficients.std_error).all()
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
@@ -102,6 +102,8 @@ def test_it_is_cross_validated_by_the_pinball_loss_of_its_own_predictions():
     for metric in (None, "pinball", pred.pinball(0.9)):
         risk = pred.cross_validate(model, ENGEL, PredefinedSplit(folds), metric=metric)
         assert risk.estimate == pytest.approx(mean_pinball_loss(ENGEL.foodexp, predicted, alpha=0.9))
+    by_mae = pred.cross_validate(model, ENGEL, PredefinedSplit(folds), metric="mae")
+    assert by_mae.with_metric("pinball").estimate == pytest.approx(risk.score("pinball")) == risk.estimate
     study = tc.compare({"quantile": model, "mean": FORMULA}, ENGEL, PredefinedSplit(folds))
     assert study.recommended == "quantile" and study.risks["mean"].metric == "pinball"
     with pytest.raises(und.OptionError, match="different quantiles"):
@@ -117,3 +119,13 @@ def test_a_quantile_must_be_a_share(quantile):
 def test_a_falling_transform_is_refused():
     with pytest.raises(und.FormulaError, match="reversed"):
         und.Quantile("I(1 / foodexp) ~ income", 0.9).fit(ENGEL)
+
+
+def test_a_modest_shortfall_counts_where_there_are_many_rows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 4000))
+    fit = und.Quantile("y ~ x").fit(pd.DataFrame({"x": x, "y": x**2 / 2 + noise}))
+    # X'FX from the true density at the best line, which is level.
+    grid = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    level = optimize.brentq(lambda at: stats.norm.cdf(at - grid**2 / 2).mean() - 0.5, 0, 1)
+    expected = 0.5 / np.mean(grid**2 * stats.norm.pdf(level - grid**2 / 2)) / np.sqrt(4000)
+    assert fit.coefficients.std_error["x"] == pytest.approx(expected, rel=0.1)
