@@ -22,9 +22,10 @@ from understanding.errors import NotOffered, OptionError, listing
 from understanding.formula import Predictors, Unseen
 from understanding.inference.describe import coefficient_table, notes_below
 from understanding.inference.estimates import EstimatedFit, Estimates
+from understanding.inference.hypotheses import Hypothesis
 from understanding.inference.intervals import RowIntervals
 from understanding.inference.robust import count_groups, group_numbers
-from understanding.inference.wald import wald_terms
+from understanding.inference.wald import wald_hypothesis, wald_terms
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root
 from understanding.parametric import EffectsFit
@@ -147,12 +148,20 @@ class FittedQuantiles(EstimatedFit):
         return f"clustered by {self.model.grouping} ({self.group_count:,} groups)"
 
     @property
-    def coefficients(self) -> pd.DataFrame:
+    def _estimates(self) -> Estimates:
         names = pd.Index(self.design.encoding.names)
         if len(self.quantiles) > 1:
             names = pd.MultiIndex.from_tuples(product(self.quantiles, names), names=["quantile", "name"])
         aliased = np.tile(self.null.aliased, len(self.quantiles))
-        return Estimates(names, self.parameters, self.error_root, self.reference_df, aliased, aliased).table()
+        return Estimates(names, self.parameters, self.error_root, self.reference_df, aliased, aliased)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self._estimates.table()
+
+    def test(self, *hypotheses: str) -> Hypothesis:
+        """Wald's joint test of linear equations, such as ``"x = 2 * z"``, or across quantiles ``"0.9:x = 0.1:x"``."""
+        return wald_hypothesis(self, self._estimates, hypotheses)
 
     @cached_property
     def tails(self) -> Floats:

@@ -48,6 +48,9 @@ def test_several_quantiles_are_the_single_ones_with_a_joint_covariance():
     assert_allclose(fit.predict(ENGEL)[0.25], single.predict(ENGEL))
     assert_allclose(fit.at(0.25).effects().std_error, single.coefficients.std_error["income"], rtol=1e-6)
     assert_allclose(fit.anova().loc["income", ["statistic", "df"]], list(R["equal_slopes"].values()))
+    equal = fit.test("0.25:income = 0.5:income", "0.5:income = 0.75:income")
+    assert_allclose([equal.statistic, equal.df], list(R["equal_slopes"].values()))
+    assert single.test("income = 0").p_value == pytest.approx(single.coefficients.p_value["income"])
     assert (fit.predict(pd.DataFrame({"income": [-500.0]})).diff(axis=1).iloc[0, 1:] > 0).all()
     assert len(fit.plot().axes) == 2 and "Quantile 0.75" in str(tc.coefficient_table(fit))
     with pytest.raises(und.OptionError, match=r"fit\.at\(0.25\)"):
