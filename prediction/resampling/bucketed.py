@@ -60,7 +60,8 @@ class BucketedLosses(Losses):
 
     def of_fit(self, fit: Fit) -> BucketedLosses:
         """Those of one fit's predictions for all the rows."""
-        return replace(self, predict=partial(_by_fit, fit.without_rows()), forecast=None)
+        forecast = partial(_forecast_by, fit, self.buckets)
+        return replace(self, predict=partial(_by_fit, fit.without_rows()), forecast=forecast)
 
     def for_metric(self, metric: Metric) -> tuple[HeldOut, Metric]:
         """A table whose rows are the buckets, with their mean losses as predictions; and the metric on those."""
@@ -181,6 +182,11 @@ def _losses(metric: Metric, rows: Scored) -> Floats:
 
 def _by_fit(fit: Fit, data: Dataset) -> tuple[Floats, int]:
     return fit.predict_rows(data, "error").values[None], 0
+
+
+def _forecast_by(fit: Fit, buckets: Buckets) -> Forecast:
+    buckets.ready([fit])
+    return lambda data: [own for own in [fit.stated_distribution(data, "error")] if own is not None]
 
 
 def _constant(by_repeat_and_bucket: Floats, data: Dataset) -> tuple[Floats, int]:

@@ -9,17 +9,16 @@ from functools import partial
 import numpy as np
 
 from prediction.resampling.bucketed import BucketedLosses, require_summable
+from prediction.resampling.buckets import Buckets
 from prediction.resampling.experiment import Experiment
 from prediction.resampling.loop import fold_notes
 from prediction.scoring.metrics import Metric
 from prediction.splitting.splits import Fold, Splits
 from understanding.arrays import Floats, Ints
-from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.data.sharing import folds_in_a_pass, together
 from understanding.design import Design
 from understanding.design.partitioned import PartitionedSource
-from understanding.design.screen import Screen
 from understanding.distributions.distribution import Distribution, Joined
 from understanding.errors import FitError, naming, require_choice
 from understanding.fits import Fit
@@ -47,7 +46,7 @@ def run_on_buckets(
     fits = refit(left)
     bare = {fold: fit.without_rows() for fold, fit in fits.items()}
     predict = _FoldPredictor(design.source, splits.folds, shortcut.predict if shortcut else None, bare)
-    forecast = partial(_FoldForecaster.of, design.source, splits, shortcut, fits, refit)
+    forecast = partial(_FoldForecaster.of, design.source, buckets, splits, shortcut, fits, refit)
     losses = BucketedLosses(
         experiment.targets[name], experiment.families[0], splits, buckets, predict, forecast
     )
@@ -110,6 +109,7 @@ class _FoldForecaster:
     def of(
         cls,
         source: PartitionedSource,
+        buckets: Buckets,
         splits: Splits,
         shortcut: BatchShortcut | None,
         fits: dict[Fold, Fit],
@@ -117,11 +117,7 @@ class _FoldForecaster:
     ) -> _FoldForecaster:
         forecasts = shortcut.forecasts() if shortcut else {}
         fits = fits | refit([fold for fold in splits.every if fold not in forecasts and fold not in fits])
-        if fits:
-            row = source.data.reduce(partial(_first_row, source.data.screen), lambda first, _: first)
-            # A worker cannot make the passes that a fit's first distribution needs.
-            if None in together(lambda fit: fit.stated_distribution(row, "average"), list(fits.values())):
-                raise needs_all_rows("A distribution from held-out residuals")
+        buckets.ready(list(fits.values()))
         return cls(source, splits.folds, forecasts, fits)
 
     def __call__(self, data: Dataset) -> list[Distribution]:
@@ -140,7 +136,3 @@ class _FoldForecaster:
             if len(rows) and (own := fit.stated_distribution(data.take(rows), "average")) is not None:
                 parts[repeat].append((rows, own))
         return [Joined(len(data), own) for own in parts]
-
-
-def _first_row(screen: Screen, data: Dataset) -> Dataset:
-    return Dataset.of(data.take(np.arange(1)).to_pandas(list(map(str, screen.columns()))))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,11 +11,14 @@ import numpy as np
 from prediction.scoring.held_out import precisions_in
 from prediction.splitting.plans import too_rare
 from understanding.arrays import Floats
+from understanding.data.dask_frames import needs_all_rows
 from understanding.data.dataset import Dataset
 from understanding.data.hashing import BUCKETS
+from understanding.data.sharing import together
 from understanding.design import read_weights
 from understanding.design.response import Target
 from understanding.design.screen import PartitionedData
+from understanding.fits import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,17 @@ class Buckets:
     def precisions(self, data: Dataset, weights: Floats | None) -> Floats | None:
         """The part of those weights that a distribution allows for."""
         return precisions_in(self.target.read(data, read_weights(data, self.own_weights)), weights)
+
+    def ready(self, fits: Sequence[Fit]) -> None:
+        """Make the passes that each fit's first distribution needs, since a worker cannot."""
+        if not fits:
+            return
+        columns = self.data.screen.columns()
+        row = self.data.reduce(
+            lambda data: data.take(np.arange(1)).to_pandas(columns), lambda first, _: first
+        )
+        if None in together(lambda fit: fit.stated_distribution(Dataset.of(row), "average"), fits):
+            raise needs_all_rows("A distribution from held-out residuals")
 
 
 def _by_bucket(buckets: Buckets, check: Callable[[Dataset], None], data: Dataset) -> tuple[Floats, ...]:

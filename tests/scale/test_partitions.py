@@ -146,7 +146,7 @@ def absolute(observed, predicted):
     return abs(observed - predicted)
 
 
-@pytest.mark.parametrize("metric", ["r2", "log_loss", "error", absolute])
+@pytest.mark.parametrize("metric", ["r2", "log_loss", "error", "log_score", absolute])
 def test_other_metrics(metric, rows, parts):
     found, expected = (
         pred.cross_validate("s + f ~ x", data, PLAN, weights="w", groups="site").with_metric(metric)
@@ -190,6 +190,13 @@ def test_log_scores_are_the_same(models, options, rows, parts):
     found, expected = (tc.compare(models, data, PLAN, **options).log_scores for data in (parts, rows))
     assert found.log_score.notna().all()
     assert_allclose(found, expected, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["log_score", "crps"])
+def test_a_risk_has_the_scores_of_distributions(metric, rows, parts):
+    found, expected = (pred.cross_validate("log(y) ~ x", data, PLAN).with_metric(metric) for data in (parts, rows))
+    assert_same(found, expected, "interval empirical")
+    assert str(found) == str(expected)
 
 
 def test_hashed_folds_keep_groups_whole_and_follow_the_seed(rows):

@@ -47,7 +47,8 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     shares = np.outer(of_scores, of_errors).ravel()
     # Under an inverse link, a node may lie where the mean is infinite.
     means = np.clip(family.mean([etas]), TINY, _LARGEST_MEAN)
-    return Predictive(family, means, dispersion * inflation, shares / shares.sum())
+    dispersions = dispersion * inflation if family.estimates_dispersion else dispersion
+    return Predictive(family, means, dispersions, shares / shares.sum())
 
 
 def jointly_estimated(

@@ -79,8 +79,14 @@ class Predictive(Distribution):
         return self.shares @ self.family.cdf(y, self.means, self.dispersions)
 
     def log_density(self, y: Floats) -> Floats:
-        logs = self.family.log_density(y, self.means, self.dispersions) + np.log(self.shares)[:, None]
-        return logs[0] if len(logs) == 1 else np.logaddexp.reduce(logs, axis=0)
+        # Components that share their dispersions share the costly constants too.
+        dispersions = self.dispersions if self.dispersions.strides[0] else self.dispersions[:1]
+        logs = self.family.log_density(y, self.means, dispersions)
+        if len(logs) == 1:
+            return logs[0]
+        most = np.nan_to_num(logs.max(axis=0), posinf=0, neginf=0)
+        with np.errstate(divide="ignore"):
+            return most + np.log(self.shares @ np.exp(logs - most))
 
     def quantile(self, share: Any) -> Floats:
         """For each row, the least value at which `cdf` reaches `share`, which may be the row's own."""
