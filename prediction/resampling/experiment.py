@@ -25,7 +25,7 @@ from understanding.design.lifetimes import has_starts
 from understanding.design.response import Response, Target
 from understanding.design.screen import PartitionedData, is_partitioned
 from understanding.design.subjects import has_lost_subjects, with_subjects
-from understanding.design.weights import KINDS, MOST_CASES, as_cases, counts_of
+from understanding.design.weights import KINDS, MOST_CASES, as_cases, counts_of, typical_weight
 from understanding.distributions.lifetimes import Lifetime
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import DataError, OptionError, listing, naming, require_choice, require_whole
@@ -168,6 +168,9 @@ def prepare(
     responses = _responses(specified, data)
     require_one_response(responses)
     targets = {name: response.target for name, response in responses.items()}
+    for name, model in specified.items():
+        if model.weights is not None and targets[name].weights_are == "sampling":
+            typical_weight(data, model.weights)  # or the first fold's would be remembered for all
     splits, notes = plan.split(data, responses[leading(targets)], seed), (*rows.notes, *weight_notes)
     experiment = Experiment(
         data, rows, settle(specified, targets), targets, weights, plan, splits, seed, notes

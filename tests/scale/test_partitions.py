@@ -194,7 +194,9 @@ def test_log_scores_are_the_same(models, options, rows, parts):
 
 @pytest.mark.parametrize("metric", ["log_score", "crps"])
 def test_a_risk_has_the_scores_of_distributions(metric, rows, parts):
-    found, expected = (pred.cross_validate("log(y) ~ x", data, PLAN).with_metric(metric) for data in (parts, rows))
+    found, expected = (
+        pred.cross_validate("log(y) ~ x", data, PLAN).with_metric(metric) for data in (parts, rows)
+    )
     assert_same(found, expected, "interval empirical")
     assert str(found) == str(expected)
 

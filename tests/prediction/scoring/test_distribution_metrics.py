@@ -118,6 +118,12 @@ def test_printing_a_comparison_refits_no_fold(monkeypatch):
     assert study.table.log_score.count() == len(study.ranked) >= 2
 
 
+def test_folds_share_the_scale_of_all_the_sampling_weights():
+    model = und.BayesianRidge("hwy ~ displ", weights="cyl", weights_are="sampling")
+    risk = pred.cross_validate(model, CARS, PLAN, method="refit")
+    assert risk.source.full_fit.design.unit_weights.mean() == pytest.approx(1)
+
+
 def test_among_tied_models_a_clear_winner_on_the_log_score_is_recommended():
     rng = np.random.default_rng(0)
     data = CARS.assign(y=CARS.displ * 3 + rng.standard_t(2.5, len(CARS)) * np.exp(CARS.displ / 1.2) / 20)
