@@ -357,7 +357,8 @@ class Risk(Described):
         blocks: list[Block] = [Text([f"{self.scorer.label} ", self.interval], lead=True), Facts(facts)]
         figure = Plot(self.plot, _CAPTIONS[self.losses.target.outcome])
         figures = [figure]
-        if self.losses.target.outcome == "number" and self.scorer.need and self.table.supplies(Ranks()):
+        is_number = isinstance(self.losses, HeldOut) and self.losses.target.outcome == "number"
+        if is_number and self.scorer.need and self.losses.supplies(Ranks()):
             figures.append(Plot(lambda: self.pit_histogram().plot(), PIT_CAPTION))
         return Summary(self.name, [*blocks, *map(Note, self.notes), *figures])
 

@@ -26,6 +26,8 @@ _FEWEST_ROWS = 5
 _THETAS = np.logspace(-2, 3, 31)
 # A black box may predict a count or an amount of zero or less. This share of the mean stands in.
 _LEAST_MEAN = 0.01
+# Of the prediction. An exact fit's quantiles would otherwise differ only by rounding.
+_LEAST_SPREAD = 1e-11
 
 
 def units_of(data: Dataset, grouping: str | None) -> Ints | None:
@@ -98,7 +100,9 @@ class Scale:
     def around(self, predicted: Floats, spread: Floats, shape: Shape) -> Distribution:
         if self.theta is not None:
             return Recalibrated(self.counts(predicted), Scaled(np.zeros(len(spread)), spread, shape))
-        return Transformed.of(Scaled(self.location(predicted), spread, shape, self.bounds), self.transform)
+        location = self.location(predicted)
+        spread = np.maximum(spread, _LEAST_SPREAD * (np.abs(location) + (self.transform is not None)))
+        return Transformed.of(Scaled(location, spread, shape, self.bounds), self.transform)
 
 
 @dataclass(frozen=True, eq=False)

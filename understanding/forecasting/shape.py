@@ -20,6 +20,8 @@ _FEWEST_BETWEEN, _FEWEST_BEYOND = 12, 5
 _BEND = 4.0
 # Tied residuals would have an infinite density, and a short tail that was seen by chance would be trusted.
 _LEAST_SLOPE, _LEAST_TAIL_SLOPE = 1e-3, 0.05
+# A recalibrated count ends where its base has this share left.
+_FURTHEST = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,9 @@ class Recalibrated(Distribution):
         return MASS
 
     def _logit(self, y: Floats) -> Floats:
-        return np.where(y < 0, -np.inf, self.scores.logit(normal_scores(self.base.cdf(y))))
+        shares = self.base.cdf(y)
+        ends = [y < 0, shares >= 1 - 2 * _FURTHEST]
+        return np.select(ends, [-np.inf, np.inf], self.scores.logit(normal_scores(shares)))
 
     def cdf(self, y: Floats) -> Floats:
         return special.expit(self._logit(y))
@@ -139,8 +143,8 @@ class Recalibrated(Distribution):
         low, high = self._logit(y - 1), self._logit(y)
         with np.errstate(all="ignore"):
             logs = special.log_expit(high) + special.log_expit(-low) + np.log(-np.expm1(low - high))
-            # So far out that the base's `cdf` rounds to 1, its own mass stands in.
+            # Beyond the furthest quantile, the base's own mass stands in.
             return np.where(low == high, self.base.log_density(y), logs)
 
     def quantile(self, share: Any) -> Floats:
-        return self.base.quantile(np.clip(special.ndtr(self.scores.quantile(share)), TINY, 1 - 1e-12))
+        return self.base.quantile(np.clip(special.ndtr(self.scores.quantile(share)), TINY, 1 - _FURTHEST))

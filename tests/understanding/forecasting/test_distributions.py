@@ -239,3 +239,13 @@ def test_overdispersion_within_groups_widens_a_mixed_models_intervals():
         covered(fit, QUINE, "Days").mean() > 0.93 > 0.6 > covered(fit, QUINE, "Days", method="model").mean()
     )
     assert fit.intervals(QUINE.head(2).assign(Age=["F0", "new"]), "observation").notna().all(axis=None)
+
+
+def test_the_cdf_reaches_its_share_at_a_boundary_and_in_an_exact_fit():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.arange(60.0), "g": np.repeat(list("abc"), 20)})
+    data = data.assign(k=rng.poisson(np.maximum(data.x - 3, 0) / 4), y=np.repeat([71.3, 58.2, 86.4], 20))
+    counts = und.Regression("k ~ x", family="quasipoisson", link="identity")
+    for model in (counts, und.Statsmodels("y ~ g + x", "RLM"), und.PLS("y ~ g + x", components=3)):
+        found = model.fit(data).distribution(data)
+        assert (found.cdf(found.quantile(0.8)) > 0.795).all()
