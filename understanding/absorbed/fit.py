@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from understanding.absorbed.dummies import Dummies
 from understanding.absorbed.estimation import partialled
+from understanding.absorbed.level import error_root
 from understanding.absorbed.within import WithinFit
 from understanding.account import Account, Reference, Statement, marked
 from understanding.arrays import Bools, Floats, Ints
@@ -119,10 +119,7 @@ class AbsorbedFit(LinearFit, EffectsFit):
 
     @cached_property
     def covariance_root(self) -> Floats:
-        # Given the groups, the average effect is as uncertain as the mean of the rows.
-        information = self.design.unit_weights @ self.glm.information_at(self.eta)
-        dispersion = self.pearson_chi2 / self.df_residual if self.robust else self.dispersion
-        return block_diag(self.within.covariance_root, np.sqrt(dispersion / information))
+        return np.vstack([np.pad(self.within.covariance_root, [(0, 0), (0, 1)]), error_root(self.within)])
 
     @property
     def coefficients(self) -> pd.DataFrame:

@@ -123,13 +123,13 @@ class WithinFit(RegressionFit):
         return ~(self._singletons | self.separated)
 
     @cached_property
-    def _cluster_codes(self) -> list[Ints]:
+    def cluster_codes(self) -> list[Ints]:
         return [robust.group_numbers(self.design.batch, name) for name in self.clusters]
 
     @cached_property
     def group_counts(self) -> tuple[int, ...]:
         """Of the clusters that have a row which bears on the slopes."""
-        return tuple(int(np.count_nonzero(np.bincount(c, self._informative))) for c in self._cluster_codes)
+        return tuple(int(np.count_nonzero(np.bincount(c, self._informative))) for c in self.cluster_codes)
 
     @cached_property
     def group_count(self) -> int | None:
@@ -174,7 +174,7 @@ class WithinFit(RegressionFit):
         across = [
             k
             for k, own in enumerate(dummies.codes)
-            if not any(is_constant_within(codes, own) for codes in self._cluster_codes)
+            if not any(is_constant_within(codes, own) for codes in self.cluster_codes)
         ]
         if len(across) < len(dummies.codes) or not informative.all():
             dummies = (
@@ -201,7 +201,7 @@ class WithinFit(RegressionFit):
     def _clustered_by(self, kind: str, groups: str | None) -> sandwich.Meat:
         source = self._in_dummies or self
         if groups == _BOTH:
-            first, second = self._cluster_codes
+            first, second = self.cluster_codes
             both = pd.factorize(first * (second.max() + 1) + second)[0]
             source = replace(
                 source, design=source.design.having(data=source.design.data.assign({_BOTH: both}))
@@ -234,5 +234,5 @@ class WithinFit(RegressionFit):
         if found is None or (degrees := found.degrees) is None or self._in_dummies is None:
             return found
         axes = self._axes.dense if len(degrees.levels) else self._axes.toarray()
-        units = self._cluster_codes[int(np.argmin(self.group_counts))].max() + 1 if self.clusters else self.n
+        units = self.cluster_codes[int(np.argmin(self.group_counts))].max() + 1 if self.clusters else self.n
         return found._replace(degrees=replace(degrees, units=int(units), axes=axes))

@@ -179,6 +179,17 @@ def test_effects_and_means_agree_with_dummies():
     assert_allclose(fit.fixed_effects["a"][0], dummies.coefficients.loc["Intercept", "estimate"])
 
 
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [({"weights": "w", "weights_are": "precision", "covariance": "model"}, 1e-8), ({"groups": "day"}, 0.06)],
+)
+def test_the_errors_of_means_follow_the_weights_and_the_clusters(options, tolerance):
+    data = panel().assign(a=np.arange(600) % 10, day=np.arange(600) // 10)
+    data = data.assign(y=data.y + 2 * np.sin(data.day), w=1.0 + data.a**2)
+    ours, theirs = (fit.means("k")["std_error"] for fit in both("y ~ x + k + absorb(a)", data, **options))
+    assert_allclose(ours, theirs, rtol=tolerance)
+
+
 def test_it_is_an_ordinary_model(tmp_path):
     data, formula = panel(), "y ~ x + absorb(a) + absorb(b)"
     quick, slow = (pred.cross_validate(formula, data, pred.KFold(5, 1), method=m) for m in ("auto", "refit"))
