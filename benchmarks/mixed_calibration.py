@@ -79,7 +79,7 @@ def one_run(setting, rng, seed):
             "within": tested["within"] < 0.05,
             "by Wald": wald["between"] < 0.05,
         }
-    found = dict(fit.coefficients["p_value"].iloc[1:] < 0.05)
+    found = dict(fit.anova()["p_value"] < 0.05)
     covered = {"mean": new["mean"].between(*fit.intervals(new)[["lower", "upper"]].T.to_numpy())}
     if setting.family != "binomial":
         # A count's interval covers more than it says, so its place within the step is drawn at random.

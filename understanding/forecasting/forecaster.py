@@ -248,6 +248,10 @@ class Forecaster(Described):
         """
         return self._forecast(self.rows_to_predict(new), method, unseen, for_intervals=False)
 
+    def mending_note(self, data: Dataset, reason: str) -> str:
+        """Of intervals for these rows, where the family's variance is rejected for this reason."""
+        return f"As {reason}, these come from held-out residuals. method='model' gives the family's own."
+
     def _forecast(
         self, data: Dataset, method: Method | None, unseen: Unseen, for_intervals: bool
     ) -> Forecast:
@@ -265,9 +269,7 @@ class Forecaster(Described):
             can_mend = bool(reason) and (self.design.in_memory or self.conformal is not None)
             if own is None or (reason and for_intervals and can_mend):
                 rows, source = self.conformal_distribution(data, unseen), "held-out residuals"
-                note = (
-                    f"As {reason}, these come from held-out residuals. method='model' gives the family's own."
-                )
+                note = self.mending_note(data, reason)
             else:
                 rows, source, note = (
                     own,

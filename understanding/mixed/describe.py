@@ -15,7 +15,7 @@ from understanding.errors import listing
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.mixed import components, diagnostics
 from understanding.mixed.estimated import MixedEstimates
-from understanding.mixed.significance import FEW_GROUPS
+from understanding.mixed.significance import fewest_groups
 from understanding.mixed.terms import RandomDesign
 from understanding.regression.printing import details, shortened
 
@@ -47,12 +47,15 @@ class Tables(NamedTuple):
     variance_tests: Callable[[], Any]
 
 
-def few_groups(terms: Mapping[str, str]) -> tuple[str, ...]:
+def few_groups(terms: Mapping[str, str], is_linear: bool) -> tuple[str, ...]:
     if not terms:
         return ()
+    remedy = (
+        "allows for the error of the variances" if is_linear else "tests them by the parametric bootstrap"
+    )
     return (
-        f"With fewer than {FEW_GROUPS} levels of {listing(dict.fromkeys(terms.values()))}, Wald tests of "
-        f"{listing(terms)} reject too often. anova() tests them by the parametric bootstrap.",
+        f"With fewer than {fewest_groups(is_linear)} levels of {listing(dict.fromkeys(terms.values()))}, "
+        f"{'t' if is_linear else 'Wald'} tests of {listing(terms)} reject too often. anova() {remedy}.",
     )
 
 

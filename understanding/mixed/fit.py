@@ -101,7 +101,9 @@ class MixedFit(MixedEstimates, OwnTests):
         test : {"f", "wald", "lr", "bootstrap"}, optional
             F with Satterthwaite's degrees of freedom; Wald's chi-square; the likelihood ratio; or that with a
             p-value from the parametric bootstrap. Left open it is F, but the bootstrap for a generalised model's
-            terms that vary only between fewer than 30 groups, or that have a random slope over them.
+            terms that vary only between fewer than 30 groups, or that have a random slope over them. With random
+            slopes over fewer than 20 groups, a linear model's F for a term that varies between them allows for the
+            error of the variances; "f" is always lmerTest's.
         type : {2, 3}
             Each term after all those that do not contain it, or after all others.
         nonlinear : bool
@@ -192,7 +194,9 @@ class MixedFit(MixedEstimates, OwnTests):
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
         few = {term.name: self._tester.few_groups(term) for term in self.design.formula.terms}
-        notes = describe.few_groups({term: grouping for term, grouping in few.items() if grouping})
+        notes = describe.few_groups(
+            {term: grouping for term, grouping in few.items() if grouping}, self.family.is_least_squares
+        )
         if self.target.outcome == "event" and self.converged and self.icc > _ALL_BUT_SEPARATED:
             notes += (
                 "The groups all but determine the response, so the likelihood's approximation is poor, and the "

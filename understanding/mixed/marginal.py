@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,11 +19,11 @@ from understanding.linalg.root import require_room
 from understanding.mixed import kernels
 from understanding.mixed.covariance import ZERO, Covariance
 from understanding.mixed.sparse import Pattern, Penalised
-from understanding.solvers.secant import SETTLED, descend
+from understanding.solvers.secant import SETTLED, Point, descend
 
 # No search starts closer to a variance of zero, where the gradient vanishes.
 _LEAST_START = 0.02
-_RESTARTS, _LOOSEST = 4, 1e-4
+_RESTARTS, _LOOSEST, _NUDGE = 4, 1e-4, 1e-6
 # Up to so many entries of Z, a maximum on the boundary is checked from other starts.
 _CHEAP = 50_000
 
@@ -213,25 +213,55 @@ def maximum(
     is_cheap = best.point.penalised.z.size <= _CHEAP and tolerance <= SETTLED
     if best.converged and not (best.is_singular and is_cheap):
         return best
-    others = model.start()[1]
-    for size in (1.0, 30.0):
-        other = _climb(model, size * np.eye(model.covariance.slots), others, tolerance)
+    rough, unit = model.start()[1], np.eye(model.covariance.slots)
+    starts = [(unit, rough), (30 * unit, rough)]
+    if best.converged and len(rough) and len(unit) > 1:
+        starts.append((best.point.matrix + unit, best.point.others))
+    for matrix, others in starts:
+        rival = best.point.value if best.converged else np.inf
+        other = _climb(model, matrix, others, tolerance, rival)
         margin = 1e-6 if best.converged else -1e-6
         if other.point.value < np.nan_to_num(best.point.value, nan=np.inf) - margin:
             best = other
     return best
 
 
-def _climb(model: Marginal, matrix: Floats, others: Floats, tolerance: float) -> Optimum:
+class _Differenced:
+    """A point with the true Hessian, from differences of the gradient.
+
+    Where the groups all but determine the response, the working model's is far too stiff, and the search crawls.
+    """
+
+    def __init__(self, model: Marginal, x: Floats) -> None:
+        self.point = model.at(x)
+        self.x, self.value = x, self.point.value
+
+    @property
+    def gradient(self) -> Floats:
+        return self.point.gradient
+
+    @cached_property
+    def information(self) -> Floats:
+        steps = np.diag(_NUDGE * (1 + np.abs(self.x)))
+        moved = np.array([self.point.model.at(self.x + step).gradient for step in steps])
+        hessian = (moved - self.gradient) / steps.diagonal()[:, None]
+        return (hessian + hessian.T) / 2
+
+
+def _climb(
+    model: Marginal, matrix: Floats, others: Floats, tolerance: float, rival: float = np.inf
+) -> Optimum:
+    """A search that stalls is started again, unless it is still above a `rival` value."""
     covariance, theta = model.covariance.aligned(matrix, _LEAST_START)
     # With many groups a standard error is a small share of theta, and the last step gains more digits.
     tolerance = max(tolerance, min(SETTLED * (model.pattern.fewest_groups / 10) ** 2, _LOOSEST))
-    for _ in range(_RESTARTS):
+    for attempt in range(_RESTARTS):
         model = replace(model, covariance=covariance)
-        point, step, converged = descend(model.at, np.append(theta, others), tolerance, 30 + 2 * len(theta))
-        reached, others = np.split(point.x + step, [len(theta)])
+        at: Callable[[Floats], Point] = partial(_Differenced, model) if attempt % 2 else model.at
+        last, step, converged = descend(at, np.append(theta, others), tolerance, 30 + 2 * len(theta))
+        reached, others = np.split(last.x + step, [len(theta)])
         covariance, theta = covariance.aligned(covariance.matrix(reached))
-        if converged:
+        if converged or last.value > rival:
             break
     with np.errstate(all="ignore"):
         point = replace(model, covariance=covariance).at(np.append(theta * (theta >= ZERO), others))

@@ -27,7 +27,7 @@ from understanding.mixed.families import require_random_effects
 from understanding.mixed.fit import MixedFit
 from understanding.mixed.identification import exact_fit
 from understanding.mixed.learnt import Learnt
-from understanding.mixed.shortcut import keeps_coding, placed_folds
+from understanding.mixed.shortcut import placed_folds, suits_warm_starts
 from understanding.mixed.training import Training
 from understanding.model import FormulaModel, Shortcut
 
@@ -152,7 +152,7 @@ class Mixed(FormulaModel):
 
 def _from_warm_starts(training: Training, folds: Ints, precisions: Floats | None) -> Shortcut | None:
     """With the rows' `precisions`, it has their distributions too."""
-    if not keeps_coding(training):
+    if not suits_warm_starts(training):
         return None
     predicted, parts, transform = np.full(folds.shape, np.nan), [], training.design.target.transform
     for repeat, rows, placed in placed_folds(training, folds):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from understanding.arrays import Bools
 from understanding.data.dataset import Dataset
 from understanding.distributions.distribution import Distribution, Joined
 from understanding.errors import OptionError
@@ -46,9 +47,18 @@ class RandomEffectsFit(ParametricFit):
         """The training rows had a hand in their groups' effects, so they are a test only of a fixed variance."""
         return super().test_spread() if self.family.discrete else ""
 
+    def _in_new_groups(self, data: Dataset) -> Bools:
+        return np.logical_or.reduce([grouping.codes(data) < 0 for grouping in self.random.groupings])
+
+    def mending_note(self, data: Dataset, reason: str) -> str:
+        if not (reason and (is_new := self._in_new_groups(data)).any()):
+            return super().mending_note(data, reason)
+        known = "" if is_new.all() else " Those of known groups come from held-out residuals."
+        return f"Intervals for new groups assume the family's own variance, but {reason}.{known}"
+
     def conformal_distribution(self, data: Dataset, unseen: Unseen, as_counts: bool = False) -> Distribution:
         """Held-out residuals are those of known groups. In place of a rejected variance, new ones keep the model's."""
-        is_new = np.any([grouping.codes(data) < 0 for grouping in self.random.groupings], axis=0)
+        is_new = self._in_new_groups(data)
         if not is_new.any():
             return super().conformal_distribution(data, unseen, as_counts)
         if not self.rejected_spread:

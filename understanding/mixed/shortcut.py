@@ -14,11 +14,16 @@ from understanding.tolerances import LEAST_FOLD_SHARE
 # A fold whose errors are so many times the full fit's may be separated, which only a fit of its own can tell.
 _RUNAWAY = 30
 _FEWEST_GROUPS = 3
+# With slopes over fewer groups, a generalised model's likelihood may have several peaks, and the start decides.
+_FEWEST_FOR_SLOPES = 30
 
 
-def keeps_coding(training: Training) -> bool:
-    """Whether learning the transforms from a fold's rows would give the same model."""
+def suits_warm_starts(training: Training) -> bool:
+    """Whether a fold's own fit, which learns the transforms from its rows, would give the same model."""
     encoding, random = training.design.encoding, training.random
+    sloped = (len(random.groupings[block.grouping]) for block in random.blocks if block.term.terms)
+    if not training.rows.family.is_least_squares and any(count < _FEWEST_FOR_SLOPES for count in sloped):
+        return False
     for term, own in random.encodings.items():
         learns = any(encoding.evaluate.learners(v.node) for slope in term.terms for v in slope.variables)
         if learns and not (term.correlated and own.spans_the_same_space()):

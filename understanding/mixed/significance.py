@@ -25,17 +25,20 @@ from understanding.mixed.marginal import Evaluation, Optimum, Rows, maximum
 from understanding.mixed.training import Training
 from understanding.mixed.uncertainty import Uncertainty
 
-# With fewer groups, a generalised model's Wald and likelihood-ratio tests of their terms reject too often.
-FEW_GROUPS = 30
 # A bootstrap test stops once so many statistics exceed the observed one (Besag and Clifford, 1991).
 _ENOUGH = 50
-_ROUGH = 1e-4
+_ROUGH, _NUDGE = 1e-4, 1e-6
 _TITLES = {
     "f": "F, with Satterthwaite's degrees of freedom",
     "wald": "Wald chi-square",
     "lr": "likelihood ratio",
     "bootstrap": "likelihood ratio, by the parametric bootstrap",
 }
+
+
+def fewest_groups(is_linear: bool) -> int:
+    """With fewer groups, the usual tests of some terms reject too often."""
+    return 20 if is_linear else 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +61,43 @@ class Tester:
             raise UntestableError("separation leaves its coefficients without finite estimates")
 
     def few_groups(self, term: Term) -> str:
-        """The grouping, if any, whose few groups are all the evidence on a generalised model's term."""
+        """The grouping, if any, whose few groups make the usual test of a term reject too often.
+
+        In a generalised model they are all the evidence on the term. In a linear one they also have random slopes,
+        whose estimated covariance then weighs the groups against each other.
+        """
+        is_linear = self.point.family.is_least_squares
         random, values = self.training.random, self.training.design.predictors.values
         for grouping, terms, codes in zip(random.groupings, random.terms, self.training.codes, strict=True):
-            if len(grouping) >= FEW_GROUPS or self.point.family.is_least_squares:
-                continue
             slopes = {variable for own in terms for slope in own.terms for variable in slope.variables}
+            if len(grouping) >= fewest_groups(is_linear):
+                continue
+            if is_linear and (not slopes or slopes.issuperset(term.variables)):
+                continue
             rest = (values[variable.name] for variable in term.variables if variable not in slopes)
             if all(is_constant_within(own.codes if isinstance(own, Factor) else own, codes) for own in rest):
                 return grouping.name
         return ""
 
-    def f_test(self, own: Floats, relatives: Floats) -> Test:
+    @cached_property
+    def _adjusted(self) -> Uncertainty:
+        """With what the error of the variances adds to the coefficients' (Kackar and Harville, 1984).
+
+        It counts twice, as in Kenward and Roger's (1997) adjustment, since the usual covariance is as much too small.
+        """
+        point, uncertainty = self.point, self.uncertainty
+        steps = np.diag(_NUDGE * (1 + np.abs(point.x)))
+        slopes = np.array([(point.model.at(point.x + step).beta - point.beta) / step.max() for step in steps])
+        return replace(uncertainty, root=np.hstack([uncertainty.root, 2**0.5 * slopes.T @ uncertainty.outer]))
+
+    def f_test(self, own: Floats, relatives: Floats, is_adjusted: bool = False) -> Test:
         """Of the classical type II hypothesis, as lmerTest forms it."""
         self._require_finite(both := np.vstack([own, relatives]))
         later = both @ self.training.to_design
         # X has orthonormal columns in these coordinates, so this is the Cholesky factor of X'X, less the other terms.
         triangle = np.linalg.qr(np.linalg.inv(np.linalg.qr(later.T, "r")).T, "r")[: len(own)]
         rows = (triangle / triangle.diagonal()[:, None]) @ later
-        return self.uncertainty.f_test(rows, rows @ self.point.beta)
+        return (self._adjusted if is_adjusted else self.uncertainty).f_test(rows, rows @ self.point.beta)
 
     def directions(self, dropped: Floats) -> Floats:
         """Orthonormal columns that span the coefficients for which these combinations of the design's are zero."""
@@ -125,33 +146,38 @@ class Tester:
     ) -> NotedFrame:
         require_choice("test", kind, (None, *_TITLES))
         require_whole("replicates", replicates, 19)
-        design, rows, simulated_terms = self.training.design, {}, []
+        design, rows, mended = self.training.design, {}, []
+        is_linear = self.point.family.is_least_squares
         notes = type_three_notes(design, order)
         for name, term, relatives_of, combinations in hypotheses_of(design, order, nonlinear):
             own = self.columns([term]) if combinations is None else combinations
             relatives = self.columns(relatives_of)
-            is_few = kind is None and self.few_groups(term) and can_simulate(self.training.rows)
+            is_few = kind is None and bool(self.few_groups(term))
+            is_few &= is_linear or can_simulate(self.training.rows)
             try:
                 if combinations is not None:
                     require_determined(self.training.basis.null, combinations)
                 if not len(own):
                     raise UntestableError("it adds nothing to the other terms")
-                if kind == "bootstrap" or is_few:
+                if kind == "bootstrap" or (is_few and not is_linear):
                     test, p_value = self.bootstrap(own, relatives, replicates, seed)
-                    simulated_terms += [name] if is_few else []
                 else:
                     test = (
-                        self.likelihood_ratio(own, relatives) if kind == "lr" else self.f_test(own, relatives)
+                        self.likelihood_ratio(own, relatives)
+                        if kind == "lr"
+                        else self.f_test(own, relatives, is_few)
                     )
                     test = Test(test.statistic * test.df, test.df) if kind == "wald" else test
                     p_value = test.p_value
                 rows[name] = (test.statistic, test.df, p_value, test.df_residual)
+                mended += [name] if is_few else []
             except UntestableError as reason:
                 notes.append(f"{name} is left out: {reason}.")
-        if simulated_terms:
+        if mended:
+            how = f"is the likelihood ratio, and p is from a parametric bootstrap of up to {replicates:,} replicates"
+            how = "allows for the error of the variances, which test='f' does not" if is_linear else how
             notes.append(
-                f"With fewer than {FEW_GROUPS} groups, {listing(simulated_terms)}: the statistic is the likelihood "
-                f"ratio, and p is from a parametric bootstrap of up to {replicates:,} replicates."
+                f"With fewer than {fewest_groups(is_linear)} groups, {listing(mended)}: the statistic {how}."
             )
         index, columns = pd.Index(list(rows), name="term"), ["statistic", "df", "p_value", "df_residual"]
         table = pd.DataFrame(list(rows.values()), index, columns).replace(np.inf, np.nan)

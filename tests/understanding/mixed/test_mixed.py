@@ -228,7 +228,7 @@ def test_what_cannot_be_done_is_refused(model, message):
     [
         und.Mixed("log(t) ~ x + (x | g) + (1 | h)", weights="w"),
         und.Mixed("y ~ poly(x, 2) + (1 | g / h)"),
-        und.Mixed("k ~ x + (x || g)", family="poisson"),
+        und.Mixed("k ~ x + (1 | g) + (1 | h)", family="poisson"),
     ],
     ids=str,
 )
@@ -271,3 +271,34 @@ def test_repeated_units_are_offered_a_random_effect():
         {"line": "Reaction ~ Days", "tree": pred.Tree("Reaction ~ Days + Subject")}, SLEEP, pred.KFold(5, 1)
     )
     assert '"Reaction ~ Days + (1 | Subject)"' in study.verdict
+
+
+def test_the_search_ends_where_the_groups_all_but_determine_the_response():
+    rng = np.random.default_rng(1)
+    g, x = np.minimum(rng.geometric(0.03, 1500), 120), rng.normal(size=1500)
+    d = pd.DataFrame({"g": g, "x": x, "b": 1 * (rng.normal(0, 20, 121)[g] + x / 2 > rng.normal(size=1500))})
+    assert und.fit("b ~ x + (1 | g)", d, link="probit", family="binomial", quadrature=1).converged
+
+
+def test_anova_allows_for_the_error_of_a_few_groups_variances():
+    fit = und.fit("y ~ x + level + (x | g)", D)
+    table, plain = fit.anova()["statistic"], fit.anova("f")["statistic"]
+    assert plain["level"] == pytest.approx(fit.coefficients.loc["level", "statistic"] ** 2)
+    assert table["level"] < 0.99 * plain["level"] and table["x"] == plain["x"]
+    assert any("t tests of level" in note for note in fit.caveats)
+    assert not und.fit("y ~ x + level + (1 | g)", D).caveats
+
+
+def test_folds_are_refitted_where_the_start_may_decide_the_peak():
+    risk = pred.cross_validate(und.Mixed("k ~ x + (x | g)", family="poisson"), D, pred.KFold(2, 1))
+    assert risk.method == "refit"
+
+
+def test_the_note_on_overdispersed_intervals_tells_known_groups_from_new():
+    fit = und.fit("k ~ x + (1 | g)", D, family="poisson")
+    known, both, new = (
+        " ".join(fit.intervals(D.head(2).assign(g=g), "observation").notes) for g in (1, [1, 99], 99)
+    )
+    assert "held-out residuals" in known and "new groups" not in known
+    assert "held-out residuals" in both and "new groups" in both
+    assert "held-out residuals" not in new and "new groups" in new
