@@ -215,8 +215,10 @@ class Chains:
         )
         every, gaps = column.every(current), column.gaps
         if isinstance(column, Number):
-            scores, weights = draws.proposed(features, column.score(every), gaps, _PROPOSALS, self.rng)
-            candidates = column.from_score(scores)
+            scores, weights = draws.proposed(
+                features, column.features(every)[:, 0], gaps, _PROPOSALS, self.rng
+            )
+            candidates = column.from_feature(scores)
         else:
             candidates = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
             weights = self._log_chances(position, chain, features, every, features[gaps])

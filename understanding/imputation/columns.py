@@ -123,18 +123,30 @@ class Number(Incomplete):
         centre, spread = self._scale
         return (self._on_scales(values) - centre) / spread
 
+    @cached_property
+    def _spread(self) -> float:
+        return float(self.values.std())
+
+    def score(self, values: Floats) -> Floats:
+        """Never a logarithm, which a large response would send too far."""
+        return (values - self.values.mean()) / self._spread
+
     def shifted(self, values: Floats, shifts: Floats) -> Floats:
         values, far = values.copy(), shifts != 0
-        values[far] = self.from_score(self.score(values[far]) + shifts[far])
+        values[far] = self._nearest(values[far] + shifts[far] * self._spread)
         return values
 
-    def from_score(self, scores: Floats) -> Floats:
-        """The nearest values that the column can take."""
-        values = scores * self._scale[1][0] + self._scale[0][0]
-        values = np.clip(np.exp(values) if self.is_log else values, *self.bounds)
+    def from_feature(self, first: Floats) -> Floats:
+        values = first * self._scale[1][0] + self._scale[0][0]
+        return self._nearest(np.exp(values) if self.is_log else values)
+
+    def _nearest(self, values: Floats) -> Floats:
+        """That the column can take."""
+        values = np.clip(values, *self.bounds)
         if (support := self._support) is not None:
             return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
-        return np.rint(values) if self._is_whole else values
+        values = np.rint(values) if self._is_whole else values
+        return np.where(values > 0, values, self.values.min()) if self.is_log else values
 
     @cached_property
     def _is_whole(self) -> bool:

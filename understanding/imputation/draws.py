@@ -19,8 +19,9 @@ from understanding.solvers.solver import Solver
 from understanding.tolerances import TINY
 
 _DONORS = 5
-# In standard deviations of the residuals: a donor whose prediction is further off is no match.
-_FAR = 0.5
+# A column is nearly collinear if the others leave less than this share of its variance. A donor is then no match if
+# its prediction is off by so many standard deviations of the residuals.
+_COLLINEAR, _FAR = 0.2, 0.5
 # A weak normal prior on standardised slopes keeps them finite under aliasing and separation.
 _RIDGE, _LEAST_RIDGE = 0.1, 1e-10
 # In standard deviations of the residuals: the kernel's width, and how far candidates reach.
@@ -48,8 +49,8 @@ def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Gener
     The regression and the donors come from a bootstrap sample, which makes the imputation proper even where the
     predictors are few or discrete. The donor is one of the five nearest, or any that ties with it.
 
-    With the donors come shifts for their scores. A far donor's own value would add an error that is larger than the
-    noise, and pull nearly collinear columns apart. So it lends only its residual (Schenker and Taylor, 1996).
+    With the donors come shifts for their scores. A far donor's own value would pull nearly collinear columns apart,
+    and shrink their coefficients and errors. So it lends only its residual (Schenker and Taylor, 1996).
     """
     chains, rows, width = features.shape
     drawn = rng.integers(len(seen), size=(chains, len(seen)))
@@ -68,8 +69,9 @@ def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Gener
         donors[chain, turn] = pool.take(order.take(low + (shares[chain] * (high - low)).astype(np.intp)))
     known = predicted.take(seen, axis=1)
     shifts, residuals = predicted.take(gaps, axis=1) - np.take_along_axis(known, donors, 1), scores - known
-    spreads = np.sqrt(np.vecdot(residuals, residuals) / len(seen))[:, None]
-    return donors, np.where(np.abs(shifts) > _FAR * spreads, shifts, 0)
+    variances = np.vecdot(residuals, residuals)[:, None] / len(seen)
+    is_far = (variances < _COLLINEAR * scores.var()) & (shifts**2 > _FAR**2 * variances)
+    return donors, np.where(is_far, shifts, 0)
 
 
 def log_chances(
