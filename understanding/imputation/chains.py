@@ -24,6 +24,8 @@ from understanding.imputation.setting import Setting, imputable, without_groups
 _CELLS_AT_ONCE = 500_000
 # The proposals among which a number is chosen, and the rounds of matching from which such draws start.
 _PROPOSALS, _STARTING_ROUNDS = 20, 2
+# Donors of proposals are among the nearest of so many parts of the rows.
+_NEIGHBOURHOODS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +205,13 @@ class Chains:
         features = np.hstack([np.ones((model.rows.n, 1)), features_of(model.means())])[None]
         return self._matched(position, features, column.seen, column.gaps, column.values)
 
+    def _offered(self, column: Number, features: Floats, every: Floats) -> Floats:
+        """Candidates by gaps: the values of rows that are alike in the other predictors."""
+        rows, wanted = np.arange(len(every)), np.tile(column.gaps, _PROPOSALS - 1)
+        nearest = max(_PROPOSALS, len(rows) // _NEIGHBOURHOODS)
+        donors, shifts = draws.matched(features[None], rows, wanted, column.score(every), self.rng, nearest)
+        return column.shifted(every[donors], shifts).reshape(-1, len(column.gaps))
+
     def _compatible(self, position: int, chain: int, model: OutcomeModel) -> Floats:
         """A level's chances are exact. A number is chosen among candidates."""
         column, span, current = (
@@ -214,7 +223,10 @@ class Chains:
             self._predictors(position) & ~self.layout.is_response, axis=1
         )
         every, gaps = column.every(current), column.gaps
-        if isinstance(column, Number):
+        if isinstance(column, Number) and column.is_lopsided:
+            candidates = np.vstack([current, self._offered(column, features, every)])
+            weights = np.zeros(candidates.shape)
+        elif isinstance(column, Number):
             scores, weights = draws.proposed(
                 features, column.features(every)[:, 0], gaps, _PROPOSALS, self.rng
             )

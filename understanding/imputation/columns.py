@@ -17,6 +17,7 @@ MOST_LEVELS = 50
 _FEWEST_SEEN = 3
 # A number is taken as discrete if one value has this share of its rows, and fewer than that have a value of their own.
 _TIED = 0.05
+_SKEWED = 1
 
 
 def features_of(column: Column) -> Floats:
@@ -147,6 +148,12 @@ class Number(Incomplete):
             return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
         values = np.rint(values) if self._is_whole else values
         return np.where(values > 0, values, self.values.min()) if self.is_log else values
+
+    @cached_property
+    def is_lopsided(self) -> bool:
+        """Whether it is skewed and piles up at one end, as amounts do at zero. No scale makes that symmetric."""
+        share = max(np.mean(self.values == end) for end in (self.values.min(), self.values.max()))
+        return not self.is_log and share > _TIED and abs(np.mean(self.score(self.values) ** 3)) > _SKEWED
 
     @cached_property
     def _is_whole(self) -> bool:
