@@ -30,6 +30,7 @@ class Study:
     is_skewed: bool = False
     groups: int = 0
     is_collinear: bool = False
+    has_zeros: bool = False
 
 
 STUDIES = {
@@ -46,6 +47,8 @@ STUDIES = {
     "more: linear, interaction of two incomplete": Study("linear", "x:g", "xg"),
     "more: linear, 100 groups": Study("linear", groups=100),
     "more: linear, skewed, collinear": Study("linear", gaps="xz", is_skewed=True, is_collinear=True),
+    "more: linear, zeros, interaction": Study("linear", "x:z", is_skewed=True, has_zeros=True),
+    "more: logistic, zeros, interaction": Study("logistic", "x:z", is_skewed=True, has_zeros=True),
     "more: Cox": Study("cox"),
     "more: Cox, interaction": Study("cox", "x:z"),
 }
@@ -60,6 +63,7 @@ def sample(study, rng):
     x = 0.5 * z + np.sqrt(0.75) * rng.normal(size=n) + shift
     g = 1.0 * (rng.logistic(size=n) < 0.5 * x)
     x = np.exp(0.7 * x) if study.is_skewed else x
+    x = np.maximum(x - 0.8, 0) if study.has_zeros else x
     z = x + 0.01 * rng.normal(size=n) if study.is_collinear else z
     columns = {"x": x, "z": z, "g": g, "x:z": x * z, "x:g": x * g, "I(x ** 2)": x**2}
     truth = pd.Series({"x": 0.7, "z": -0.5, "g": 0.5} | ({study.extra: 0.5} if study.extra else {}))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn.model_selection import PredefinedSplit
 from support import r_data
 
@@ -122,6 +123,21 @@ def test_skewed_columns_that_nearly_agree_still_do_when_imputed(formula, gaps):
     data["v"] = data["y"] - noise + 30 * (data["w"] - z)
     distance, errors = _errors_off(formula, data, gaps)
     assert distance < 2.5 and errors.between(0.6, 3).all()
+
+
+def test_an_amount_with_many_zeros_keeps_them():
+    study = Study("logistic", "x:z", rows=3000, is_skewed=True, has_zeros=True)
+    formula, data, truth = sample(study, np.random.default_rng(1))
+    fit = und.MultiplyImputed(formula, 3, iterations=5).fit(data)
+    table = fit.coefficients.loc[truth.index]
+    assert ((table["estimate"] - truth).abs() < 2.5 * table["std_error"]).all()
+    assert (fit.completed()["x"] == 0).mean() == pytest.approx(norm.cdf(np.log(0.8) / 0.7), abs=0.025)
+
+
+def test_matching_gives_values_that_were_seen():
+    assert (
+        und.MultiplyImputed("Temp ~ Ozone + Wind", 2).fit(AIR).completed()["Ozone"].isin(AIR["Ozone"]).all()
+    )
 
 
 def test_a_real_table_of_nearly_collinear_columns():
