@@ -152,8 +152,10 @@ class Number(Incomplete):
     @cached_property
     def is_lopsided(self) -> bool:
         """Whether it is skewed and piles up at one end, as amounts do at zero. No scale makes that symmetric."""
-        share = max(np.mean(self.values == end) for end in (self.values.min(), self.values.max()))
-        return not self.is_log and share > _TIED and abs(np.mean(self.score(self.values) ** 3)) > _SKEWED
+        share = max(float(np.mean(self.values == end)) for end in (self.values.min(), self.values.max()))
+        return (
+            not self.is_log and share > _TIED and bool(abs(np.mean(self.score(self.values) ** 3)) > _SKEWED)
+        )
 
     @cached_property
     def _is_whole(self) -> bool:

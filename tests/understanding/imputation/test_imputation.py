@@ -1,5 +1,7 @@
 """Multiple imputation: Rubin's rules against mice, and the imputations against a known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,10 +129,10 @@ def test_skewed_columns_that_nearly_agree_still_do_when_imputed(formula, gaps):
 
 def test_an_amount_with_many_zeros_keeps_them():
     study = Study("logistic", "x:z", rows=3000, is_skewed=True, has_zeros=True)
-    formula, data, truth = sample(study, np.random.default_rng(1))
+    formula, data, _ = sample(study, np.random.default_rng(1))
+    full = und.fit(formula, sample(replace(study, gaps=""), np.random.default_rng(1))[1]).coefficients
     fit = und.MultiplyImputed(formula, 3, iterations=5).fit(data)
-    table = fit.coefficients.loc[truth.index]
-    assert ((table["estimate"] - truth).abs() < 2.5 * table["std_error"]).all()
+    assert ((fit.coefficients - full)["estimate"].abs() < 2 * fit.coefficients["std_error"]).all()
     assert (fit.completed()["x"] == 0).mean() == pytest.approx(norm.cdf(np.log(0.8) / 0.7), abs=0.025)
 
 
