@@ -56,16 +56,14 @@ def test_a_file_holds_no_row_unless_the_user_agreed(index, saved, tmp_path):
         f"r{row}'".encode() in unzipped or f'"r{row}"'.encode() in unzipped for row in range(5, 80)
     )
     has_steps = fitted(index).target.family.name == "cox"
-    is_rows = has_steps or isinstance(fitted(index).core.model, pred.SVM)
-    if is_rows or re.search(r"\||absorb", MODELS[index].formula):
+    # Among so few rows, the knots of s(x), 50 quantiles and the leaves of unpruned trees are most of a column.
+    is_rows = has_steps or isinstance(MODELS[index], und.MultiplyImputed | pred.Learner | pred.SVM)
+    if is_rows or re.search(r"\||absorb|\bs\(", MODELS[index].formula):
         with pytest.raises(und.OptionError, match="allow_private=True"):
             tc.save(fitted(index), tmp_path / "refused.tcmodel")
         assert not list(tmp_path.iterdir())
         return
-    # A smooth term has a knot at each of so few values, and unpruned trees have a leaf for each response.
-    for column in (
-        "yz" if ENTRIES[index].smooth else "xz" if isinstance(MODELS[index], pred.Learner) else "xyz"
-    ):
+    for column in "xyz":
         values = DATA[column].to_numpy()
         found = [value.tobytes() in unzipped or str(value).encode() in unzipped for value in values]
         assert sum(found) <= len(DATA) // 6  # the range, and knots

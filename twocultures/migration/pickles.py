@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from prediction.risk.result import Risk
@@ -48,7 +50,9 @@ def migrate(
     >>> tc.migrate("credit.pkl", "credit.tcmodel")  # doctest: +SKIP
     """
     require_writable(new, [expanded(old)])
-    return save(read_pickle(old, functions), new, risk=risk, allow_private=allow_private)
+    fit = read_pickle(old, functions)
+    with _blaming(repr(os.fspath(old))):  # a pickle has no checksum, so damage may show only in use
+        return save(fit, new, risk=risk, allow_private=allow_private)
 
 
 def read_pickle(path: str | os.PathLike[str], functions: Functions | None = None) -> Fit:
@@ -67,13 +71,19 @@ def read_pickle(path: str | os.PathLike[str], functions: Functions | None = None
     if not (isinstance(record, Record) and isinstance(record.state, dict) and "design" in record.state):
         held = record.name if isinstance(record, Record) else type(record).__name__
         raise DataError(f"{name} holds a {held}, not a fit. Only a pickle of one fit can be migrated.")
-    try:
+    with _blaming(name):
         if "source" in record["design"].state:
             raise DataError(
                 f"{name} was pickled by a later release than 0.1.0. Open it with that one, and use twocultures.save."
             )
         return Translator(CONVERTERS, functions or {})(record)
-    except TwoCulturesError:
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TwoCulturesError, OSError, Warning):
         raise
     except Exception as error:
         raise DataError(

@@ -43,6 +43,7 @@ _SELECTORS = (
 )
 # Attributes that are some of the training rows.
 _SOME_ROWS = ("support_vectors_", "X_thresholds_")
+SINGLE_LEAVES = "most of the training responses, in leaves of one row"
 
 
 def is_estimator(value: Any) -> bool:
@@ -145,6 +146,8 @@ def make_sound(part: Any) -> None:
 def rows_held(estimator: Any, rows: int) -> str:
     """What it keeps of so many training rows, in words; empty if nothing."""
     for name, part in _parts(estimator):
+        if _type_name(part) == _TREE and part.n_leaves > rows / 2:
+            return SINGLE_LEAVES
         is_array = isinstance(part, np.ndarray) and part.dtype.kind in "biuf" and part.ndim > 0
         if is_array and name in _SOME_ROWS:
             return f"some of its training rows (the estimator's {name})"

@@ -39,7 +39,7 @@ from understanding.inference.pooled_degrees import MOST_EXACT
 FIT = "fit.json"
 _APPROXIMATE = (
     f"With robust errors and over {MOST_EXACT} columns, the degrees of freedom of intervals for new rows, and of "
-    "contrasts, are now approximate. Those of the coefficients are exact."
+    "contrasts, are now approximate, and err on the low side. Those of the coefficients are exact."
 )
 
 
@@ -183,6 +183,8 @@ def load(path: str | os.PathLike[str], *, functions: Functions | None = None) ->
     try:
         stored = {part: unpack(value) for part, value in json.loads(members[FIT]).items()}
         fit = stored["fit"]
+        if lacking := {"saved", "remarks"} - header["provenance"].keys():
+            raise KeyError(min(lacking))
         parts = stored["summary"], stored["stated"], stored["baseline"], header["provenance"]
         return SavedFit(fit.model, fit.design, fit, *parts)
     except Unknown as part:

@@ -16,12 +16,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from prediction.learners.portable import Trees
 from twocultures.saving import estimators
 from twocultures.saving.kinds import Kind, kind_of
 from understanding.design.design import NeedsRows
 from understanding.display.row_names import by_position
 from understanding.errors import NotOffered, OptionError
 from understanding.fits import Fit
+from understanding.formula import bases
+from understanding.imputation.new_rows import Margin
 from understanding.inference.pooled_degrees import PooledDegrees
 from understanding.problems import Problem
 
@@ -62,14 +65,12 @@ class Packer:
         if kind := kind_of(value):
             return self._listed(kind, value)
         match value:
-            case tuple() if type(value) is tuple:
+            case tuple() | range() if type(value) in (tuple, range):
                 return list(map(self, value))
             case list():
                 return {"type": "list", "items": list(map(self, value))}
             case frozenset() | set():
                 return {"type": "set", "items": sorted(map(self, value), key=repr)}
-            case range():
-                return {"type": "range", "items": [value.start, value.stop, value.step]}
             case Mapping():
                 return {"type": "map", "items": [[self(key), self(each)] for key, each in value.items()]}
             case np.ndarray():
@@ -136,8 +137,8 @@ class Packer:
             return self(value)
         if isinstance(value, PooledDegrees) and value.fourth is None:
             self.is_approximate = True
-        if kind.private:
-            self.private[kind.private] = None
+        if private := kind.private or self._disclosed_by(value):
+            self.private[private] = None
         if isinstance(value, float):
             return {"type": kind.name, "value": self(float(value))}
         if isinstance(value, Problem):
@@ -161,6 +162,18 @@ class Packer:
                 with suppress(NotOffered, NeedsRows):
                     stored[name] = self(attrgetter(attribute)(value if attribute in vars(value) else whole))
         return stored
+
+    def _disclosed_by(self, value: Any) -> str:
+        """A part that is coarse among many rows may be most of a column among few."""
+        match value:
+            case bases.NaturalSplines() | bases.BSplines() | bases.CubicRegression():
+                if len(np.unique(value.knots)) > self.rows / 2:
+                    return "most of a column's training values, as the knots of a spline"
+            case Margin(levels=()) if len(np.unique(value.values)) > self.rows / 2:
+                return "most of a column's training values, as the quantiles that fill its gaps"
+            case Trees() if np.count_nonzero(value.left < 0) / len(value.roots) > self.rows / 2:
+                return estimators.SINGLE_LEAVES
+        return ""
 
     def _field(self, kind: Kind, name: str, value: Any) -> Any:
         if name == FUNCTIONS and value:

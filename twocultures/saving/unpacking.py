@@ -51,8 +51,6 @@ class Unpacker:
                 return list(self(stored["items"]))
             case "set":
                 return frozenset(self(stored["items"]))
-            case "range":
-                return range(*stored["items"])
             case "map":
                 return dict(self(stored["items"]))
             case "array":

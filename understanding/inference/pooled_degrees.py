@@ -11,12 +11,11 @@ from understanding.cores import runs
 from understanding.design.design import NeedsRows
 from understanding.inference.degrees import Degrees
 from understanding.linalg.root import Root
-from understanding.tolerances import TINY
 
 # Fourth moments take room in the fourth power of the columns.
 MOST_EXACT = 32
-_MOST_TRIED, _POINTS = 600, 24
-_CELLS_AT_ONCE = 2_000_000
+_FEWEST_DRAWS, MOST_DRAWS = 16, 256
+_CELLS_AT_ONCE, _MOST_CELLS, _MOST_WORK = 2_000_000, 4e6, 2e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,45 +23,37 @@ class PooledDegrees(Degrees):
     """Sums over the pieces. For a direction u, Satterthwaite's mean is u' `mean` u plus the rest, 1 - u' `held` u.
 
     Its variance is z' `fourth` z, with z the products u[i] u[j] for i <= j. Beyond `MOST_EXACT` columns there is no
-    `fourth`. Then u' `mean` u is how much u rests on units of high leverage, and `curve` takes that to 1 / df: it is
-    the upper quartile among the training rows that rest on them as much.
+    `fourth`, and the first of the `sketches` times the transpose of the last stands for it.
     """
 
     light: float
     held: Floats
     mean: Floats
     fourth: Floats | None
-    curve: Floats
+    sketches: tuple[Floats, ...]
 
     @classmethod
     def of(cls, degrees: Degrees) -> Degrees:
         pieces = degrees.pieces
         if isinstance(degrees, cls) or not len(pieces.values):
             return degrees
-        rows, nothing = pieces.rows, np.empty((0, 0))
-
-        def pooled(gains: float | Floats) -> Floats:
-            return (rows.T * pieces.copies * gains) @ rows
-
-        sums: tuple[Floats, Floats, Floats | None, Floats]
-        if rows.shape[1] <= MOST_EXACT:
-            sums = pooled(1), pooled(degrees._gains[1]), _fourth_moments(degrees), nothing
-        else:
-            largest = np.maximum.reduceat(pieces.values, degrees._starts)
-            weight = pooled(np.repeat(largest, np.diff(degrees._starts, append=len(rows))))
-            sums = nothing, weight, None, _curve(degrees, weight)
+        is_narrow = pieces.rows.shape[1] <= MOST_EXACT
         kept = degrees.power, degrees.units, degrees.most, degrees.levels, degrees._light
-        return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *sums, axes=degrees.axes)
+        means = _pooled(degrees, pieces.copies), _pooled(degrees, pieces.copies * degrees._gains[1])
+        variance = (_fourth_moments(degrees), ()) if is_narrow else (None, _sketches(degrees))
+        return cls(pieces.take(np.empty(0, dtype=np.intp)), *kept, *means, *variance, axes=degrees.axes)
 
     def _of_each(self, unit: Floats, is_exact: bool) -> Floats:
         mean: Floats = np.vecdot(unit @ self.mean, unit)
-        if self.fourth is None:
-            return 1 / np.interp(mean, self.curve[0], self.curve[1])
         rest = np.maximum(1 - np.vecdot(unit @ self.held, unit), 0)
         variance, (first, second) = np.empty(len(unit)), np.triu_indices(unit.shape[1])
-        for rows in runs(len(unit), _CELLS_AT_ONCE // max(len(first), 1)):
+        for rows in runs(len(unit), max(_CELLS_AT_ONCE // max(len(first), 1), 1)):
             products = unit[rows, first] * unit[rows, second]
-            variance[rows] = np.vecdot(products @ self.fourth, products)
+            if self.fourth is None:
+                drawn = [products @ sketch for sketch in self.sketches]
+                variance[rows] = np.abs(np.vecdot(drawn[0], drawn[-1]))
+            else:
+                variance[rows] = np.vecdot(products @ self.fourth, products)
         return (mean + rest) ** 2 / (variance + rest**2 / self.light)
 
     def of_all(self, combinations: Root) -> float:
@@ -71,15 +62,46 @@ class PooledDegrees(Degrees):
         return float(self.of_each(combinations)[0])
 
 
-def _curve(degrees: Degrees, weight: Floats) -> Floats:
-    """Its points lie closer together among the heaviest rows, where the degrees of freedom change most."""
-    rows = degrees.pieces.rows[np.argsort(-degrees.pieces.values)]
-    rows = rows[np.unique(np.geomspace(1, len(rows), _MOST_TRIED).astype(int)) - 1]
-    unit = rows / np.maximum(np.linalg.norm(rows, axis=1), TINY)[:, None]
-    places, inverses = np.vecdot(unit @ weight, unit), 1 / degrees.of_each(Root(unit))
-    bins = np.array_split(np.argsort(places), min(_POINTS, len(places)))
-    points = [(np.median(places[some]), np.nanquantile(inverses[some], 0.75)) for some in bins]
-    return np.array([(0, 1 / degrees.most), *points]).T
+def _pooled(degrees: Degrees, gains: Floats) -> Floats:
+    return (degrees.pieces.rows.T * gains) @ degrees.pieces.rows
+
+
+def _is_whole(degrees: Degrees) -> bool:
+    """Whether the pieces hold every unit and column, so that the variance is exact and not a bound."""
+    return degrees._light == np.inf and not len(degrees.levels)
+
+
+def _sketches(degrees: Degrees) -> tuple[Floats, ...]:
+    """Sums over the units with random signs, whose mean square is the variance (Alon, Matias and Szegedy, 1999).
+
+    The signs of the heaviest units are orthogonal, which takes away most of the noise. What remains is covered by a
+    margin, so that intervals err on the wide side.
+    """
+    from scipy.linalg import hadamard
+
+    (size, width), (whole, own), copies = degrees.pieces.rows.shape, degrees._gains, degrees._copies
+    affordable = min(_MOST_CELLS, _MOST_WORK / size) / width**2
+    draws = 2 ** int(np.log2(np.clip(affordable, _FEWEST_DRAWS, MOST_DRAWS)))
+    rng, sizes = np.random.default_rng(0), np.diff(degrees._starts, append=size)
+    ranks = np.argsort(np.argsort(-np.maximum.reduceat(degrees.pieces.values, degrees._starts)))
+    turned, (first, second) = rng.choice([-1.0, 1.0], len(copies)), np.triu_indices(width)
+
+    def pooled(by_unit: Floats, gains: Floats) -> Floats:
+        return _pooled(degrees, by_unit.repeat(sizes) * gains)
+
+    def draw(pattern: Floats) -> list[Floats]:
+        signs = pattern[ranks % draws] * turned
+        if not _is_whole(degrees):
+            sides = [np.sqrt(own * whole)] if size == len(copies) else [own, whole]
+            return [pooled(signs * np.sqrt(copies), gains) for gains in sides]
+        # a' B b, where the variance is the sum of the squares of B, and `signs` is a times b.
+        a, of_copies = rng.choice([-1.0, 1.0], (2, len(copies)))
+        left, right = (pooled(side * np.sqrt(copies), np.sqrt(whole)) for side in (a, a * signs))
+        return [pooled(signs + of_copies * np.sqrt(np.maximum(copies - 1, 0)), whole) - left @ right]
+
+    folded = [[(form + form.T)[first, second] for form in draw(pattern)] for pattern in hadamard(draws)]
+    scale = np.where(first == second, 0.5, 1) * np.sqrt((1 + 2 / np.sqrt(draws)) / draws)
+    return tuple((np.array(sketch) * scale).T for sketch in zip(*folded, strict=True))
 
 
 def _fourth_moments(degrees: Degrees) -> Floats:
@@ -91,7 +113,7 @@ def _fourth_moments(degrees: Degrees) -> Floats:
         np.add.reduceat(squares * gain[:, None], degrees._starts)
         for gain in (whole_gain, own_gain, np.sqrt(whole_gain))
     )
-    if degrees._light == np.inf and not len(degrees.levels):
+    if _is_whole(degrees):
         shared = ((root.T * copies) @ root).reshape([width] * 4).transpose(0, 2, 1, 3).reshape(width**2, -1)
         form = (whole.T * copies) @ (2 * own - whole) + shared.T @ shared
     else:

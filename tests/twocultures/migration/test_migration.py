@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import twocultures as tc
 import understanding as und
+from twocultures.migration import pickles
 
 with tarfile.open(Path(__file__).with_name("pickles_0_1_0.tar.xz")) as archive:
     FILES = {member.name: archive.extractfile(member).read() for member in archive}
@@ -78,6 +79,12 @@ def test_a_pickle_that_would_run_something_runs_nothing(tmp_path):
     with pytest.raises(und.DataError, match=r"would run \w+\.mkdir"):
         migrated(pickle.dumps({"design": MakesFolder()}), tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["old.pkl"]
+
+
+def test_damage_that_shows_only_in_saving_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(pickles, "save", lambda *_, **__: ()[0])
+    with pytest.raises(und.DataError, match=r"not a whole fit.*IndexError"):
+        migrated(FILES["linear.pkl"], tmp_path)
 
 
 def test_any_other_file_is_refused_by_what_it_is(tmp_path):

@@ -11,6 +11,7 @@ from sklearn.linear_model import LassoCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import prediction as pred
 import twocultures as tc
@@ -96,6 +97,7 @@ def test_every_cut_or_changed_byte_is_named_or_harmless(file, tmp_path):
             "points outside its nodes",
         ),
         ("fit.json", b'"divisor": 1, ', b"", True, "altered.*lacks its divisor"),
+        ("model.json", b'"saved"', b'"other"', True, "altered.*saved"),
     ],
 )
 def test_an_edited_file_is_refused(file, tmp_path, member, old, new, with_checksum, words):
@@ -179,16 +181,35 @@ def test_code_is_left_out_and_announced(tmp_path):
     assert loaded.predict(CARS).equals(fit.predict(CARS))
 
 
-@pytest.mark.parametrize("groups", [None, "u"])
-def test_robust_degrees_of_freedom_are_kept_or_said_to_be_approximate_without_the_rows(groups, tmp_path):
-    data, new = rows(400), rows(30, 1)
-    narrow, wide = (und.fit(f, data, groups=groups) for f in ("y ~ x * g", "y ~ g * ns(x, df=8)"))
+@pytest.mark.parametrize(
+    "options", [{}, {"groups": "u"}, {"groups": "few"}, {"weights": "times", "weights_are": "counts"}]
+)
+def test_robust_intervals_are_kept_or_err_on_the_wide_side_without_the_rows(options, tmp_path):
+    data, new = rows(300).eval("few = u % 12").eval("times = 1 + u % 3"), rows(200, 1)
+    narrow, wide = (und.fit(f, data, **options) for f in ("y ~ x * g", "y ~ g * ns(x, df=8)"))
     assert "df" in narrow.coefficients and "df" in wide.coefficients
     assert_allclose(again(narrow, tmp_path).intervals(new), narrow.intervals(new), rtol=1e-10)
     loaded = again(wide, tmp_path)
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.coefficients), pd.DataFrame(wide.coefficients))
     ratios = np.ptp(loaded.intervals(new).to_numpy(), axis=1) / np.ptp(wide.intervals(new).to_numpy(), axis=1)
-    assert abs(np.median(ratios) - 1) < 0.05 and "now approximate" in " ".join(str(loaded).split())
+    assert ratios.min() > 0.95 and np.median(ratios) < 1.05 and ratios.max() < 1.5
+    assert "now approximate" in " ".join(str(loaded).split())
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (und.Additive("y ~ s(x)"), "knots"),
+        (und.MultiplyImputed("y ~ x + u", imputations=2), "quantiles"),
+        (pred.Forest("y ~ x", trees=2, min_leaf=1), "leaves of one row"),
+        (pred.Learner("y ~ x", DecisionTreeRegressor()), "leaves of one row"),
+    ],
+)
+def test_most_of_a_column_is_saved_only_by_agreement(model, words, tmp_path):
+    with pytest.raises(und.OptionError, match=f"{words}.*allow_private"):
+        again(model.fit(rows(60).assign(x=lambda frame: frame.x.mask(frame.index < 3))), tmp_path)
+    if words != "leaves of one row":
+        again(model.fit(rows(500)), tmp_path)
 
 
 def test_labels_and_rare_names_stay_out_of_the_file(tmp_path):

@@ -20,6 +20,7 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from twocultures.saving.kinds import kind_named, table
+from understanding.inference import pooled_degrees
 
 FOLDER = Path(__file__).parent
 ROWS = DATA.assign(gaps=DATA.x.mask(DATA.z < 1.4), unit=np.arange(len(DATA)) // 3)
@@ -80,6 +81,7 @@ def stored(name):
 
 def main():
     warnings.simplefilter("ignore")
+    pooled_degrees.MOST_DRAWS = 16  # for a small file
     if not (FOLDER / "new.csv").exists():
         ROWS.head(5).assign(x=[-4, 4, 0.1, 0.2, 0.3], g=[*"abca", "new"], period=range(90, 95)).to_csv(
             FOLDER / "new.csv", index=False
