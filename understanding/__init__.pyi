@@ -14,7 +14,6 @@ from .exploration import mds as mds
 from .exploration import pca as pca
 from .external.model import Statsmodels as Statsmodels
 from .fits import Fit as Fit
-from .fits import WrappedFit as WrappedFit
 from .imputation.model import MultiplyImputed as MultiplyImputed
 from .imputation.patterns import missing_values as missing_values
 from .inference.anova import anova as anova
@@ -39,4 +38,5 @@ from .shrinkage.net import Lasso as Lasso
 from .shrinkage.ridge import Ridge as Ridge
 from .survival.model import Survival as Survival
 from .survival.product_limit import kaplan_meier as kaplan_meier
+from .wrapped import WrappedFit as WrappedFit
 from .wrappers import Wrapper as Wrapper

@@ -21,11 +21,12 @@ from understanding.display import Note, Summary, Table
 from understanding.distributions.distribution import Distribution
 from understanding.errors import NotOffered, OptionError, listing
 from understanding.explaining.explainer import Explainer
-from understanding.fits import Fit, Predicted, WrappedFit
+from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen, quote
 from understanding.inference.estimates import EstimatedFit
 from understanding.model import Model
 from understanding.parametric import PointEstimates
+from understanding.wrapped import WrappedFit
 from understanding.wrappers import Wrapper
 
 # An indicator of fewer rows than both of these would only fit their noise, or separate them.

@@ -25,9 +25,9 @@ from understanding.design.response import Response
 from understanding.display import Facts, Note, Plot, Summary
 from understanding.display.rounding import show
 from understanding.errors import FitError, OptionError, counted, require_choice, require_whole
-from understanding.fits import WrappedFit
 from understanding.formula import Formula
 from understanding.problems import Problem
+from understanding.wrapped import WrappedFit
 from understanding.wrappers import Wrapper
 
 if TYPE_CHECKING:

@@ -29,8 +29,9 @@ from understanding.design.response import Response
 from understanding.display import Facts, Plot, Summary, Text
 from understanding.errors import OptionError, require_whole
 from understanding.explaining.explainer import Explainer
-from understanding.fits import Fit, Predicted, WrappedFit
+from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen
+from understanding.wrapped import WrappedFit
 from understanding.wrappers import Wrapper
 
 if TYPE_CHECKING:

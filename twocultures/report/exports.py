@@ -26,7 +26,7 @@ from understanding.absorbed.fit import AbsorbedFit
 from understanding.exploration.correspondence import Correspondence
 from understanding.exploration.factor_map import FactorMap
 from understanding.exploration.scaling import Scaling
-from understanding.fits import Fit, WrappedFit
+from understanding.fits import Fit
 from understanding.imputation.patterns import MissingValues
 from understanding.inference.estimates import EstimatedFit
 from understanding.inference.hypotheses import Hypothesis
@@ -44,6 +44,7 @@ from understanding.selection.subsets import Subsets
 from understanding.shrinkage.fit import ShrinkageFit
 from understanding.survival.fit import SurvivalFit
 from understanding.survival.product_limit import KaplanMeier
+from understanding.wrapped import WrappedFit
 
 _INTERVAL = ("estimate", "lower", "upper")
 EXPORTS: dict[type, tuple[str, ...]] = {

@@ -16,7 +16,7 @@ from understanding.design.design import NeedsRows
 from understanding.display import Note, Summary
 from understanding.explaining.background import Background
 from understanding.explaining.explainer import LinearPart
-from understanding.fits import WrappedFit
+from understanding.wrapped import WrappedFit
 
 
 @dataclass(frozen=True, eq=False, repr=False)

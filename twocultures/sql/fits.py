@@ -22,9 +22,10 @@ from twocultures.sql.regressions import of_absorbed, of_curve, of_formula, of_mi
 from twocultures.sql.variables import Columns, literal
 from twocultures.suggestion.model import SearchFit
 from understanding.errors import OptionError, listing, nearest, require_choice
-from understanding.fits import Fit, WrappedFit
+from understanding.fits import Fit
 from understanding.formula import Unseen
 from understanding.imputation.fit import MultiplyImputedFit
+from understanding.wrapped import WrappedFit
 
 _SPELLINGS = {"postgresql": "postgres", "sqlserver": "tsql", "mssql": "tsql"}
 

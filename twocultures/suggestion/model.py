@@ -20,10 +20,11 @@ from understanding.distributions.distribution import Distribution
 from understanding.distributions.joint import Joint
 from understanding.errors import FormulaError, OptionError, require_whole
 from understanding.explaining.explainer import Explainer
-from understanding.fits import Fit, Predicted, WrappedFit
+from understanding.fits import Fit, Predicted
 from understanding.formula import Unseen
 from understanding.model import Model
 from understanding.regression.model import Regression
+from understanding.wrapped import WrappedFit
 from understanding.wrappers import Wrapper
 
 # Terms are chosen on a sample of this many rows, then fitted on all.

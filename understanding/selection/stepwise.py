@@ -19,7 +19,7 @@ from understanding.design.weights import MOST_CASES
 from understanding.display import Block, Facts, Note, Summary, Table
 from understanding.distributions.distribution import Distribution
 from understanding.errors import NotOffered, OptionError, counted, require_choice
-from understanding.fits import Fit, WrappedFit
+from understanding.fits import Fit
 from understanding.formula import Unseen
 from understanding.formula.spelling import calls
 from understanding.inference.bootstrap import bootstrap, case_by_case, resampled_design
@@ -32,6 +32,7 @@ from understanding.regression.fit import RegressionFit
 from understanding.regression.model import Regression
 from understanding.selection.least_squares import LinearScope, scope_of
 from understanding.selection.scope import CRITERIA, Estimating, Measure, Scope, Subset
+from understanding.wrapped import WrappedFit
 
 if TYPE_CHECKING:
     from understanding.diagnostics import Checks
