@@ -96,7 +96,8 @@ class JointSolver(Solver):
             if not found:
                 raise self._unbounded()
             if is_small and not is_profile:
-                for beta in chain(self.starts.through_subsets(constraint), self.starts.tilted(best().beta)):
+                peak = best().beta
+                for beta in chain(self.starts.through_subsets(peak, constraint), self.starts.tilted(peak)):
                     count = len(found)
                     # A start that is only a challenge cannot spoil a maximum by failing, or by running off.
                     if not climb(nearest(beta, metric, constraint), _CHALLENGE) or found[-1].flat:

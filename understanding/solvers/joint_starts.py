@@ -146,25 +146,31 @@ class Starts:
                 moved[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
             yield moved
 
-    def through_subsets(self, constraint: Constraint | None) -> Iterator[Floats]:
-        """For Student's t, each of whose peaks takes other rows for outliers.
-
-        As for an S-estimate (Salibian-Barrera and Yohai, 2006), planes through a few random rows are reweighted, and
-        the best is kept for each of several degrees of freedom.
-        """
-        family, own = self.family, self.parts["mean"]
-        n, width = own.n, own.rank
-        if family.base.extra != "nu" or family.link.name != "identity" or not 0 < n * width**2 <= _MOST_WORK:
+    def through_subsets(self, beta: Floats, constraint: Constraint | None) -> Iterator[Floats]:
+        """For Student's t, each of whose peaks takes other rows for outliers. `beta` is the best so far."""
+        own = self.parts["mean"]
+        if self.family.base.extra != "nu" or not own.rank:
             return
-        at = family.roles.index("dispersion")
-        columns = gathered(own.blocks, lambda block: block.matrix.columns())
-        y = gathered(own.blocks, lambda block: block.y - block.eta(np.zeros(width)))
+        if own.n * own.rank**2 <= _MOST_WORK:
+            sizes = np.sqrt(own.gram.diag())
+            fixed = np.empty((0, len(beta))) if constraint is None else constraint.matrix
+            of_mean = fixed[:, self.family.free_shapes :][:, : own.rank]
+            yield from self._planes(linalg.null_space(of_mean / sizes, _ROUNDING**0.5).T / sizes)
+        # With tails heavier than Cauchy's, the peak may lie along the commonest values of the response.
+        if beta[0] < 0 and own.rank > 1:
+            yield from self._planes(self._constant(own)[None])
+
+    def _planes(self, free: Floats) -> Iterator[Floats]:
+        """The best for each of several degrees of freedom, whose coefficients are in the span of the rows of `free`.
+
+        As for an S-estimate (Salibian-Barrera and Yohai, 2006), planes through a few random rows are reweighted.
+        """
+        own, n, at = self.parts["mean"], self.basis.n, self.family.roles.index("dispersion")
+        x = gathered(own.blocks, lambda block: block.matrix.times(free))
+        y = gathered(own.blocks, lambda block: block.y - block.eta(np.zeros(own.rank)))
         counts = gathered(own.blocks, lambda block: block.unit_weights)
         shifts = gathered(self.basis.blocks, lambda block: dict(block.shifts).get(at, 0.0) + 0 * block.y)
-        fixed = np.empty((0, width)) if constraint is None else constraint.matrix[:, family.free_shapes :]
-        free = linalg.null_space(fixed[:, :width] / np.sqrt(own.gram.diag()), _ROUNDING**0.5).T
-        free = free / np.sqrt(own.gram.diag())
-        x, y = free @ columns * np.exp(-shifts / 2), y * np.exp(-shifts / 2)
+        x, y = x * np.exp(-shifts / 2), y * np.exp(-shifts / 2)
         products, counts = (x[:, None] * x).reshape(-1, n), counts / counts.sum()
         nu = np.repeat(_NUS, _SUBSETS)[:, None]
         weights = np.where(np.random.default_rng(0).random((len(nu), n)).argsort() <= len(x), 1, 1e-6)

@@ -373,6 +373,12 @@ def test_a_test_and_a_smaller_fit_reach_the_same_peak(table, smaller, term, opti
     assert fit.anova("lr").statistic[term] == pytest.approx(2 * (fit.loglik - without.loglik), abs=1e-4)
 
 
+def test_a_further_term_does_not_lower_a_spiky_likelihood():
+    data = r_data("openintro", "mlb")  # many players earn the least that is allowed
+    small, large = (und.fit(f"salary ~ position{more}", data, family="student_t") for more in ("", " + team"))
+    assert large.loglik > small.loglik
+
+
 def test_tweedie_s_density_keeps_its_digits_where_it_is_nearly_normal():
     y, spread = 1e-3 * (1 + 1e-6 * np.arange(-2, 3)), 1e-9
     found = replace(FAMILIES["tweedie"], power=1.01).log_density(
