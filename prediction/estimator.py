@@ -126,9 +126,10 @@ class ModelEstimator(BaseEstimator):
     def predict(self, X: Any) -> Any:
         """The mean; for a classifier, the most probable class, or a `Thresholded` model's decision."""
         check_is_fitted(self)
+        predicted = self.fit_.predict(_frame(X), unseen=self.unseen).to_numpy()
         if self._known_kind() == "regressor":
-            return self.fit_.predict(_frame(X), unseen=self.unseen).to_numpy()
-        chances = self._by_class(self.fit_, X)
+            return predicted
+        chances = self._by_class(predicted)
         if (gaps := np.isnan(chances).any(axis=1)).any():
             raise OptionError(
                 f"{gaps.sum():,} of these rows lack a predictor, and so have no class. Wrap the model in Imputed."
@@ -139,12 +140,14 @@ class ModelEstimator(BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
         check_is_fitted(self)
-        return self._by_class(self.fit_.inner if isinstance(self.fit_, ThresholdedFit) else self.fit_, X)
+        if not isinstance(self.fit_.core, ThresholdedFit):
+            return self._by_class(self.fit_.predict(_frame(X), unseen=self.unseen).to_numpy())
+        inner, rows = self.fit_.explained_by(Dataset(_frame(X)))
+        return self._by_class(inner.predict_rows(rows, self.unseen).values)
 
-    def _by_class(self, fit: Fit, X: Any) -> Floats:
-        chances = fit.predict(_frame(X), unseen=self.unseen).to_numpy()
+    def _by_class(self, chances: Floats) -> Floats:
         chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
-        return chances[:, [fit.target.classes.index(each) for each in self.classes_]]
+        return chances[:, [self.fit_.target.classes.index(each) for each in self.classes_]]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared, or a classifier's accuracy, as in scikit-learn."""

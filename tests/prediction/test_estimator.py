@@ -71,3 +71,9 @@ def test_searches_and_meta_estimators_take_it():
 def test_the_response_may_stand_in_the_frame_and_a_threshold_decides():
     model = pred.Thresholded("type ~ glu", {"Yes": 5, "No": 1})
     assert pred.as_estimator(model).fit(PIMA).predict(PIMA).tolist() == model.fit(PIMA).decide(PIMA).tolist()
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, pred.Imputed])
+def test_probabilities_come_from_beneath_a_threshold(wrap):
+    estimator = pred.as_estimator(wrap(pred.Thresholded("type ~ glu", {"Yes": 5, "No": 1}))).fit(PIMA)
+    assert_allclose(estimator.predict_proba(PIMA)[:, 1], und.fit("type ~ glu", PIMA).predict(PIMA))

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from understanding.display import Block, Code, Note, Text
 from understanding.errors import counted
 
 _LIBRARIES = ("twocultures", "numpy", "scipy", "pandas", "patsy", "scikit-learn", "statsmodels")
+# Each look-up reads and parses the library's whole description.
+_version = cache(version)
 
 
 class Outline(NamedTuple):
@@ -69,7 +72,7 @@ class Provenance:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    return {"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES}
 
 
 def fingerprint(frame: pd.DataFrame) -> str:
