@@ -191,6 +191,8 @@ class Inference:
         centre = float(np.median(fit.fitted))
         step = 0.01 * float(residuals.std())
         below, middle, above = transform.invert(centre + step * np.array([-1.0, 0, 1]))
+        if above == below:
+            return None
         added = (
             (residuals**2 - np.mean(residuals**2)) * (above - 2 * middle + below) / (step * (above - below))
         )

@@ -305,7 +305,8 @@ class LinearSurface(Surface):
         else:
             step = _NUDGE * (np.std(self.linear) or abs(self.linear[0]) or 1)
             above, below = (self._from_eta(eta + sign * step, scale, smear)[:, 0] for sign in (1, -1))
-            slopes = weights * (above - below) / (2 * step)
+            with np.errstate(invalid="ignore"):  # a mean may overflow
+                slopes = weights * (above - below) / (2 * step)
         smearing = self._smearing(lambda other: weights @ self._from_eta(eta, scale, other))
         others = np.zeros(len(self.fit.parameters) - len(self.coefficients))
         return np.concatenate([self._row_sum(change, slopes), others, *smearing])[None]

@@ -82,10 +82,13 @@ class OutcomeModel:
                 None, solver.objective.metric * (_PRIOR_ROWS * solver.basis.total_weight / rows.n)
             )
         maximum, family, dispersion = Maximum.of(solver.basis, found), found.family, 1.0
-        if family.estimates_dispersion and isinstance(family, GlmFamily):
+        # Counts that vary more than their family allows say that much less about a missing value.
+        may_vary = exposure is None and not np.isin(block.y, (0, 1)).all()
+        if isinstance(family, GlmFamily) and (family.estimates_dispersion or may_vary):
             mean = family.mean(inputs_of(family, family.unreported(maximum.parameters), block))
             squares = block.unit_weights @ ((block.y - mean) ** 2 / np.maximum(family.variance(mean), TINY))
             dispersion = float(squares) / rng.chisquare(max(rows.n - len(found.beta), 1))
+            dispersion = dispersion if family.estimates_dispersion else max(dispersion, 1.0)
         root = maximum.unscaled_root * np.sqrt(dispersion)
         columns = root.dense.shape[1] + (0 if root.sparse is None else root.sparse.shape[1])
         parameters = maximum.parameters + root.times(rng.standard_normal(columns))

@@ -147,6 +147,12 @@ def test_a_real_table_of_nearly_collinear_columns():
     assert _errors_off(formula, r_data("robustbase", "alcohol"), ["P", "SAG"], 10)[0] < 2
 
 
+def test_overdispersed_counts_do_not_dictate_the_imputed_values():
+    formula = "cbind(enrol, I(avgsal - enrol)) ~ log(math4)"
+    data = r_data("wooldridge", "elem94_95").query("math4 > 0")
+    assert _errors_off(formula, data, ["math4"])[0] < 2
+
+
 def test_a_square_made_beforehand_is_a_curve():
     data = pd.DataFrame({"y": AIR["Temp"], "x": AIR["Ozone"], "square": AIR["Ozone"] ** 2, "z": AIR["Wind"]})
     for formula, method in {"y ~ x + square": "compatible", "y ~ x + z": "matching"}.items():
