@@ -13,6 +13,7 @@ from prediction.scoring.metrics import Metric
 from prediction.scoring.scored import Scored
 from prediction.splitting.splits import Splits
 from understanding.arrays import Bools, Floats, Ints
+from understanding.distributions.distribution import MASS
 
 _JACKKNIFE_BLOCKS = 40
 _FEWEST_STRETCHES = 8
@@ -81,9 +82,16 @@ class Contributions:
     of_numbers: bool
     # The independent cases, where a unit is a piece of a frequency table and holds many.
     cases: int | None = None
+    # Minus the logarithm of a probability is never negative, as that of a density may be.
+    of_masses: bool = False
+
+    def bounds(self, metric: Metric) -> tuple[float, float]:
+        return (0, np.inf) if self.of_masses else metric.bounds
 
     @classmethod
     def of(cls, losses: Losses, metric: Metric, estimate: float | None = None) -> Contributions:
+        need = metric.need
+        of_masses = need is not None and need.depends_on_measure and losses.measure(need) == MASS
         table, metric = losses.for_metric(metric)
         estimate = pooled_score(table, metric) if estimate is None else estimate
         tested = table.folds >= 0
@@ -119,7 +127,13 @@ class Contributions:
             values, held = values[:, seen], held[:, seen]
         of_numbers = table.family.outcome == "number" and cases is None
         return cls(
-            estimate, values, None if held.all() else held, overlap_of(table.splits), of_numbers, cases
+            estimate,
+            values,
+            None if held.all() else held,
+            overlap_of(table.splits),
+            of_numbers,
+            cases,
+            of_masses,
         )
 
     def minus(self, other: Contributions, sign: int) -> Contributions:

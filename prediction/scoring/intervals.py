@@ -86,7 +86,7 @@ class Uncertainty:
         loss = (_loss(parts, metric) + _loss(best, metric)) / 2
         found = cls.of(parts.minus(best, metric.sign), loss, paired=True)
         # The other score plus the shortfall must be a score that the metric can take.
-        low, high = sorted(metric.sign * (bound - best.estimate) for bound in metric.bounds)
+        low, high = sorted(metric.sign * (bound - best.estimate) for bound in best.bounds(metric))
         return replace(found, limits=(low, high)).zero_within(_ROUNDING * loss)
 
     def zero_within(self, resolution: float) -> Uncertainty:
@@ -118,7 +118,7 @@ def shortfall_interval(table: Losses, best: Losses, metric: Metric) -> Interval:
 
 
 def score_interval(parts: Contributions, metric: Metric, level: float = LEVEL) -> Interval:
-    estimate, (floor, ceiling), power = parts.estimate, metric.bounds, metric.power
+    estimate, (floor, ceiling), power = parts.estimate, parts.bounds(metric), metric.power
     down, up = Uncertainty.of(parts, _loss(parts, metric), paired=False).margins(level, _SHORT_SIDE)
     if np.isnan(down):
         return Interval(estimate, np.nan, np.nan)

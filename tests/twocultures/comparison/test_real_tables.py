@@ -81,6 +81,14 @@ def test_time_is_named_for_regressions_too_whether_or_not_they_use_the_date(othe
     assert kinds(study.traps) == ["time"]
 
 
+def test_the_log_score_of_counts_has_no_negative_bound():
+    formula = "msrp ~ log(mpg_c) + trq_rpm + poly(trq, 2) + bdy_style"
+    models = {family: und.Regression(formula, family) for family in ("poisson", "negative_binomial")}
+    scores = tc.compare(models, real("gt", "gtcars"), ONCE).log_scores
+    assert (scores["lower"] > 0).all()
+    assert (scores["log_score"].min() + scores["joint_lower"] >= 0).all()
+
+
 def test_a_twin_does_not_hide_a_leak():
     study = tc.compare(["card ~ .", "card ~ reports + income"], real("AER", "CreditCard"), pred.KFold(3, 1))
     assert [(trap.kind, trap.columns) for trap in study.traps] == [("leak", ("expenditure", "share"))]

@@ -58,7 +58,7 @@ def results(model, data):
     fit, new = model.fit(data), data.iloc[3:40].assign(h=lambda rows: rows.h.where(rows.x < 0.5, "new"))
     found = {"coefficients": fit.coefficients, "criteria": [fit.aic, fit.df]}
     found["held out"] = pred.cross_validate(model, data, pred.KFold(3, 1)).table.predicted
-    if hasattr(fit, "intervals"):
+    if hasattr(fit, "covariance"):
         found["intervals"] = fit.intervals(new, unseen="average")
     if hasattr(fit, "anova"):
         found["anova"] = fit.anova()
