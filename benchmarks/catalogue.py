@@ -79,10 +79,10 @@ def _absorbed(formula, **options):
     return und.Absorbed(f"{left} ~ {' + '.join([*terms, f'absorb({last})'])}", **options)
 
 
-def _mixed(formula, **options):
+def _mixed(formula, make=und.Mixed, **options):
     """The last term becomes the grouping. benchmarks/mixed_field.py tries more natural formulas."""
     fixed, _, last = formula.replace(" ~ ", " ~ 1 + ", 1).rpartition(" + ")
-    return und.Mixed(f"{fixed.replace(' ~ 1 + ', ' ~ ')} + (1 | {last})", **options)
+    return make(f"{fixed.replace(' ~ 1 + ', ' ~ ')} + (1 | {last})", **options)
 
 
 def _curve(formula):
@@ -147,6 +147,7 @@ OTHERS = [
     Entry("log", _mixed, REGRESSION - {"to_statsmodels"}, True, 20_000),
     Entry("event", _mixed, REGRESSION - {"to_statsmodels"}, True, 5000),
     Entry("count", partial(_mixed, family="negative_binomial"), REGRESSION - {"to_statsmodels"}, True),
+    Entry("log", partial(_mixed, make=und.BayesianRidge), POSTERIOR, most_rows=300),
     Entry("number", und.Stepwise, COEFFICIENTS | ANALYSES),
     Entry("survival", und.Survival, OF_SURVIVAL, most_rows=10**6),
     Entry("entry", und.Survival, OF_SURVIVAL, most_rows=10**6),
