@@ -146,7 +146,7 @@ def _other_question(study: Evidence, other: Evidence) -> list[list[object]]:
     behind = (
         [", against ", other.risks[first].estimate, f" for {called(first)}"] if first in other.risks else []
     )
-    doubt = f", so {called(first)} may do as well" if first in other.tied else ""
+    doubt = f", though {called(first)} may do as well" if first in other.tied else ""
     return [[f"{opening} the choice differs: {called(name)}, with ", *risk, *behind, f"{doubt}."]]
 
 

@@ -18,11 +18,12 @@ from understanding.absorbed.within import WithinFit
 from understanding.account import Account, Reference, Statement, marked
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.dataset import Dataset
-from understanding.design.grouping import Grouping
+from understanding.design.grouping import Grouping, is_constant_within
 from understanding.display import Facts, Note, Summary, Text
 from understanding.distributions.likelihood import Inputs
 from understanding.distributions.tails import LEVEL
 from understanding.errors import DataError, OptionError, TwoCulturesWarning, counted, listing
+from understanding.forecasting.conformal import FOLDS, dealt
 from understanding.formula import Predictors, Unseen
 from understanding.inference.describe import likelihood_facts, notes_below
 from understanding.inference.hypotheses import Hypothesis
@@ -109,7 +110,7 @@ class AbsorbedFit(LinearFit, EffectsFit):
 
     def without_rows(self) -> Self:
         fit = super().without_rows()
-        vars(fit)["within"] = self.within.without_rows()
+        vars(fit).update(within=self.within.without_rows(), _is_for_known_levels=self._is_for_known_levels)
         return fit
 
     @cached_property
@@ -178,6 +179,37 @@ class AbsorbedFit(LinearFit, EffectsFit):
                     stacklevel=4,
                 )
         return replace(predictors, unseen=max(predictors.unseen, int(is_new.sum()))), complete
+
+    @cached_property
+    def _is_for_known_levels(self) -> bool:
+        return self.design.has_rows and self.design.data.grouped_by is None
+
+    def with_groups(self, groups: str) -> Self:
+        vars(fit := super().with_groups(groups))["_is_for_known_levels"] = False
+        return fit
+
+    def held_out_units(self) -> Ints | None:
+        """Clusters that hold whole levels are split, since their effects would be lost with them."""
+        units = super().held_out_units()
+        if units is None or not self._is_for_known_levels:
+            return units
+        return None if any(is_constant_within(units, own) for own in self.within.indicators.codes) else units
+
+    def held_out_predictions(self) -> Floats:
+        """Without the rows whose level may have been held out whole."""
+        predicted = super().held_out_predictions()
+        if self._is_for_known_levels and not self.design.data.in_time_order:
+            folds, dummies = dealt(self.design.n, self.held_out_units()), self.within.indicators
+            shown = np.sum([dummies.sums(folds == fold) > 0 for fold in range(FOLDS)], axis=0)
+            predicted[dummies.times(shown == 1)] = np.nan
+        return predicted
+
+    def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
+        """The residuals of known levels say nothing of how far a new level lies from the average."""
+        rows = super().undetermined_rows(data, unseen)
+        if self._is_for_known_levels and unseen != "error" and not data.resampled:
+            rows |= np.any([grouping.codes(data) < 0 for grouping in self.absorbed.groupings], axis=0)
+        return rows
 
     @property
     def inputs(self) -> Inputs:

@@ -80,6 +80,10 @@ class Forecaster(Described):
         """What the model itself says of each row's response, in its own units; None if it states only a mean."""
         return None
 
+    def held_out_units(self) -> Ints | None:
+        """The codes of the rows that `held_out_predictions` holds out together."""
+        return units_of(self.design.data, self.model.grouping)
+
     def held_out_predictions(self) -> Floats:
         """Each training row's prediction by a fit that saw neither it nor its group nor its future; else NaN."""
         data = self.design.data
@@ -88,7 +92,7 @@ class Forecaster(Described):
         if data.in_time_order:
             folds = np.arange(n) * 2 * _ORIGINS // n - _ORIGINS
         else:
-            data = data.having(units=units_of(data, model.grouping))
+            data = data.having(units=self.held_out_units())
             folds = dealt(n, data.units, _FOLDS)
             if folds.max() and (shortcut := model.shortcut(data.having(resampled=True), folds[None])):
                 predicted = shortcut.predicted[0]

@@ -115,7 +115,9 @@ class MixedFit(MixedEstimates, OwnTests):
         --------
         >>> fit("yield ~ nitro * Variety + (1 | Block / Variety)", datasets.load("oats")).anova()
         """
-        return self._tester.of_terms(test, type, nonlinear, replicates, seed, self.caveats)
+        mended = self._few_groups_notes if test is None else ()
+        caveats = tuple(caveat for caveat in self.caveats if caveat not in mended)
+        return self._tester.of_terms(test, type, nonlinear, replicates, seed, caveats)
 
     def among(self, fits: Sequence[Fit], test: str | None) -> pd.DataFrame:
         require_choice("test", test, (None, "lr") if fits[1:] else (None,))
@@ -191,12 +193,16 @@ class MixedFit(MixedEstimates, OwnTests):
         """Those of a regression that hold given the groups' effects, and tests of the effects themselves."""
         return diagnostics.checks(self, order, seed)
 
-    @cached_property
-    def error_notes(self) -> tuple[str, ...]:
+    @property
+    def _few_groups_notes(self) -> tuple[str, ...]:
         few = {term.name: self._tester.few_groups(term) for term in self.design.formula.terms}
-        notes = describe.few_groups(
+        return describe.few_groups(
             {term: grouping for term, grouping in few.items() if grouping}, self.family.is_least_squares
         )
+
+    @cached_property
+    def error_notes(self) -> tuple[str, ...]:
+        notes = self._few_groups_notes
         if self.target.outcome == "event" and self.converged and self.icc > _ALL_BUT_SEPARATED:
             notes += (
                 "The groups all but determine the response, so the likelihood's approximation is poor, and the "

@@ -190,6 +190,20 @@ def test_the_errors_of_means_follow_the_weights_and_the_clusters(options, tolera
     assert_allclose(ours, theirs, rtol=tolerance)
 
 
+@pytest.mark.parametrize("groups", [None, "a"])
+def test_intervals_are_as_wide_as_the_noise_within_known_levels_and_wider_for_new_ones(groups, tmp_path):
+    data = panel().assign(a=np.arange(600) // 2)
+    data["y"] = np.random.default_rng(1).normal(data.x + 10 * np.sin(data.a))
+    fit, new = und.fit("y ~ x + absorb(a)", data, groups=groups), data.assign(a=-1)
+    known = fit.intervals(data, "observation")
+    # A level's effect from its one other row has the variance of the noise.
+    assert (known.upper - known.lower).median() == pytest.approx(2 * 1.96 * 2**0.5, rel=0.15)
+    assert fit.intervals(new, "observation", unseen="average").upper.isna().all()
+    path = tc.save(fit.with_groups("a"), tmp_path / "fit.tcmodel", risk=False, allow_private=True)
+    wide = tc.load(path).intervals(new, "observation", unseen="average")
+    assert data.y.between(wide.lower, wide.upper).mean() == pytest.approx(0.95, abs=0.03)
+
+
 def test_it_is_an_ordinary_model(tmp_path):
     data, formula = panel(), "y ~ x + absorb(a) + absorb(b)"
     quick, slow = (pred.cross_validate(formula, data, pred.KFold(5, 1), method=m) for m in ("auto", "refit"))
