@@ -23,6 +23,7 @@ from understanding.forecasting.forecaster import has_only_probabilities
 from understanding.model import Model, Shortcut
 from understanding.parallel import run_tasks
 from understanding.problems import Problem, kind_of
+from understanding.regression.model import Regression
 
 
 class Resampled(NamedTuple):
@@ -65,7 +66,7 @@ def resample(
     request = None if has_only_probabilities(target) else request
     with naming(name):
         is_possible = method == "auto" and splits.training is None
-        shortcut = _by_algebra(model, data, splits, request) if is_possible else None
+        shortcut = _by_algebra(model, data, splits, request, target) if is_possible else None
     parts = None if shortcut is None else shortcut.parts
     if shortcut is not None and parts is None:
         request = None
@@ -91,9 +92,13 @@ def resample(
     return Resampled(predicted, used, fold_notes(unseen, problems, splits), forecasts)
 
 
-def _by_algebra(model: Model, data: Dataset, splits: Splits, request: Request | None) -> Shortcut | None:
+def _by_algebra(
+    model: Model, data: Dataset, splits: Splits, request: Request | None, target: Target
+) -> Shortcut | None:
     """Where distributions are required, the shortcut for the means is of use only with one for those."""
-    if request is None:
+    # Deletion costs less than its distributions, so those wait until someone reads them.
+    is_deletion = isinstance(model, Regression) and target.family.is_least_squares
+    if request is None or (request.if_stated and is_deletion):
         return model.shortcut(data, splits.folds)
     shortcut = model.distribution_shortcut(data, splits.folds, request.for_intervals)
     if request.if_stated:

@@ -30,6 +30,8 @@ from understanding.solvers.objective import Deviance, in_parameters, inputs_of, 
 from understanding.solvers.solver import Solution
 from understanding.tolerances import LEAST_FOLD_SHARE, TINY
 
+_MOST_CELLS = 2_000_000
+
 
 def has_fold_distributions(design: Design) -> bool:
     """Whether a fold's distribution follows from its coefficients, their information and Pearson's dispersion."""
@@ -46,6 +48,8 @@ def fold_distributions(design: Design, deleted: Deleted, folds: Ints) -> list[He
         return None
     if full.family.is_least_squares and is_each_row(folds):
         own = _without_each_row(design, basis, full)
+    elif fits is not None and full.family.is_least_squares and len(fits.betas) * basis.rank**2 <= _MOST_CELLS:
+        own = _of_least_squares(design, basis, full, fits, folds)
     elif fits is not None and isinstance(full.family, Joint):
         own = _of_joint_folds(design, basis, fits, folds)
     else:
@@ -76,6 +80,37 @@ def _without_each_row(
         rows = np.flatnonzero((free > LEAST_FOLD_SHARE) & (left > LEAST_FOLD_SHARE * total) & (df > 0))
         own = Student(design.y - errors / free, np.sqrt(left / (df * weights * free)), df)
     yield 0, rows, own.take(rows)
+
+
+def _of_least_squares(
+    design: Design, basis: Basis, full: Solution, fits: FoldFits, folds: Ints
+) -> Iterator[tuple[int, Ints, Distribution]]:
+    """All folds at once. A row's spread grows with its leverage among its fold's training rows."""
+    every, weights, is_held = Folds.of(folds), design.unit_weights, folds >= 0
+    owners, count = np.where(is_held, every.first + folds, 0), len(fits.betas)
+    means = gathered(basis.blocks, partial(fits.own_means, every.first))
+    moves = fits.betas - full.beta
+    squares = full.deviance + np.vecdot(full.information.times(moves), moves)
+    squares -= np.bincount(owners[is_held], (weights * (design.y - means) ** 2)[is_held], count)
+    df = basis.n - basis.rank - np.bincount(owners[is_held], minlength=count)
+    is_sound = (df >= 1) & (squares > LEAST_FOLD_SHARE * full.deviance)
+    held = basis.blocks.reduce(lambda block: block.matrix.grams(block.unit_weights, every.held(block)))
+    whitener = full.root.toarray()
+    remaining = np.eye(basis.rank) - whitener.T @ held.toarray()[is_sound] @ whitener
+    roots = whitener @ np.linalg.inv(np.linalg.cholesky(remaining)).mT
+
+    def leverages(block: Block) -> Floats:
+        found, sound = np.zeros((len(folds), len(block.y))), every.take(is_sound)
+        for root, repeat, is_own in zip(roots, sound.repeats, sound.held(block), strict=True):
+            rows = np.flatnonzero(is_own)
+            found[repeat, rows] = block.matrix.take(rows).variances(Root(root))
+        return found
+
+    for repeat, leverage in enumerate(gathered(basis.blocks, leverages)):
+        rows = np.flatnonzero(is_held[repeat] & is_sound[owners[repeat]])
+        own = owners[repeat, rows]
+        scale = np.sqrt(squares[own] / df[own] * (leverage[rows] + 1 / weights[rows]))
+        yield repeat, rows, Student(means[repeat, rows], scale, df[own])
 
 
 def fold_forecasts(
