@@ -159,7 +159,8 @@ def require_tabled(fit):
 
 def require_distribution(fit, new):
     """Wherever a number is predicted and determined, its quantiles invert its `cdf` and lie in order."""
-    if fit.target.outcome != "number":
+    # An exact fit's spread lies below the resolution of its mean, where no cdf can be inverted.
+    if fit.target.outcome != "number" or any(problem.kind == "exact" for problem in fit.problems):
         return
     try:
         found, bounds = (

@@ -63,6 +63,7 @@ def test_every_model_agrees_or_says_that_it_has_no_sql(index):
         type(model).__name__ in ("Learner", "SVM", "NeuralNet", "PathModel")
         or "MNLogit" in model.label
         or "Surv" in model.formula
+        or (isinstance(model, und.BayesianRidge) and "|" in model.formula)
     ):
         with pytest.raises(und.OptionError, match="has no SQL"):
             tc.to_sql(fit, of=fit.target.classes[0] if fit.target.outcome == "classes" else None)

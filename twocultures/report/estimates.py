@@ -47,7 +47,7 @@ class Source:
             fit,
             account,
             table,
-            entries_of(table, fit.design.encoding, account, wording, fit.target.outcome == "classes"),
+            entries_of(table, fit.core.design.encoding, account, wording, fit.target.outcome == "classes"),
             ratios,
         )
 

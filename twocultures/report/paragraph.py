@@ -191,10 +191,10 @@ def _terms(fit: Fit, wording: Wording) -> str:
 
 
 def _details(fit: Fit, wording: Wording) -> Iterator[Statement]:
-    formula, rows = fit.design.formula, fit.design.rows
+    formula, rows = fit.core.design.formula, fit.design.rows
     for variable in formula.variables:
         if kind := spline_kind(variable):
-            width = counted(fit.design.encoding.widths[variable.name], "basis function")
+            width = counted(fit.core.design.encoding.widths[variable.name], "basis function")
             yield Statement(f"For {term_label(Term((variable,)), wording)} we used a {kind} with {width}")
     for offset in formula.offsets:
         yield Statement(f"The offset was {offset_label(offset, wording)}")

@@ -217,3 +217,12 @@ def test_the_methods_paragraph_says_what_was_done_and_no_more(births):
     assert not re.search("Firth|left out|ratio|fold", tc.methods(und.fit("low ~ smoke", births)).text)
     with pytest.raises(und.OptionError, match="None of these"):
         tc.methods("Text")
+
+
+def test_an_imputed_fit_is_tabled_under_the_names_of_its_formula():
+    formula, cars = "hwy ~ displ * C(year) + poly(cty, 2)", tc.datasets.load("mpg")
+    filled, plain = (
+        tc.coefficient_table(fit).summary().blocks[0].frame
+        for fit in (pred.Imputed(formula).fit(cars), und.fit(formula, cars))
+    )
+    assert list(filled.index) == list(plain.index)
