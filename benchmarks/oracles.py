@@ -52,7 +52,7 @@ def wrong_test(fit):
     if smaller.problems or smaller.rank >= fit.rank:
         return ""
     table, name = plain.anova("lr", refit_theta=True), formula.terms[-1].name
-    if plain.overall_test is None or name not in table.index:
+    if (plain.overall_test is None and np.isfinite(plain.null_deviance)) or name not in table.index:
         return f"a test is missing: {table.notes}"
     gain = (smaller.deviance - fit.deviance) / fit.deviance_unit
     gain = 2 * (fit.loglik - smaller.loglik) if fit.family.shapes else gain
@@ -77,6 +77,8 @@ def _of_glm(fit, axes, to_design):
     # statsmodels clips means, so its own deviance can be too low.
     deviance = float(design.unit_weights @ fit.family.deviance_at(design.y, eta))
     slack = 1e-6 * (deviance + 1e-3 * np.nan_to_num(fit.null_deviance))
+    # A maximum at infinity is only approached, and with a constant response no deviance gives a scale.
+    slack += 1e-7 * bool(fit.solution.separation)
     if fit.deviance > deviance + slack:
         return f"deviance {fit.deviance:.9g} is above statsmodels' {deviance:.9g}"
     if (

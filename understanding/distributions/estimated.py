@@ -40,7 +40,7 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     counts = _NODES_OF_BOTH if family.estimates_dispersion else _NODES
     (errors, of_errors), (scores, of_scores) = map(special.roots_hermitenorm, counts)
     # The true dispersion is the estimate times df over a chi-square, here after Wilson and Hilferty.
-    variance = 2 / (9 * df)
+    variance = 2 / (9 * df) if df > 0 else np.nan
     inflation = np.maximum(1 - variance + scores[:, None] * np.sqrt(variance), 0.2) ** -3
     inflation = np.repeat(inflation, len(errors), axis=0)
     etas = eta + spread * np.sqrt(inflation) * np.tile(errors, len(scores))[:, None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -10,7 +11,7 @@ import numpy as np
 
 from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats
-from understanding.errors import listing
+from understanding.errors import DataError, TwoCulturesWarning, listing
 from understanding.formula import Predictors
 from understanding.inference import robust, sandwich
 from understanding.inference.degrees import Degrees
@@ -78,6 +79,18 @@ class RobustFit(MaximumFit):
     @property
     def rejected_variance(self) -> str:
         return "" if self.target.weights_are == "sampling" else self._choice.reason
+
+    def for_a_reader(self) -> Self:
+        """Itself, after the refusal and the warning that a fit inside a fold is spared."""
+        if self.design.resampled:
+            return self
+        if self.group_count == 1:
+            raise DataError(
+                f"Clustered errors need at least 2 groups, but {self.model.grouping!r} has 1. Leave out groups=."
+            )
+        if not self.converged:
+            warnings.warn(f"{self.model.label}: {self.problems[0]}", TwoCulturesWarning, stacklevel=3)
+        return self
 
     def with_model_errors(self) -> Self:
         return replace(self, asked="model")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,7 @@ from understanding.distributions.families import find_family
 from understanding.distributions.joint import Joint, Zeros
 from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.distributions.links import LINKS
-from understanding.errors import DataError, FormulaError, OptionError, TwoCulturesWarning, require_choice
+from understanding.errors import DataError, FormulaError, OptionError, require_choice
 from understanding.formula import Formula, Functions, parse
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
@@ -185,15 +184,7 @@ class Regression(Model):
         design = self.design(data)
         with design.threads():
             fit = self.estimate(design, precisely=not design.resampled)
-        if design.resampled:
-            return fit
-        if fit.group_count == 1:
-            raise DataError(
-                f"Clustered errors need at least 2 groups, but {self.groups!r} has 1. Leave out groups=."
-            )
-        if not fit.converged:
-            warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
-        return fit
+        return fit.for_a_reader()
 
     def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> RegressionFit:
         """`fit`, on a design that is already built.

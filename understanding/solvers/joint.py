@@ -130,7 +130,10 @@ class JointSolver(Solver):
         """Only its deviance: that with the intercept of each part, the shapes and the offsets."""
         kept = np.concatenate([np.arange(own.rank) < own.intercept for own in self.starts.parts.values()])
         blocks = self.basis.blocks.map(lambda block: block.select(kept))
-        found = solver_of(blocks, self.family, self.basis.intercept).solve()
+        try:
+            found = solver_of(blocks, self.family, self.basis.intercept).solve()
+        except FitError:  # as for Student's t, if most rows have one value
+            return Null(np.empty(0), np.inf)
         return Null(np.empty(0), found.deviance if found.converged else np.inf)
 
     def _may_be_flat(self, beta: Floats, step: Floats, root: Root) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.design.lifetimes import Surv
 from understanding.distributions.lifetimes import LIFETIMES, Spells
-from understanding.errors import DataError, FormulaError, TwoCulturesWarning, listing, require_choice
+from understanding.errors import DataError, FormulaError, listing, require_choice
 from understanding.formula import Formula
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
@@ -96,15 +95,7 @@ class Survival(FormulaModel):
         design = self.design(data)
         with design.threads():
             fit = self.estimate(design)
-        if design.resampled:
-            return fit
-        if fit.group_count == 1:
-            raise DataError(
-                f"Clustered errors need at least 2 groups, but {self.groups!r} has 1. Leave out groups=."
-            )
-        if not fit.converged:
-            warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
-        return fit
+        return fit.for_a_reader()
 
     def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> SurvivalFit:
         """`fit`, on a design that is already built. A fit that only gives its likelihood never `predicts`."""

@@ -266,3 +266,13 @@ def test_smooths_converge_at_any_penalty_however_alike_their_columns(table, form
     fit, stiff = (und.Additive(formula, s, family="poisson").fit(data) for s in (1, 1e14))
     assert fit.converged and stiff.converged
     assert stiff.deviance == pytest.approx(und.fit(line, data, family="poisson").deviance, abs=1e-3)
+
+
+def test_a_fit_prints_though_its_null_model_has_no_maximum():
+    fit = und.fit("Hospitals ~ MDs + Beds", r_data("Stat2Data", "CountyHealth"), family="student_t")
+    assert fit.converged and fit.overall_test is None and "Beds" in str(fit)
+
+
+def test_a_saturated_fit_has_no_bounds_for_an_observation():
+    fit = und.fit("n ~ C(x)", eight_rows(), family="gamma")
+    assert fit.intervals(kind="observation", method="model")[["lower", "upper"]].isna().all(axis=None)
