@@ -118,6 +118,10 @@ class Joint(Likelihood):
     def unreported(self, parameters: Floats) -> Floats:
         return np.roll(parameters, self.free_shapes, axis=0)
 
+    @property
+    def has_rival_peaks(self) -> bool:
+        return self.base.extra in ("nu", "power")
+
     def is_spiky(self, parameters: Floats) -> bool:
         """Whether the density has several modes at the solver's parameters, and so the likelihood has too."""
         return self.base.extra == "power" and self.base.extra_at(Jet(parameters[0])).value < _SPIKY_POWER

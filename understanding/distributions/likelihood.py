@@ -141,6 +141,11 @@ class Likelihood(ABC):
         return False
 
     @property
+    def has_rival_peaks(self) -> bool:
+        """Whether the peak that is found depends so on the starts that a smaller model must be fitted as itself."""
+        return False
+
+    @property
     def has_one_information(self) -> bool:
         """Whether standard errors come from the same information as Newton's steps do."""
         return True

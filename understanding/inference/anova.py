@@ -174,7 +174,7 @@ class Tester:
             for term in terms:
                 dropped[fit.design.encoding.slices.get(term, slice(0))] = True
             can_refit = self.kind != "wald" and fit.estimator.is_ml
-            if can_refit and dropped.sum() > _MOST_CONSTRAINED:
+            if can_refit and (dropped.sum() > _MOST_CONSTRAINED or fit.family.has_rival_peaks):
                 self._lacking[terms] = self._submodel(~dropped)
             elif min(int(dropped.sum()), fit.rank) > _MOST_FOR_WALD:
                 raise UntestableError(f"this test takes up to {_MOST_FOR_WALD:,} coefficients at once")

@@ -276,3 +276,9 @@ def test_a_fit_prints_though_its_null_model_has_no_maximum():
 def test_a_saturated_fit_has_no_bounds_for_an_observation():
     fit = und.fit("n ~ C(x)", eight_rows(), family="gamma")
     assert fit.intervals(kind="observation", method="model")[["lower", "upper"]].isna().all(axis=None)
+
+
+def test_a_term_of_a_likelihood_with_several_peaks_is_tested_as_by_refitting():
+    data = r_data("openintro", "gradestv")
+    full, null = (und.fit(f"tv ~ {terms}", data, family="tweedie") for terms in ("log(grades)", "1"))
+    assert full.anova("lr").statistic["log(grades)"] == pytest.approx(2 * (full.loglik - null.loglik))
