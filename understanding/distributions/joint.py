@@ -120,7 +120,7 @@ class Joint(Likelihood):
 
     @property
     def has_rival_peaks(self) -> bool:
-        return self.base.extra in ("nu", "power")
+        return self.base.extra in ("nu", "power") or "dispersion" in self.parts
 
     def is_spiky(self, parameters: Floats) -> bool:
         """Whether the density has several modes at the solver's parameters, and so the likelihood has too."""
