@@ -74,3 +74,7 @@ def require_choice(setting: str, value: object, choices: Collection[object]) -> 
 def require_whole(setting: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise OptionError(f"{setting} must be a whole number of at least {least}, not {value!r}.")
+
+
+def single_group(name: object) -> DataError:
+    return DataError(f"Clustered errors need at least 2 groups, but {name!r} has 1. Leave out groups=.")

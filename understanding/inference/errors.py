@@ -11,7 +11,7 @@ import numpy as np
 
 from understanding.account import Account, Reference, Statement
 from understanding.arrays import Floats
-from understanding.errors import DataError, TwoCulturesWarning, listing
+from understanding.errors import TwoCulturesWarning, listing, single_group
 from understanding.formula import Predictors
 from understanding.inference import robust, sandwich
 from understanding.inference.degrees import Degrees
@@ -85,9 +85,7 @@ class RobustFit(MaximumFit):
         if self.design.resampled:
             return self
         if self.group_count == 1:
-            raise DataError(
-                f"Clustered errors need at least 2 groups, but {self.model.grouping!r} has 1. Leave out groups=."
-            )
+            raise single_group(self.model.grouping)
         if not self.converged:
             warnings.warn(f"{self.model.label}: {self.problems[0]}", TwoCulturesWarning, stacklevel=3)
         return self

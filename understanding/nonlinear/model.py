@@ -25,6 +25,7 @@ from understanding.errors import (
     nearest,
     require_choice,
     require_whole,
+    single_group,
 )
 from understanding.formula import Formula, Learned
 from understanding.inference.errors import COVARIANCES
@@ -149,9 +150,7 @@ class Nonlinear(FormulaModel):
         if design.resampled:
             return fit
         if self.groups is not None and fit.linearised and fit.linearised.group_count == 1:
-            raise DataError(
-                f"Clustered errors need at least 2 groups, but {self.groups!r} has 1. Leave out groups=."
-            )
+            raise single_group(self.groups)
         if not minimum.is_sound:
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit

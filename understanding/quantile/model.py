@@ -9,7 +9,7 @@ import numpy as np
 from understanding.data.dataset import Data, Dataset
 from understanding.design.response import Response
 from understanding.distributions.tails import read_quantiles
-from understanding.errors import DataError, FormulaError, require_choice
+from understanding.errors import FormulaError, require_choice, single_group
 from understanding.formula import Functions
 from understanding.inference.robust import count_groups
 from understanding.model import Model
@@ -97,9 +97,7 @@ class Quantile(Model):
     def fit(self, data: Data, *, seed: int = 0) -> QuantileFit | QuantilesFit:
         design = self.design(data)
         if self.groups is not None and not design.resampled and count_groups(design, self.groups) < 2:
-            raise DataError(
-                f"Clustered errors need at least 2 groups, but {self.groups!r} has 1. Leave out groups=."
-            )
+            raise single_group(self.groups)
         programme = Programme.of(design)
         values = np.array([programme.coefficients(programme.solve(share)) for share in self.quantiles])
         return (QuantileFit if len(values) == 1 else QuantilesFit)(self, design, values, programme.basis.null)

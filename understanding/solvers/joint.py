@@ -19,12 +19,11 @@ from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Root
 from understanding.solvers.joint_starts import Starts, nearest
-from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
+from understanding.solvers.newton import MAX_ITERATIONS, Stop, maximise
 from understanding.solvers.objective import Deviance, inputs_of
-from understanding.solvers.solver import Null, Solution, Solver
+from understanding.solvers.solver import NOTHING_GAINED, Null, Solution, Solver, limit_on
 from understanding.solvers.tempering import Along
 
-_NOTHING_GAINED = 1e-9
 # A direction is flat if a unit of the linear predictors along it has this little information in a typical row.
 _FLAT = 1e-7
 # Flat directions come from the information near the limit, not at it, and so have only a few digits.
@@ -70,7 +69,7 @@ class JointSolver(Solver):
         self, start: Floats | None = None, penalty: Gram | None = None, constraint: Constraint | None = None
     ) -> Solution:
         family, found, row = self.family, list[Solution](), self.basis.total_weight / self.basis.n
-        limit = Limit(_NOTHING_GAINED * row * max(1, self.basis.n / 1e5), row, self._may_be_flat)
+        limit = limit_on(self.basis, self._may_be_flat)
         has_peaks = family.zeros == "zero_inflation" or len(family.base.extra_starts) > 1
         # A step along a profile stays on the peak that it comes from.
         is_profile = start is not None and constraint is not None and bool(constraint.values.any())
@@ -123,7 +122,7 @@ class JointSolver(Solver):
             added = [replace(block, weights=np.full(len(block.y), weight)) for block in found if len(block.y)]
             rows = LocalBlocks([*self.basis.blocks.reduce(lambda block: [block]), *added])
             along = Along(family, rows, solution.beta, flat, self.objective.metric)
-            return along.at(maximise(along, np.zeros(flat.aliased.sum()), enough=_NOTHING_GAINED * unit).beta)
+            return along.at(maximise(along, np.zeros(flat.aliased.sum()), enough=NOTHING_GAINED * unit).beta)
 
     @cached_property
     def null(self) -> Null:

@@ -25,7 +25,7 @@ from understanding.solvers.separation import Separation, find_separation
 
 # Steps that would cross a bound, after which the maximum is taken to lie against it.
 _MOST_BLOCKED = 2
-_NOTHING_GAINED = 1e-9
+NOTHING_GAINED = 1e-9
 # A direction whose variance is this many times what the design alone would give may have no information at all.
 _FLAT = 1e6
 _ROWS_FOR_EACH_COLUMN = 200
@@ -198,8 +198,7 @@ class Solver:
     ) -> Limit | None:
         if not self.family.may_separate or penalty is not None:
             return None
-        row = self.basis.total_weight / self.basis.n
-        return Limit(_NOTHING_GAINED * row * max(1, self.basis.n / 1e5), row, is_reached)
+        return limit_on(self.basis, is_reached)
 
     def _from_sample(self, penalty: Gram | None) -> Floats | None:
         """The fit to a tenth of many rows, if it is better than the null model on all of them."""
@@ -337,12 +336,17 @@ class Solver:
         padded = penalty and penalty.bordered(np.zeros((count, count)), np.zeros((count, len(penalty))))
         beaten = simplest.deviance + _cost(penalty, simplest.beta)
         joint = self._best(iter(starts), padded, constraint and constraint.after(count), beaten)
-        if thorough and not joint.deviance + _cost(padded, joint.beta) < beaten - _NOTHING_GAINED:
+        if thorough and not joint.deviance + _cost(padded, joint.beta) < beaten - NOTHING_GAINED:
             return simplest
         held = Solver(self.basis, family.holding(joint.beta[:count])).solve(
             joint.beta[count:], penalty, constraint
         )
         return replace(held, converged=held.converged and joint.converged)
+
+
+def limit_on(basis: Basis, is_reached: Callable[[Floats, Floats, Root], bool]) -> Limit:
+    row = basis.total_weight / basis.n
+    return Limit(NOTHING_GAINED * row * max(1, basis.n / 1e5), row, is_reached)
 
 
 def _cost(penalty: Gram | None, beta: Floats) -> float:
