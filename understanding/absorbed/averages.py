@@ -11,6 +11,7 @@ from scipy import sparse
 
 from understanding.absorbed.dummies import MOST_DENSE, Dummies, Normal
 from understanding.absorbed.effects import Effects
+from understanding.absorbed.estimation import FAR_BELOW
 from understanding.absorbed.within import WithinFit
 from understanding.arrays import Bools, Floats, Ints
 from understanding.design import Design
@@ -84,7 +85,9 @@ class Averages:
         return self._dummies if rows is None else self._dummies.take(rows)
 
     def on_rows(self, rows: Ints | None) -> Floats:
-        return self.effects.constant(self.within.parameters) + self._of(rows).times(self.effects.deviations)
+        """The half count that predictions give a level without any is no part of an average."""
+        deviations = self.effects.deviations + FAR_BELOW * (self._dummies.sums(self._has_mean) == 0)
+        return self.effects.constant(self.within.parameters) + self._of(rows).times(deviations)
 
     def gradient(self, rows: Ints | None, weights: Floats) -> Floats:
         return np.append(

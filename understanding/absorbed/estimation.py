@@ -23,7 +23,7 @@ from understanding.solvers.objective import Expansion, Objective
 _NOTHING_LEFT = 1e-7
 _ENOUGH_LEFT = 1e-3
 # The linear predictor of a row whose mean is zero in the limit, less that of the mean count.
-_FAR_BELOW = -60.0
+FAR_BELOW = -60.0
 
 
 class Partialled(NamedTuple):
@@ -102,7 +102,7 @@ def _poisson(family: Likelihood, rows: Block, dummies: Dummies) -> Partialled:
     full = np.zeros(columns.shape)
     full[:, ~separated] = within
     within = _exactly_dependent(full, columns, working)[0]
-    rest = np.where(separated, np.log(weights @ rows.y / weights.sum()) + _FAR_BELOW, eta - slopes @ within)
+    rest = np.where(separated, np.log(weights @ rows.y / weights.sum()) + FAR_BELOW, eta - slopes @ within)
     return Partialled(within, rest, shifts, effects + slopes @ shifts, separated, slopes, converged)
 
 

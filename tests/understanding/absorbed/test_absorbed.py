@@ -208,6 +208,15 @@ def test_the_means_of_levels_of_unequal_size_have_the_errors_of_dummies():
     assert_allclose(fit.fixed_effects["state"].iloc[0], dummies.coefficients.loc["Intercept", "estimate"])
 
 
+def test_levels_without_counts_add_nothing_to_an_average():
+    data = panel().assign(count=lambda d: (d["count"] > 3) * (d.a % 3 == 0) * 1)
+    fit, dummies = both("count ~ x + k + absorb(a)", data, family="poisson", covariance="model")
+    slope = fit.coefficients.loc["x", "estimate"]
+    assert fit.effects("x")["estimate"].iloc[0] == pytest.approx(slope * data["count"].mean())
+    for table in (lambda own: own.effects(["x", "k"]), lambda own: own.means("k", over="rows")):
+        assert_allclose(*(table(own)[["estimate", "std_error"]] for own in (fit, dummies)), rtol=1e-6)
+
+
 def test_nested_effects_are_averaged_over_the_rows():
     data = panel()
     nested = und.fit("y ~ k + absorb(a) + absorb(region)", data, covariance="model").means("k")
