@@ -24,16 +24,21 @@ class Setting(NamedTuple):
     intercepts: float
     slopes: float = 0.0
     items: int = 0
+    others: int = 0  # further terms that vary only between groups
 
     @property
     def formula(self):
         crossed = " + (1 | item)" if self.items else ""
-        return f"y ~ between + within + ({'within' if self.slopes else 1} | g){crossed}"
+        others = "".join(f" + other{k}" for k in range(self.others))
+        return f"y ~ between + within{others} + ({'within' if self.slopes else 1} | g){crossed}"
 
     @property
     def label(self):
         sizes = {"intercepts": self.intercepts, "slopes": self.slopes, "crossed items": self.items}
-        return ", ".join([self.family, *(f"{name} {size:g}" for name, size in sizes.items() if size)])
+        parts = [f"{name} {size:g}" for name, size in sizes.items() if size]
+        return ", ".join(
+            [self.family, *parts, *([f"{self.others + 1} terms between"] if self.others else [])]
+        )
 
 
 SETTINGS = [
@@ -49,6 +54,8 @@ SETTINGS = [
     Setting("poisson", 30, 0.6, 0.3),
     Setting("negative_binomial", 30, 0.6),
     Setting("gamma", 30, 0.5),
+    Setting("binomial", 30, 1.0, others=4),
+    Setting("gamma", 30, 0.5, others=4),
 ]
 BOOTSTRAPPED = [Setting("binomial", 8, 1.0), Setting("poisson", 8, 0.6), Setting("poisson", 16, 0.6)]
 
@@ -60,6 +67,7 @@ def draw(setting, rng):
     rows = pd.DataFrame({"g": g, "between": rng.normal(size=2 * count)[g], "within": rng.normal(size=len(g))})
     effects = rng.normal(size=(2, 2 * count))[:, g]
     eta = setting.intercepts * effects[0] + setting.slopes * effects[1] * rows["within"].to_numpy()
+    rows = rows.assign(**{f"other{k}": rng.normal(size=2 * count)[g] for k in range(setting.others)})
     if setting.items:
         rows["item"] = rng.integers(setting.items, size=len(g))
         eta += rng.normal(0, 0.7, setting.items)[rows["item"]]

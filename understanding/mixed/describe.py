@@ -16,6 +16,7 @@ from understanding.inference.describe import coefficient_table, likelihood_facts
 from understanding.mixed import components, diagnostics
 from understanding.mixed.estimated import MixedEstimates
 from understanding.mixed.few_groups import few_groups, fewest_groups
+from understanding.mixed.significance import can_simulate
 from understanding.mixed.terms import RandomDesign
 from understanding.regression.printing import details, shortened
 
@@ -53,24 +54,33 @@ class Tables(NamedTuple):
     variance_tests: Callable[[], Any]
 
 
-def few_groups_notes(fit: MixedEstimates) -> tuple[str, ...]:
+def _few_groups(fit: MixedEstimates) -> tuple[str, str]:
+    """The groupings that are too few, and the terms that rest on them."""
     found = {term.name: few_groups(fit.training, term) for term in fit.design.formula.terms}
-    terms = {term: grouping for term, grouping in found.items() if grouping}
-    is_linear = fit.family.is_least_squares
-    few = (
-        f"fewer than {fewest_groups(is_linear)} levels of {listing(dict.fromkeys(terms.values()))}"
-        if terms
-        else ""
-    )
-    if terms and not is_linear:
-        remedy = "anova() tests them by the parametric bootstrap"
-        return (f"With {few}, Wald tests of {listing(terms)} reject too often. {remedy}.",)
-    if not (terms and fit.uncertainty.is_adjusted):
+    if not (terms := {term: grouping for term, grouping in found.items() if grouping}):
+        return "", ""
+    groupings = listing(dict.fromkeys(terms.values()))
+    return f"fewer than {fewest_groups(fit.family.is_least_squares)} levels of {groupings}", listing(terms)
+
+
+def bootstrap_notes(fit: MixedEstimates) -> tuple[str, ...]:
+    if fit.family.is_least_squares or not can_simulate(fit.training.rows):
         return ()
-    most = np.nanmax(fit.estimates.table()["std_error"] / fit.coefficients["std_error"]) - 1
+    few, terms = _few_groups(fit)
+    note = f"With {few}, tests of {terms} are approximate. anova() tests them by the parametric bootstrap."
+    return (note,) if terms else ()
+
+
+def adjustment_notes(fit: MixedEstimates) -> tuple[str, ...]:
+    if not fit.uncertainty.is_adjusted:
+        return ()
+    most = (fit.estimates.table()["std_error"] / fit.coefficients["std_error"]).max() - 1
+    larger = f"up to {most:.1%} larger than the coefficients' standard errors"
+    if not fit.family.is_least_squares:
+        return (f"Maximum likelihood understates the variances, so tests and intervals use errors {larger}.",)
     return (
-        f"With random slopes over {few}, tests and intervals allow for the error of the variances. They use "
-        f"Kenward and Roger's errors, which are up to {most:.1%} larger than the coefficients' standard errors.",
+        f"With random slopes over {_few_groups(fit)[0]}, tests and intervals allow for the error of the variances. "
+        f"They use Kenward and Roger's errors, which are {larger}.",
     )
 
 
@@ -158,8 +168,11 @@ def account(fit: MixedEstimates) -> Account:
         structure(learnt.random),
         Statement("Degrees of freedom were Satterthwaite's", (_KUZNETSOVA,)),
     ]
-    if fit.uncertainty.is_adjusted:
+    if fit.uncertainty.is_adjusted and fit.family.is_least_squares:
         statements.append(Statement("Tests and intervals used Kenward and Roger's covariance", (_KENWARD,)))
+    elif fit.uncertainty.is_adjusted:
+        step = "Tests and intervals took the variances one Newton step towards the restricted likelihood"
+        statements.append(Statement(step))
     estimation = ""
     if fit.design.has_rows:
         estimation = _estimation(fit).replace("REML", "restricted maximum likelihood")

@@ -1,4 +1,4 @@
-"""The fixed terms whose usual tests reject too often, because their evidence is a few groups; and the remedy."""
+"""The fixed terms whose usual tests reject too often, because their evidence is a few groups; and the remedies."""
 
 from itertools import combinations_with_replacement
 
@@ -17,6 +17,10 @@ from understanding.mixed.training import Training
 _MOST_GROUPS = 100
 # A variance that grows by less than this share is left alone.
 _NEGLIGIBLE = 2e-3
+# Unless some slope's variance is understated by this share, a 5% test rejects at most 5.4%.
+_MATTERS = 0.03
+# With hardly more groups than coefficients, one step is no guide.
+_MOST_SHARE = 0.8
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -44,7 +48,35 @@ def few_groups(training: Training, term: Term) -> str:
     return ""
 
 
-def adjustment(training: Training, point: Evaluation) -> Floats:
+def restricting_step(working: Floats, changes: Floats) -> Floats:
+    """Newton's step from maximum likelihood to the restricted likelihood (Cox and Reid, 1987).
+
+    That adds half the log determinant of the coefficients' covariance, `working`. The step is in standard errors of
+    the variance parameters, over each of which `working` has one of the `changes`.
+    """
+    if not (np.isfinite(working).all() and np.isfinite(changes).all()):
+        return np.zeros(len(changes))
+    return np.tensordot(changes, np.linalg.pinv(working, hermitian=True), 2) / 2
+
+
+def restriction(training: Training, point: Evaluation, changes: Floats) -> Floats:
+    """The root of what that step adds to a generalised model's covariance, if some term needs it.
+
+    With p coefficients that vary only between G groups, their variances grow by G / (G - p), as under REML.
+    """
+    root = point.fixed_root
+    if not (step := restricting_step(root @ root.T, changes)).any():
+        return root[:, :0]
+    inverse = np.linalg.inv(root)
+    shares, axes = np.linalg.eigh(inverse @ np.tensordot(step, changes, 1) @ inverse.T)
+    shares, axes = np.minimum(shares[shares > _NEGLIGIBLE], _MOST_SHARE), axes[:, shares > _NEGLIGIBLE]
+    added = root @ axes * np.sqrt(shares / (1 - shares))
+    slopes = training.to_design[int(training.design.formula.intercept) :]
+    more, usual = (((slopes @ own) ** 2).sum(axis=1) for own in (added, root))
+    return added if (more > _MATTERS * usual).any() else root[:, :0]
+
+
+def kenward_roger(training: Training, point: Evaluation) -> Floats:
     """The root of what Kenward and Roger (1997) add to a linear model's covariance, if some term needs it.
 
     That is twice what the error of the variances adds, since the usual covariance is as much too small.

@@ -42,7 +42,7 @@ class MixedFit(MixedEstimates, OwnTests):
     ----------
     coefficients : DataFrame
         `estimate std_error statistic p_value lower upper df`, with Satterthwaite's degrees of freedom. Where
-        `anova` allows for the error of the variances, so do the statistics and intervals, but not `std_error`.
+        `anova` allows for the variances' error or bias, so do the statistics and intervals, but not `std_error`.
     variances : DataFrame
         By group and term: `variance`, `std_dev`, and the `lower` and `upper` ends of its 95% profile interval.
     correlations : DataFrame
@@ -106,7 +106,7 @@ class MixedFit(MixedEstimates, OwnTests):
             p-value from the parametric bootstrap. Left open it is F, but the bootstrap for a generalised model's
             terms that vary only between fewer than 30 groups, or that have a random slope over them. With random
             slopes over fewer than 25 groups, a linear model's F allows for the error of the variances if a term varies
-            between those groups; "f" is always lmerTest's.
+            between those groups. A generalised model's allows for their bias. "f" makes neither allowance.
         type : {2, 3}, default 2
             Each term after all those that do not contain it, or after all others.
         nonlinear : bool, default False
@@ -129,7 +129,9 @@ class MixedFit(MixedEstimates, OwnTests):
         nitro       118.00   1     0.00
         Variety       1.49   2     0.27
         """
-        mended = describe.few_groups_notes(self) if test is None or self.family.is_least_squares else ()
+        mended = describe.adjustment_notes(self)
+        if test in (None, "bootstrap"):
+            mended += describe.bootstrap_notes(self)
         caveats = tuple(caveat for caveat in self.caveats if caveat not in mended)
         return self._tester.of_terms(test, type, nonlinear, replicates, seed, caveats)
 
@@ -237,7 +239,7 @@ class MixedFit(MixedEstimates, OwnTests):
 
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
-        notes = describe.few_groups_notes(self)
+        notes = (*describe.adjustment_notes(self), *describe.bootstrap_notes(self))
         if self.target.outcome == "event" and self.converged and self.icc > _ALL_BUT_SEPARATED:
             notes += (
                 "The groups all but determine the response, so the likelihood's approximation is poor, and the "

@@ -215,12 +215,25 @@ class Placed:
         return own - kernels.spread(self.at, self._scaled, self.learnt.shifts)
 
     @cached_property
+    def _exposed(self) -> Floats:
+        """Z times the share of each effect that its group's rows leave unknown.
+
+        A quadratic form in it is how `between` plus `within` follows the covariance, exactly so for one effect.
+        """
+        prior = quadratic(self.known, self.learnt.covariance)
+        shares = np.divide(self.within, prior, out=np.ones(len(prior)), where=prior > self.within)
+        return self.new + self.known * shares[:, None]
+
+    @cached_property
     def variance(self) -> Floats:
         """Of the error in eta. That of the variances adds to it, by Kackar and Harville's approximation."""
         found, uncertainty = self.between + self.within, self.uncertainty
         if uncertainty is None:
             return found + Root(self.learnt.fixed_root).of(self._loadings).variances()
         found += Root(uncertainty.root[: self._loadings.shape[1]]).of(self._loadings).variances()
+        if uncertainty.is_generalised:
+            # Datta and Lahiri's (2000) term for variances that are by maximum likelihood.
+            found += np.maximum(quadratic(self._exposed, uncertainty.shortfall), 0)
         # Once for the error that it causes, and once for the bias of the variances above (Prasad and Rao).
         return found + 2 * Root(kernels.spread(self.at, self.known, uncertainty.effects)).variances()
 
@@ -230,12 +243,14 @@ class Placed:
             return np.full(len(self.eta), np.inf)
         total = self.variance + noise * self.learnt.scale
         is_new, squares = ~self.is_known.any(axis=1), np.zeros(len(total))
+        # Without a scale, all the error in a known group's variance comes from the covariance.
+        exposed = self._exposed if uncertainty.is_generalised else self.new
         slopes = zip(uncertainty.covariance, uncertainty.fixed, uncertainty.log_scale, strict=True)
         for covariance, fixed, log_scale in slopes:
             rest = np.where(
                 is_new, quadratic(self._loadings, fixed), (self.variance - self.between) * log_scale
             )
-            squares += (quadratic(self.new, covariance) + rest + noise * self.learnt.scale * log_scale) ** 2
+            squares += (quadratic(exposed, covariance) + rest + noise * self.learnt.scale * log_scale) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(squares > 1e-7 * total**2, np.maximum(2 * total**2 / squares, 1), np.inf)
 

@@ -28,6 +28,8 @@ _RESTARTS, _LOOSEST, _NUDGE = 4, 1e-4, 1e-6
 _CHEAP = 50_000
 # Up to so many, so is one within a few standard errors of it.
 _FEW, _NEAR_ZERO = 2000, 3
+# With effects so many times the noise, a binary group's likelihood is nearly a step, which the nodes resolve badly.
+_STEP_LIKE, _STRETCHES = 4, (0.6, 0.8, 1.25, 1.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +220,7 @@ def maximum(
     if best.converged and not is_cheap:
         return best
     if best.converged and not best.is_singular:
-        starts = _on_boundary(best.point)
+        starts = _on_boundary(best.point) + _stretched(best.point)
     else:
         rough, unit = model.start()[1], np.eye(model.covariance.slots)
         starts = [(unit, rough), (30 * unit, rough)]
@@ -241,6 +243,13 @@ def _on_boundary(point: Evaluation) -> list[tuple[Floats, Floats]]:
     variances = 2 * np.linalg.pinv(point.information, hermitian=True).diagonal()[:count]
     near = np.flatnonzero((covariance.on_diagonal == 1) & (point.theta**2 < _NEAR_ZERO**2 * variances))
     return [(covariance.matrix(point.theta * (np.arange(count) != k)), point.others) for k in near]
+
+
+def _stretched(point: Evaluation) -> list[tuple[Floats, Floats]]:
+    """Starts along the ridge on which effects and coefficients grow together, where quadrature leaves ripples."""
+    if point.model.nodes == 1 or point.family.outcome != "event" or (point.theta < _STEP_LIKE).all():
+        return []
+    return [(point.matrix * stretch**2, point.others * stretch) for stretch in _STRETCHES]
 
 
 class Differenced[P: Point]:

@@ -22,7 +22,7 @@ from understanding.linalg.constraints import complement
 from understanding.mixed.few_groups import few_groups, fewest_groups
 from understanding.mixed.marginal import Evaluation, Optimum, Rows, maximum
 from understanding.mixed.training import Training
-from understanding.mixed.uncertainty import Uncertainty
+from understanding.mixed.uncertainty import AS_NORMAL, Uncertainty
 
 # A bootstrap test stops once so many statistics exceed the observed one (Besag and Clifford, 1991).
 _ENOUGH = 50
@@ -144,12 +144,15 @@ class Tester:
                 f"With fewer than {fewest_groups(False)} groups, {listing(mended)}: the statistic is the likelihood "
                 f"ratio, and p is from a parametric bootstrap of up to {replicates:,} replicates."
             )
-        if uncertainty.is_adjusted:
-            notes.append(
-                "F allows for the error of the variances. test='f' gives lmerTest's, which does not."
+        if uncertainty.is_adjusted and len(rows) > len(mended):
+            flaw, plain = (
+                ("bias", "one that") if uncertainty.is_generalised else ("error", "lmerTest's, which")
             )
+            notes.append(f"F allows for the {flaw} of the variances. test='f' gives {plain} does not.")
         index, columns = pd.Index(list(rows), name="term"), ["statistic", "df", "p_value", "df_residual"]
         table = pd.DataFrame(list(rows.values()), index, columns).replace(np.inf, np.nan)
+        if uncertainty.is_generalised:
+            table["df_residual"] = table["df_residual"].replace(AS_NORMAL, np.inf)
         table = table if kind in (None, "f") else table.drop(columns="df_residual")
         return NotedFrame.of(table, f"Type {'I' * order} tests ({_TITLES[kind or 'f']})", (*notes, *caveats))
 

@@ -13,7 +13,7 @@ import numpy as np
 from understanding.arrays import Floats
 from understanding.cores import in_threads
 from understanding.distributions.tails import Test
-from understanding.mixed.few_groups import adjustment
+from understanding.mixed.few_groups import kenward_roger, restricting_step, restriction
 from understanding.mixed.marginal import Evaluation
 from understanding.mixed.training import Training
 
@@ -22,7 +22,7 @@ _NUDGE, _FINE_NUDGE = 1e-5, 3e-7
 _NO_CURVATURE = 1e-5
 _MANY_EFFECTS = 20_000
 # In a generalised model, more degrees of freedom only say that the variances hardly matter.
-_AS_NORMAL = 1e4
+AS_NORMAL = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Uncertainty:
     outer : array
         The root of the covariance of the parameters that were searched for.
     root : array
-        The same for the coefficients, followed in a generalised model by theta. In a linear model, columns beyond
-        the square are the adjustment for few groups.
+        The same for the coefficients, followed in a generalised model by theta. Any columns beyond the usual
+        ones are the adjustment for few groups.
     working : array
         The inverse of X' V^-1 X.
     fixed, covariance, log_scale, effects : array
@@ -89,21 +89,39 @@ class Uncertainty:
         if is_profiled:
             # Given theta, the scale has an independent error, which moves no effect.
             error, root = np.sqrt(2 / point.model.df_residual), point.fixed_root * np.sqrt(point.scale)
-            root = np.hstack([root, adjustment(training, point)])
+            root = np.hstack([root, kenward_roger(training, point)])
             own = [error * here[0], error * here[1], np.array(error), 0 * here[3]]
             changes = [np.concatenate([part, last[None]]) for part, last in zip(changes, own, strict=True)]
+        else:
+            if point.family.outcome == "event":
+                changes[0] = np.tensordot(_as_working(point, directions), changes[0], 1)
+            added = restriction(training, point, changes[0])
+            root = np.hstack([root, np.pad(added, [(0, len(point.theta)), (0, 0)])])
         return cls(
             outer, root, here[0], changes[0], changes[1], changes[2], np.ascontiguousarray(changes[3].T)
         )
 
     @property
+    def is_generalised(self) -> bool:
+        return len(self.root) > len(self.working)
+
+    @property
+    def _usual_columns(self) -> int:
+        return len(self.outer if self.is_generalised else self.working)
+
+    @property
     def is_adjusted(self) -> bool:
-        return self.root.shape[1] > len(self.root) == len(self.working)
+        return self.root.shape[1] > self._usual_columns
 
     @property
     def unadjusted(self) -> Uncertainty:
-        """As in lmerTest."""
-        return replace(self, root=self.root[:, : len(self.root)]) if self.is_adjusted else self
+        """As in lme4 and lmerTest."""
+        return replace(self, root=self.root[:, : self._usual_columns])
+
+    @property
+    def shortfall(self) -> Floats:
+        """By how much maximum likelihood understates the covariance of the effects."""
+        return np.tensordot(restricting_step(self.working, self.fixed), self.covariance, 1)
 
     def degrees(self, combinations: Floats) -> Floats:
         """For each row of a matrix, a linear combination of the coefficients."""
@@ -111,8 +129,7 @@ class Uncertainty:
         squares = (np.vecdot(combinations @ self.fixed, combinations) ** 2).sum(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             degrees = np.maximum(2 * variances**2 / squares, 1)
-        is_generalised = len(self.root) > len(self.working)
-        return np.where(degrees < _AS_NORMAL if is_generalised else True, degrees, np.inf)
+        return np.where(degrees < AS_NORMAL if self.is_generalised else True, degrees, np.inf)
 
     def f_test(self, combinations: Floats, distances: Floats) -> Test:
         """That independent combinations, estimated at these distances, are zero: by Fai and Cornelius' method."""
@@ -120,10 +137,20 @@ class Uncertainty:
             combinations @ self.root[: combinations.shape[1]], full_matrices=False
         )
         statistic = float(np.mean((distances @ axes / errors) ** 2))
-        each = np.nan_to_num(self.degrees(axes.T @ combinations), nan=np.nan, posinf=_AS_NORMAL)
+        each = np.nan_to_num(self.degrees(axes.T @ combinations), nan=np.nan, posinf=AS_NORMAL)
         if np.ptp(each) < 1e-8 or each.min() <= 2:
             return Test(statistic, len(each), float(each.max() if each.min() > 2 else min(each.max(), 2)))
         return Test(statistic, len(each), float(2 + 1 / np.mean(1 / (each - 2))))
+
+
+def _as_working(point: Evaluation, directions: Floats) -> Floats:
+    """What shortens steps of one standard error in theta to those of the working linear model.
+
+    The rest of a binary model's error in theta stretches the coefficients along with their errors, and moves no test.
+    """
+    own = directions @ point.information[: len(directions), : len(directions)] @ directions.T / 2
+    values, vectors = np.linalg.eigh(np.nan_to_num(own))
+    return vectors / np.sqrt(np.maximum(values, 1)) @ vectors.T
 
 
 def _inverse_root(information: Floats) -> Floats:

@@ -94,3 +94,20 @@ def test_a_higher_peak_on_the_boundary_is_found():
     """The likelihood also peaks inside, 0.7 lower. The value is lmer's, with the slope's column scaled."""
     fit = und.fit("agree ~ sex + disagree + (disagree || education)", r_data("HSAUR", "womensrole"))
     assert fit.reml_criterion == pytest.approx(325.026469, abs=1e-4)
+
+
+def test_the_highest_of_quadratures_ripples_is_found():
+    """glmer with 25 nodes ends at -8.083464 on the columns as they are, and 0.013 higher on scaled ones."""
+    fit = und.fit("C(rejection) ~ time + C(match) + (1 | patient)", r_data("KMsurv", "allograft"))
+    assert fit.loglik > -8.0704 and "all but determine" in fit.caveats[-1]
+
+
+def test_a_generalised_models_tests_have_the_errors_of_the_restricted_likelihood():
+    """The values are glmmTMB's, with REML = TRUE."""
+    fit = und.fit("y ~ lbase * trt + lage + V4 + (1 | subject)", r_data("MASS", "epil"), family="poisson")
+    table, tests = fit.coefficients, fit.anova()
+    expected = [0.110351, 0.137430, 0.154605, 0.362913, 0.054584, 0.212421]
+    assert_allclose(table["estimate"] / table["statistic"], expected, rtol=5e-3)
+    assert tests.loc["lage", "p_value"] == pytest.approx(table.loc["lage", "p_value"])
+    assert tests.loc["V4", "df_residual"] == table.loc["V4", "df"] == np.inf
+    assert "understates" in fit.caveats[0] and not fit.anova("lr").notes

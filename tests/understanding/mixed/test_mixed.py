@@ -162,7 +162,7 @@ def test_few_groups_get_the_bootstrap_for_their_own_terms():
     assert table["df_residual"].isna().tolist() == [False, True] and "bootstrap" in table.notes[0]
     assert table.loc["level", "statistic"] == pytest.approx(by_ratio.loc["level", "statistic"], rel=0.01)
     assert table.loc["level", "p_value"] * 40 == pytest.approx(round(table.loc["level", "p_value"] * 40))
-    assert any("Wald tests of level" in note for note in fit.caveats)
+    assert any("tests of level are approximate" in note for note in fit.caveats)
 
 
 def test_separation_and_aliasing_are_stated():
@@ -305,6 +305,28 @@ def test_the_errors_behind_those_tests_are_kenward_and_rogers():
     assert_allclose(
         table["estimate"] / table["statistic"], [13.565924, 0.08828271, 24.048075, 24.048075], rtol=1e-5
     )
+
+
+def test_large_counts_are_tested_as_their_groups_means_would_be():
+    """Without the allowance for four coefficients among twelve groups, t would be 22% larger."""
+    rng = np.random.default_rng(0)
+    groups = pd.DataFrame(rng.normal(size=(12, 4)), columns=list("abcu")).assign(g=range(12))
+    rows = pd.concat([groups] * 2, ignore_index=True).assign(y=lambda d: np.exp(12 + d.u / 2).round())
+    fit, means = und.fit("y ~ a + b + c + (1 | g)", rows, family="poisson"), "I(12 + u / 2) ~ a + b + c"
+    expected = und.fit(means, groups, covariance="model").coefficients
+    assert_allclose(fit.coefficients["statistic"], expected["statistic"], rtol=1e-3)
+    assert_allclose(fit.coefficients["std_error"], expected["std_error"] * np.sqrt(8 / 12), rtol=1e-3)
+
+
+def test_a_binary_groups_own_mean_allows_for_the_error_of_the_variance():
+    fit = und.fit("b ~ x + (1 | g)", D)
+    rows = fit.encode(fit.design.data, "error")[0]
+    placed, moved = fit._placed(rows), replace(fit.learnt, theta=fit.learnt.theta * 1.0001)
+    # Given the rows' information, the variance that is left is 1 / (1 / prior + information).
+    information = 1 / placed.within - 1 / fit.learnt.covariance[0, 0]
+    change = 1 / (1 / moved.covariance[0, 0] + information) - placed.within
+    error = change / (moved.covariance - fit.learnt.covariance)[0, 0] * fit.uncertainty.covariance[0, 0, 0]
+    assert_allclose(placed.degrees(), 2 * (placed.variance / error) ** 2, rtol=1e-3)
 
 
 def test_a_variance_of_zero_leaves_a_group_its_own_mean():
