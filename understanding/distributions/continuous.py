@@ -91,7 +91,8 @@ class Gamma(_Positive):
         return mean**2
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        return 2 * ((y - mean) / mean - np.log(y / mean))
+        ratio = y / mean  # in both terms, so that its rounding cancels in a close fit
+        return 2 * (ratio - 1 - np.log(ratio))
 
     def score_at(self, y: Floats, eta: Floats) -> Floats:
         return y * np.exp(-eta) - 1 if self.link.name == "log" else super().score_at(y, eta)

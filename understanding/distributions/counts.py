@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from understanding.arrays import Bools, Floats
-from understanding.distributions.glm import GlmFamily, divergence
+from understanding.distributions.glm import GlmFamily, divergence, half_poisson_deviance
 from understanding.distributions.jets import Jet
 from understanding.distributions.likelihood import Derivatives, Inputs
 from understanding.distributions.stirling import digamma_rest, stirling_rest, trigamma_rest
@@ -21,6 +21,7 @@ from understanding.tolerances import TINY
 _LARGEST_RATE = 1e15
 # Beyond this, theta's square would overflow, and the family has long been Poisson's.
 _LARGEST_LOG_THETA = 100.0
+_CLOSE = 1e-4
 
 
 class Binomial(GlmFamily):
@@ -43,10 +44,20 @@ class Binomial(GlmFamily):
 
     def deviance_at(self, y: Floats, eta: Floats) -> Floats:
         if self.is_canonical:
-            return _logit_deviance(y, eta, np.exp(-np.abs(eta)))
+            return self._refined(y, eta, _logit_deviance(y, eta, np.exp(-np.abs(eta))))
         if self.link.name == "probit":
-            return _probit(y, eta)[0]
-        return 2 * (divergence(y, self.link.inverse(eta)) + divergence(1 - y, self.link.complement(eta)))
+            return self._refined(y, eta, _probit(y, eta)[0])
+        return self._by_ratios(y, eta)
+
+    def _by_ratios(self, y: Floats, eta: Floats) -> Floats:
+        link = self.link
+        return 2 * (
+            half_poisson_deviance(y, link.inverse(eta)) + half_poisson_deviance(1 - y, link.complement(eta))
+        )
+
+    def _refined(self, y: Floats, eta: Floats, deviance: Floats) -> Floats:
+        """The forms that keep the tails cancel in a close fit, which matters where it sets the dispersion."""
+        return self._by_ratios(y, eta) if self.quasi and (deviance < _CLOSE).all() else deviance
 
     def score_at(self, y: Floats, eta: Floats) -> Floats:
         link = self.link
@@ -82,9 +93,8 @@ class Binomial(GlmFamily):
     def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
         if self.link.name == "probit":
             deviance, score, curvature = _probit(y, inputs[-1])
-            return Derivatives(
-                deviance, [score], [(0, 0, self.information_at(inputs[-1]) if expected else curvature)]
-            )
+            information = self.information_at(inputs[-1]) if expected else curvature
+            return Derivatives(self._refined(y, inputs[-1], deviance), [score], [(0, 0, information)])
         if not self.is_canonical:
             return super().derivatives(y, inputs, expected)
         # One exponential serves all three, and the smaller chance keeps its digits in either tail.
@@ -92,7 +102,8 @@ class Binomial(GlmFamily):
         odds = np.exp(-np.abs(eta))
         smaller = odds / (1 + odds)
         score = y - ~np.signbit(eta) + np.copysign(smaller, eta)
-        return Derivatives(_logit_deviance(y, eta, odds), [score], [(0, 0, smaller * (1 - smaller))])
+        deviance = self._refined(y, eta, _logit_deviance(y, eta, odds))
+        return Derivatives(deviance, [score], [(0, 0, smaller * (1 - smaller))])
 
     def near(self, y: Floats, weights: Floats) -> Floats:
         return (weights * y + 0.5) / (weights + 1)
@@ -164,7 +175,7 @@ class Poisson(GlmFamily):
         return mean
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        return 2 * (divergence(y, mean) - (y - mean))
+        return 2 * half_poisson_deviance(y, mean)
 
     def near(self, y: Floats, weights: Floats) -> Floats:
         return y + 0.1

@@ -212,3 +212,9 @@ def _bounds(means: tuple[float, float], link: str) -> tuple[float, float]:
 def divergence(y: Floats, mean: Floats | float) -> Floats:
     """y log(y / mean): 0 where y is 0, and NaN where the mean is negative."""
     return y * (np.log(y + TINY) - np.log(mean + TINY))
+
+
+def half_poisson_deviance(y: Floats, mean: Floats) -> Floats:
+    """y log(y / mean) - (y - mean). Both terms use one ratio, so that its rounding cancels in a close fit."""
+    ratio = (y + TINY**0.5) / (mean + TINY)
+    return y * np.log(ratio + TINY) - mean * (ratio - 1)

@@ -143,7 +143,7 @@ class Likelihood(ABC):
     @property
     def has_rival_peaks(self) -> bool:
         """Whether the peak that is found depends so on the starts that a smaller model must be fitted as itself."""
-        return False
+        return self.link.name not in self.concave
 
     @property
     def has_one_information(self) -> bool:

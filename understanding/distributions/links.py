@@ -20,7 +20,8 @@ class Link:
     `derivative` is d mean / d eta, and `relative_curvature` the second derivative over the first. `complement` is
     1 - mean, which keeps the tail where the mean rounds to 1.
 
-    `unitless` says that a change of 1 in eta means the same whatever the response's units.
+    `unitless` says that a change of 1 in eta means the same whatever the response's units. With
+    `has_heavy_tails` the mean nears its limits only as fast as 1 / eta.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Link:
     relative_curvature: Curve
     complement: Curve
     unitless: bool = True
+    has_heavy_tails: bool = False
 
     def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
         return _named, (self.name,)
@@ -112,6 +114,7 @@ LINKS = {
             lambda eta: 1 / (np.pi * (1 + eta**2)),
             lambda eta: -2 * eta / (1 + eta**2),
             lambda eta: np.arctan2(1, eta) / np.pi,
+            has_heavy_tails=True,
         ),
         _power("inverse", -1),
         _power("inverse_squared", -2),

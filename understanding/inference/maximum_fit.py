@@ -115,7 +115,7 @@ class MaximumFit(LinearFit, EstimatedFit):
         # Pearson's statistic, since the deviance of most families cancels to rounding error far above 0.
         return bool(
             error <= 4e-16 * size
-            or (error <= 1e-11 * size and self.pearson_chi2 <= 1e-26 * self.null_deviance)
+            or (error <= 1e-11 * size and self.pearson_chi2 <= 1e-23 * self.null_deviance)
         )
 
     @cached_property

@@ -264,6 +264,9 @@ class Regression(Model):
         with design.threads():
             if (found := self._deletable(design, folds)) is None:
                 return None
+            # An exact fit's spread is rounding, which only refitting reproduces.
+            if with_parts and found[1].family.estimates_dispersion and self._fit_at(design, *found).is_exact:
+                return None
             if (deleted := held_out(design, *found, folds, design.case_weight(self.weights))) is None:
                 return None
             parts = fold_distributions(design, deleted, folds) if with_parts else None
@@ -296,7 +299,7 @@ class Regression(Model):
             return None
         solver = self.solver(design, folds)
         full = solver.solve()
-        if isinstance(full.family, Joint) and full.family.is_multimodal(full.beta):
+        if full.has_rivals:
             return None
         is_regular = full.converged and not full.boundary and 0 < solver.basis.rank < solver.basis.n
         return (solver.basis, full) if is_regular and (full.separation or not _is_at_limit(full)) else None

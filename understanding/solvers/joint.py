@@ -22,7 +22,8 @@ from understanding.linalg.root import Root
 from understanding.solvers.joint_starts import Starts, nearest
 from understanding.solvers.newton import MAX_ITERATIONS, Stop, maximise
 from understanding.solvers.objective import Deviance, inputs_of
-from understanding.solvers.solver import NOTHING_GAINED, Null, Solution, Solver, limit_on
+from understanding.solvers.separation import NOTHING_GAINED, limit_on
+from understanding.solvers.solver import Null, Solution, Solver
 from understanding.solvers.tempering import Along
 
 # A direction is flat if a unit of the linear predictors along it has this little information in a typical row.
@@ -114,7 +115,7 @@ class JointSolver(Solver):
                     idle = 0 if best().deviance < before.deviance - 1e-6 * row else idle + 1
                     if idle == _IDLE_ROUNDS:
                         break
-        return best()
+        return replace(best(), has_rivals=family.is_multimodal(best().beta))
 
     def tempered(self, solution: Solution, unit: float) -> Floats:
         """Parameters for predictions, which differ from the solution's only in its flat directions.

@@ -6,7 +6,7 @@ linear predictors unchanged, and moves each separated row towards the boundary a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,14 +16,21 @@ import numpy as np
 from understanding.arrays import Bools, Floats
 from understanding.distributions.likelihood import Likelihood
 from understanding.linalg.blocks import Block, Blocks, LocalBlocks
+from understanding.linalg.conditioning import Basis
+from understanding.linalg.constraints import Constraint
 from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import Root
+from understanding.solvers.newton import Limit
 from understanding.solvers.objective import Deviance, information_of, inputs_of, root_of
 
+NOTHING_GAINED = 1e-9
 _AT_BOUNDARY, _CERTAIN = 1e-4, 1e-8
 _LARGEST_PROGRAMME, _ROUNDING, _LONGEST = 300_000, 1e-11, 1e6
 _MOVES = 1e-6
 _STRICTER = 0.03
+# A cauchit's row is then within 1e-6 of its limit.
+_FAR = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +44,16 @@ class Separation:
     def moves(self, family: Likelihood, block: Block) -> Bools:
         """Which of a block's rows are separated."""
         return _moved(family, self.direction, block).any(axis=0)
+
+    def held(self, objective: Deviance, beta: Floats) -> tuple[Floats, Constraint]:
+        """`beta`, drawn in until the nearest of its far rows is only just far; and the constraint that holds it."""
+
+        def share(block: Block) -> float:
+            margins = _margins(objective.family, beta, block)
+            return float(np.max(_FAR / margins[margins > _FAR], initial=0))
+
+        start = beta - (1 - (objective.basis.blocks.reduce(share, max) or 1)) * self.space.along(beta)
+        return start, Constraint(np.eye(len(beta))[self.space.aliased], start[self.space.aliased])
 
     def rows_of(self, family: Likelihood, blocks: Blocks) -> LocalBlocks:
         """The separated rows alone, in memory."""
@@ -54,6 +71,20 @@ class _Round(NamedTuple):
     margins: int
     rows: int
     unexplained: int
+
+
+def limit_on(basis: Basis, is_reached: Callable[[Floats, Floats, Root], bool]) -> Limit:
+    row = basis.total_weight / basis.n
+    return Limit(NOTHING_GAINED * row * max(1, basis.n / 1e5), row, is_reached)
+
+
+def separation_limit(
+    objective: Deviance, penalty: Gram | None, is_reached: Callable[[Floats, Floats, Root], bool]
+) -> Limit | None:
+    """None where no maximum can lie at infinity."""
+    if not objective.family.may_separate or penalty is not None:
+        return None
+    return limit_on(objective.basis, is_reached)
 
 
 def find_separation(objective: Deviance, beta: Floats, step: Floats) -> Separation | None:

@@ -1,8 +1,8 @@
-"""A family's maximum likelihood on a basis: the starts that are tried, and the proof of what is found."""
+"""A family's maximum likelihood on a basis: the climb from each start, and the proof of what is found."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -12,24 +12,23 @@ import numpy as np
 from understanding.arrays import Bools, Floats
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError
-from understanding.linalg.blocks import SAMPLE_STEP, Block, Blocks
+from understanding.linalg.blocks import Block, Blocks
 from understanding.linalg.conditioning import Basis, condition
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root
 from understanding.solvers import boundary
-from understanding.solvers.gradients import by_gradients
-from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
-from understanding.solvers.objective import Deviance, gradient_of, information_of, inputs_of
-from understanding.solvers.separation import Separation, find_separation
+from understanding.solvers.guesses import Guesses
+from understanding.solvers.newton import MAX_ITERATIONS, Stop, maximise
+from understanding.solvers.objective import Deviance, inputs_of
+from understanding.solvers.separation import NOTHING_GAINED, Separation, find_separation, separation_limit
 
 # Steps that would cross a bound, after which the maximum is taken to lie against it.
 _MOST_BLOCKED = 2
-NOTHING_GAINED = 1e-9
+_SCATTERED_ITERATIONS = 30
 # A direction whose variance is this many times what the design alone would give may have no information at all.
 _FLAT = 1e6
-_ROWS_FOR_EACH_COLUMN, _COSTLY_INFORMATION = 200, 2e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +49,8 @@ class Solution:
         How many rows have a mean at the end of its range.
     flat : NullSpace
         The directions without information.
+    has_rivals : bool
+        Whether the likelihood has other peaks, so that a fold may belong on one of them.
     """
 
     family: Likelihood
@@ -60,6 +61,7 @@ class Solution:
     separation: Separation | None = None
     boundary: int = 0
     flat: NullSpace | None = None
+    has_rivals: bool = False
 
     @cached_property
     def root(self) -> Root:
@@ -79,6 +81,12 @@ class Null(NamedTuple):
     deviance: float
 
 
+class _Peak(NamedTuple):
+    stop: Stop
+    converged: bool
+    separation: Separation | None
+
+
 @dataclass(frozen=True, eq=False)
 class Solver:
     """Keep one for a run of penalties or constraints, which share its null model."""
@@ -95,6 +103,10 @@ class Solver:
     def objective(self) -> Deviance:
         return Deviance(self.basis, self.family, by_roots=self.by_roots)
 
+    @cached_property
+    def guesses(self) -> Guesses:
+        return Guesses(self.objective)
+
     def solve(
         self, start: Floats | None = None, penalty: Gram | None = None, constraint: Constraint | None = None
     ) -> Solution:
@@ -105,7 +117,8 @@ class Solver:
             if self.family.shapes and self.family.free_shapes:
                 return self._with_shapes(start, penalty, constraint)
             null = np.inf if constraint else self.null.deviance + _cost(penalty, self.null.beta)
-            found = self._best(self._starts(start, penalty, constraint), penalty, constraint, null)
+            starts = self.guesses.in_turn(start, penalty, constraint, self.null.deviance)
+            found = self._best(starts, penalty, constraint, null)
             # It must beat what was found, unless that is no maximum.
             rival = found.deviance + _cost(penalty, found.beta) if found.converged else null
             if one_sided := self._beside_pole(penalty, constraint, rival):
@@ -114,22 +127,36 @@ class Solver:
             if found.converged or not self.objective.can_use_roots:
                 return found
             careful = replace(self, by_roots=True).solve(None, penalty, constraint)
+            if careful.separation and not careful.converged and self.family.link.has_heavy_tails:
+                careful = self._short_of_limit(careful.separation, careful.beta, null)
             return careful if careful.converged or careful.deviance < found.deviance else found
+
+    def _short_of_limit(self, separation: Separation, beta: Floats, null: float) -> Solution:
+        """A heavy tail gains only the inverse of a row's predictor, so its steps outgrow the other rows' digits."""
+        start, held = separation.held(self.objective, beta)
+        stop = maximise(self.objective, start, None, held)
+        return self._finish(replace(stop, constraint=None), stop.is_maximum(null), separation, None)
+
+    @property
+    def _has_pole(self) -> bool:
+        return not (self.family.is_bounded or np.isfinite(self.family.link.inverse(np.zeros(1))).all())
 
     def _beside_pole(
         self, penalty: Gram | None, constraint: Constraint | None, rival: float
     ) -> Solution | None:
         """Rows that cross the inverse link's pole can run off or stick, so a path that never crosses is tried."""
-        if self.family.is_bounded or np.isfinite(self.family.link.inverse(np.zeros(1))).all():
+        if not self._has_pole:
             return None
-        start = self.null.beta if constraint is None else next(self._moved_to(constraint, self.null.beta))
+        start = (
+            self.null.beta if constraint is None else next(self.guesses.moved_to(constraint, self.null.beta))
+        )
         stop = maximise(boundary.OneSided(self.basis, self.family), start, penalty, constraint)
         return self._finish(stop, True, None, penalty) if stop.is_maximum(rival) else None
 
     @cached_property
     def null(self) -> Null:
         """Its deviance is infinite if no such fit is possible."""
-        beta, has_offset = self._level
+        beta, has_offset = self.guesses.level
         if not (self.basis.intercept and has_offset):
             return Null(beta * self.basis.intercept, self.objective.deviance(beta * self.basis.intercept))
         first = np.arange(self.basis.rank) == 0
@@ -137,25 +164,10 @@ class Solver:
         alone = Solver(Basis.plain(blocks, Gram.of(gram.corner), self.basis.total_weight, True), self.family)
         try:
             with np.errstate(all="ignore"):
-                found = alone._best(alone._starts(None, None, None), None, None, np.inf)
+                found = alone._best(alone.guesses.in_turn(), None, None, np.inf)
         except FitError:
             return Null(beta, np.inf)
         return Null(np.pad(found.beta, (0, self.basis.rank - 1)), found.deviance)
-
-    @cached_property
-    def _level(self) -> tuple[Floats, bool]:
-        """The parameters that come closest to giving every row the overall mean; and whether there is an offset."""
-        basis, family, shapes = self.basis, self.family, self.family.free_shapes
-        totals, shift, offsets = basis.blocks.reduce(partial(_totals, family))
-        with np.errstate(all="ignore"):
-            inputs = family.null_inputs(totals)
-        if basis.intercept:
-            constant = np.eye(1, basis.rank)[0] * np.sqrt(basis.total_weight / basis.gram.diag()[0])
-        else:
-            ones = basis.blocks.reduce(lambda block: block.matrix.transposed_times(block.unit_weights))
-            constant = basis.inverse_root.covariance_times(ones)
-        levels = np.nan_to_num(inputs[shapes:] - shift / basis.total_weight, posinf=0, neginf=0)
-        return np.append(inputs[:shapes], np.outer(levels, constant)), bool(offsets)
 
     def _least_squares(self, penalty: Gram | None) -> Solution:
         basis = self.basis
@@ -176,99 +188,34 @@ class Solver:
         vars(solution)["root"] = root
         return solution
 
-    def _starts(
-        self, given: Floats | None, penalty: Gram | None, constraint: Constraint | None
-    ) -> Iterator[Floats]:
-        """Each meets the constraint and gives possible means."""
-        guesses = self._from_merged, self._from_gradients, self._from_sample, self._from_data
-        for guess in (lambda _: given, *guesses, lambda _: self._level[0]):
-            if (beta := guess(penalty)) is None or not np.isfinite(beta).all():
-                continue
-            for start in [beta] if constraint is None else self._moved_to(constraint, beta):
-                inside = (
-                    boundary.feasible(self.objective, start, constraint) if self.family.is_bounded else start
-                )
-                if inside is not None:
-                    yield inside
-
-    def _moved_to(self, constraint: Constraint, beta: Floats) -> Iterator[Floats]:
-        metric, shapes = self.objective.metric, self.family.free_shapes
-        # Shapes move last, since an ordinal's thresholds must stay in order.
-        for stiffness in (0.0, 1e8) if shapes else (0.0,):
-            if root := metric.plus_diagonal(
-                np.where(np.arange(len(metric)) < shapes, stiffness, 0.0)
-            ).inverse_root():
-                yield constraint.nearest(beta, root)
-
-    def _from_merged(self, penalty: Gram | None) -> Floats | None:
-        """The fit to the distinct rows, of which a large table of factors has few."""
-        basis = self.basis
-        if basis.rank < 2 or self.family.is_bounded or (merged := basis.blocks.merged()) is None:
-            return None
-        objective = Deviance(replace(basis, blocks=merged), self.family)
-        return maximise(objective, self._level[0], penalty, limit=self._limit(penalty, lambda *_: True)).beta
-
-    def _limit(
-        self, penalty: Gram | None, is_reached: Callable[[Floats, Floats, Root], bool]
-    ) -> Limit | None:
-        if not self.family.may_separate or penalty is not None:
-            return None
-        return limit_on(self.basis, is_reached)
-
-    def _from_gradients(self, penalty: Gram | None) -> Floats | None:
-        """With several linear predictors, the information takes a product for each pair, and a gradient one each."""
-        is_costly = (
-            self.family.predictors > 1 and self.basis.n * len(self._level[0]) ** 2 >= _COSTLY_INFORMATION
-        )
-        return by_gradients(self.objective, self._level[0], penalty) if is_costly else None
-
-    def _from_sample(self, penalty: Gram | None) -> Floats | None:
-        """The fit to a tenth of many rows, if it is better than the null model on all of them."""
-        basis, family = self.basis, self.family
-        is_large = basis.rank > 1 and basis.n > SAMPLE_STEP * _ROWS_FOR_EACH_COLUMN * basis.rank
-        if not is_large or family.is_bounded or (sample := basis.blocks.sample()) is None:
-            return None
-        # The sample may lack levels, which a light penalty keeps at zero.
-        ridge = self.objective.metric * (0.1 * basis.total_weight / basis.n)
-        objective = Deviance(replace(basis, blocks=sample), family)
-        ridge = ridge if penalty is None else ridge + penalty * (1 / SAMPLE_STEP)
-        beta = maximise(objective, self._level[0], ridge, iterations=10).beta
-        return beta if self.objective.deviance(beta) < self.null.deviance else None
-
-    def _from_data(self, penalty: Gram | None) -> Floats | None:
-        """One weighted least-squares step from means close to the data, as R starts."""
-        if self.family.free_shapes or self.family.start(np.ones(1), np.ones(1)) is None:
-            return None
-        information, target = self.basis.blocks.reduce(partial(_working, self.family))
-        root = (information if penalty is None else information + penalty).inverse_root()
-        return None if root is None else root.covariance_times(target)
-
     def _best(
         self, starts: Iterator[Floats], penalty: Gram | None, constraint: Constraint | None, null: float
     ) -> Solution:
         """The first maximum that passes the check; or the highest of all, where there may be several."""
-        found, is_single = [], self.family.link.name in self.family.concave
+        found, is_single = list[_Peak](), self.family.link.name in self.family.concave
         for start in starts:
             stop, separation = self._climb(start, penalty, constraint)
             if stop.expansion.is_finite:
                 # With every digit kept, a level point of a concave likelihood is its maximum, however flat.
                 is_plateau = is_single and self.by_roots and stop.is_level and stop.expansion.deviance <= null
-                found.append(
-                    (not (stop.is_maximum(null) or is_plateau), stop.expansion.deviance, stop, separation)
-                )
-                if is_single and not found[-1][0]:
+                found.append(_Peak(stop, stop.is_maximum(null) or is_plateau, separation))
+                if is_single and found[-1].converged:
                     break
         if not found:
             raise FitError(
                 f"No coefficients give possible means for the {self.family.name} family with the "
                 f"{self.family.link.name} link. Use its default link, {self.family.links[0]!r}."
             )
-        # A maximum that another start has beaten is only a local one.
-        least = min(deviance for _, deviance, *_ in found)
-        failed, _, stop, separation = min(
-            found, key=lambda each: (each[1] - least > 1e-7 * abs(least) + 1e-7, *each[:2])
-        )
-        return self._finish(stop, not failed, separation, penalty)
+        best, has_rivals = _highest(found)
+        is_searched = not is_single and best.converged and not best.stop.limit and not self._has_pole
+        if is_searched and (has_rivals or self.guesses.may_hide_peaks(best.stop, penalty)):
+            for start in self.guesses.scattered(best.stop.beta, constraint):
+                stop = maximise(self.objective, start, penalty, constraint, iterations=_SCATTERED_ITERATIONS)
+                # Such a start cannot spoil a maximum by failing, or by running off.
+                if stop.is_maximum(null):
+                    found.append(_Peak(stop, True, None))
+            best, has_rivals = _highest(found)
+        return replace(self._finish(*best, penalty), has_rivals=has_rivals)
 
     def _climb(
         self, start: Floats, penalty: Gram | None, constraint: Constraint | None
@@ -282,7 +229,7 @@ class Solver:
             proofs[0] = None if constraint else find_separation(self.objective, beta, step)
             return bool(constraint or proofs[0])
 
-        limit = self._limit(penalty, is_reached)
+        limit = separation_limit(self.objective, penalty, is_reached)
 
         def run(objective: Deviance, beta: Floats, most_blocked: int = MAX_ITERATIONS) -> Stop:
             proofs[0] = None
@@ -351,7 +298,7 @@ class Solver:
             return simplest
         starts = [
             np.append(shapes, beta)
-            for beta in (simplest.beta, *([] if constraint else [self._simplest._level[0]]))
+            for beta in (simplest.beta, *([] if constraint else [self._simplest.guesses.level.beta]))
         ]
         if family.is_bounded:
             starts = [beta for beta in starts if np.isfinite(self.objective.deviance(beta))]
@@ -366,34 +313,25 @@ class Solver:
         return replace(held, converged=held.converged and joint.converged)
 
 
-def limit_on(basis: Basis, is_reached: Callable[[Floats, Floats, Root], bool]) -> Limit:
-    row = basis.total_weight / basis.n
-    return Limit(NOTHING_GAINED * row * max(1, basis.n / 1e5), row, is_reached)
+def _highest(found: list[_Peak]) -> tuple[_Peak, bool]:
+    """The best, and whether any other is a lower maximum. One that another start has beaten is only local."""
+    least = min(each.stop.expansion.deviance for each in found)
+
+    def is_lower(each: _Peak) -> bool:
+        return each.stop.expansion.deviance - least > 1e-7 * abs(least) + 1e-7
+
+    best = min(found, key=lambda each: (is_lower(each), not each.converged, each.stop.expansion.deviance))
+    return best, any(each.converged and is_lower(each) for each in found)
 
 
 def _cost(penalty: Gram | None, beta: Floats) -> float:
     return 0.0 if penalty is None else float(penalty.times(beta) @ beta)
 
 
-def _totals(family: Likelihood, block: Block) -> tuple[Floats, float, int]:
-    weights = block.unit_weights
-    shift = 0.0 if block.offset is None else float(weights @ block.offset)
-    return family.totals(block.y, weights), shift, block.offset is not None
-
-
 def _residual_products(beta: Floats, block: Block) -> tuple[Floats, float]:
     fitted = block.eta(beta) if beta.any() else 0.0 if block.offset is None else block.offset
     weighted = block.weigh(residuals := block.y - fitted)
     return block.matrix.transposed_times(weighted), float(weighted @ residuals)
-
-
-def _working(family: Likelihood, block: Block) -> tuple[Gram, Floats]:
-    eta = family.start(block.y, block.unit_weights)
-    assert eta is not None
-    _, [score], pairs = family.derivatives(block.y, [eta], expected=True)
-    [(_, _, weights)] = pairs
-    target = block.weigh(weights * (eta if block.offset is None else eta - block.offset) + score)
-    return information_of(family, block, pairs), gradient_of(family, block, [target])
 
 
 def _shape_sums(family: Likelihood, beta: Floats, thorough: bool, block: Block) -> Floats:

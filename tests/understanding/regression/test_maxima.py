@@ -15,6 +15,7 @@ from support import eight_rows, r_data
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from understanding.solvers import guesses
 from understanding.solvers import solver as solver_module
 from understanding.solvers.newton import maximise
 
@@ -286,7 +287,7 @@ def test_a_term_of_a_likelihood_with_several_peaks_is_tested_as_by_refitting():
 
 def test_a_multinomial_started_from_gradients_needs_few_informations(monkeypatch):
     voters, informations = r_data("carData", "Chile").dropna(), []
-    monkeypatch.setattr(solver_module, "_COSTLY_INFORMATION", 0)
+    monkeypatch.setattr(guesses, "_COSTLY_INFORMATION", 0)
     expand = solver_module.Deviance.expand
     monkeypatch.setattr(
         solver_module.Deviance, "expand", lambda *given: informations.append(1) or expand(*given)

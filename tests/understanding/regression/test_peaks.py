@@ -1,0 +1,56 @@
+"""Likelihoods with several peaks, or a heavy tail. Expected values are a general optimiser's."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from support import r_data
+
+import prediction as pred
+import understanding as und
+
+
+def least_cauchit_deviance(matrix, y, starts):
+    signed = (2 * y - 1)[:, None] * matrix
+
+    def deviance(beta):
+        eta = signed @ beta
+        chance = np.arctan2(1, -eta) / np.pi
+        return -2 * np.log(chance).sum(), -2 / (np.pi * (1 + eta**2) * chance) @ signed
+
+    return min(minimize(deviance, start, jac=True).fun for start in starts)
+
+
+def test_the_cauchit_finds_its_highest_peak_and_refits_its_folds():
+    survey = r_data("vcdExtra", "DaytonSurvey")
+    model = und.Regression("C(alcohol) ~ marijuana + cigarette + Freq", family="binomial", link="cauchit")
+    fit = model.fit(survey)
+    axes = np.linalg.qr(fit.design.matrix())[0]
+    starts = np.random.default_rng(0).normal(scale=100, size=(30, 4))
+    assert fit.deviance == pytest.approx(least_cauchit_deviance(axes, fit.design.y, starts))
+    assert fit.deviance < least_cauchit_deviance(axes, fit.design.y, np.zeros((1, 4))) - 1
+    assert pred.cross_validate(model, survey, pred.KFold(2, 1)).method == "refit"
+
+
+def test_a_term_is_tested_against_the_highest_peak_without_it():
+    budgets, smaller = (
+        r_data("Ecdat", "BudgetItaly"),
+        "pct ~ wmisc + log(phouse) + log(pfood) + poly(totexp, 2)",
+    )
+    options = {"family": "inverse_gaussian", "link": "identity", "weights": "whouse", "covariance": "model"}
+    full, without = (und.fit(text, budgets, **options) for text in (f"{smaller} + ns(wfood, 3)", smaller))
+    # The usual starts end at 1784.03 and 1883.32.
+    mean, y = without.fitted, budgets.pct
+    assert (budgets.whouse * (y - mean) ** 2 / (y * mean**2)).sum() == pytest.approx(without.deviance)
+    assert without.deviance < 1771
+    gain = (without.deviance - full.deviance) / full.dispersion
+    assert full.anova("lr").statistic["ns(wfood, 3)"] == pytest.approx(gain)
+
+
+def test_a_separated_cauchit_has_the_maximum_of_its_other_rows():
+    formula = "C(CENSOR) ~ HC * ns(TIME, 3) + NDT + LEN.T"
+    fit = und.fit(formula, r_data("quantreg", "uis"), family="binomial", link="cauchit")
+    assert fit.solution.separation.rows == 383
+    rest = np.abs(fit.eta) < 1e5
+    axes = np.linalg.svd(fit.design.matrix()[rest], full_matrices=False)[0][:, :8]
+    expected = least_cauchit_deviance(axes, fit.design.y[rest], [axes.T @ fit.eta[rest] * 0.9])
+    assert fit.converged and fit.deviance == pytest.approx(expected, abs=1e-3)
