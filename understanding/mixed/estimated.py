@@ -141,6 +141,10 @@ class MixedEstimates(RandomEffectsFit):
         )
 
     @property
+    def errors_for_tests(self) -> Floats:
+        return np.asarray(self.estimates.table()["std_error"])
+
+    @property
     def covariance(self) -> pd.DataFrame:
         root = self._usual_root
         return pd.DataFrame(root @ root.T, self.estimates.names, self.estimates.names)

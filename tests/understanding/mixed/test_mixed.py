@@ -316,6 +316,7 @@ def test_large_counts_are_tested_as_their_groups_means_would_be():
     expected = und.fit(means, groups, covariance="model").coefficients
     assert_allclose(fit.coefficients["statistic"], expected["statistic"], rtol=1e-3)
     assert_allclose(fit.coefficients["std_error"], expected["std_error"] * np.sqrt(8 / 12), rtol=1e-3)
+    assert_allclose(fit.errors_for_tests, expected["std_error"], rtol=1e-3)
 
 
 def test_a_binary_groups_own_mean_allows_for_the_error_of_the_variance():
