@@ -199,12 +199,13 @@ def attributes_of(value: Any) -> list[str]:
     """The fields of a dataclass or a named tuple, or of their class."""
     if is_dataclass(value):
         return [each.name for each in fields(value)]
-    return list(getattr(value, "_fields", ()))
+    cls: Any = value if isinstance(value, type) else type(value)
+    return list(cls._fields) if issubclass(cls, tuple) else []
 
 
-def defaults_of(cls: type) -> dict[str, Any]:
+def defaults_of(cls: Any) -> dict[str, Any]:
     if not is_dataclass(cls):
-        return dict(getattr(cls, "_field_defaults", {}))
+        return dict(cls._field_defaults) if issubclass(cls, tuple) else {}
     found = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(cls)}
     return {name: value for name, value in found.items() if value is not MISSING}
 

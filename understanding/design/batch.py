@@ -68,11 +68,11 @@ class Batch:
     @property
     def observed(self) -> Observed:
         """A proportion without trials of its own takes its weights as those, and a rate its exposure."""
-        target, trials = self.response.target, self.response.trials
+        target, trials, weights = self.response.target, self.response.trials, self.unit_weights
         if trials is None:
             is_ratio = (target.outcome == "event" and not target.classes) or target.weights_are == "exposure"
-            trials = self.unit_weights if is_ratio else np.ones(self.n)
-        return Observed(self.y, self.unit_weights, trials, self.counts is not None)
+            trials = weights if is_ratio or self.weights is None else np.ones(self.n)
+        return Observed(self.y, weights, trials, self.counts is not None)
 
     def take(self, rows: Ints, data: Dataset | None = None) -> Batch:
         """Some rows under the same coding. `data` are those rows, if they have been taken already."""

@@ -77,7 +77,9 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, rows: Batch) -> Extent:
         y = Spells.of(rows.y).stop if rows.response.target.outcome == "survival" else rows.y
-        return cls(y.min(), y.max(), rows.unit_weights.sum(), float(rows.unit_weights @ y))
+        if rows.weights is None:
+            return cls(y.min(), y.max(), float(len(y)), float(y.sum()))
+        return cls(y.min(), y.max(), rows.weights.sum(), float(rows.weights @ y))
 
     def joined(self, other: Extent) -> Extent:
         return Extent(min(self.low, other.low), max(self.high, other.high), *add(self[2:], other[2:]))

@@ -141,8 +141,9 @@ class InverseGaussian(_Positive):
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         root = 1 / np.sqrt(dispersion * y)
-        reflected = np.exp(2 / (dispersion * mean) + special.log_ndtr(-root * (y / mean + 1)))
-        return special.ndtr(root * (y / mean - 1)) + reflected
+        near, far = root * (y / mean - 1), root * (y / mean + 1)
+        # The usual factor exp(2 / (dispersion * mean)) is cancelled by hand, since a close fit makes it huge.
+        return special.ndtr(near) + special.erfcx(far / np.sqrt(2)) * np.exp(-(near**2) / 2) / 2
 
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
         return rng.wald(mean, 1 / dispersion, mean.shape)

@@ -154,9 +154,12 @@ class RandomDesign:
 
     def matrix(self, predictors: Predictors) -> Floats:
         """Z, as rows by slots."""
-        parts = [replace(predictors, encoding=encoding) for encoding in self.encodings.values()]
-        z = np.empty((predictors.n, len(self.names)))
-        return np.concatenate([Predictors.matrix(part) for part in parts], axis=1, out=z)
+        return np.ascontiguousarray(self.columns(predictors))
+
+    def columns(self, predictors: Predictors) -> Floats:
+        """`matrix` in whichever order in memory costs no copy."""
+        parts = [Predictors.matrix(replace(predictors, encoding=own)) for own in self.encodings.values()]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def positions(self, codes: list[Ints]) -> Ints:
         """The effect in each slot of each row; -1 for a new group's."""

@@ -57,7 +57,7 @@ class Training:
         random, design = RandomDesign.learn(design)
         family, z, codes = (
             design.target.family,
-            random.matrix(design.predictors),
+            random.columns(design.predictors),
             random.codes(design.predictors),
         )
         assert isinstance(family, GlmFamily)

@@ -285,6 +285,6 @@ def _step(
     """Newton's step, damped as much as asked or as a positive definite system needs (Levenberg and Marquardt)."""
     while root is None:
         root = _damped(objective, information if information.is_finite else objective.metric, damping)
-        damping = max(10 * damping, _LEAST_DAMPING * _typical(objective, information))
+        damping = max(10 * damping, _LEAST_DAMPING * _typical(objective, information), TINY)
     step = root.covariance_times(gradient)
     return (step if constraint is None else constraint.nearest(beta + step, root) - beta), root

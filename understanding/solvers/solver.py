@@ -29,6 +29,7 @@ _MOST_BLOCKED = 2
 _SCATTERED_ITERATIONS = 30
 # A direction whose variance is this many times what the design alone would give may have no information at all.
 _FLAT = 1e6
+_MANY_ROWS, _HARMLESS_LOSS = 100_000, 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,9 +182,14 @@ class Solver:
         # The second step fits the first one's residuals, which removes its rounding.
         for _ in range(2):
             gradient, squares = basis.blocks.reduce(partial(_residual_products, beta))
-            beta = beta + root.covariance_times(
-                gradient if penalty is None else gradient - penalty.times(beta)
-            )
+            step = root.covariance_times(gradient if penalty is None else gradient - penalty.times(beta))
+            beta = beta + step
+            if penalty is None and basis.n > _MANY_ROWS:
+                left = squares - float(step @ gradient)
+                # Over many rows a pass is costly, and is spared where the first step lost few digits.
+                if squares * (root.variances() @ information.diag()) < _HARMLESS_LOSS * left:
+                    squares = left
+                    break
         solution = Solution(self.family, beta, information, float(squares), bool(np.isfinite(beta).all()))
         vars(solution)["root"] = root
         return solution

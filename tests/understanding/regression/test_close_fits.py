@@ -29,6 +29,15 @@ def test_a_close_fit_has_pearsons_deviance_and_walds_tests(family, link, inverse
     assert fit.anova("lr").statistic["z"] == pytest.approx(fit.anova("wald").statistic["z"], abs=1e-4)
 
 
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+def test_a_close_fit_predicts_a_normal_distribution(family):
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    data = pd.DataFrame({"x": x, "y": np.exp(x / 2 + 1e-9 * noise)})
+    found = und.fit("y ~ x", data, family=family, covariance="model").distribution(data.head())
+    middle, above, below = (found.quantile(ndtr(z)) for z in (0, 1, -2))
+    assert ((middle - below) / (above - middle)).to_numpy() == pytest.approx(2, rel=0.01)
+
+
 def test_a_fit_is_exact_though_large_terms_cancel():
     months = np.arange(156)
     data = pd.DataFrame({"t": months + 1, "year": 2003 + months // 12, "month": months % 12 + 1})
@@ -43,3 +52,11 @@ def test_the_log_score_of_an_exact_fit_takes_no_shortcut():
     model, folds = und.Regression("y ~ g + z", link="log"), np.arange(60)[None] % 4
     assert model.shortcut(Dataset.of(data), folds) is not None
     assert model.distribution_shortcut(Dataset.of(data), folds, False) is None
+
+
+@pytest.mark.parametrize("level", [0, 1e7])
+def test_least_squares_on_many_rows_keeps_its_digits(level):
+    x, noise = np.random.default_rng(0).normal(size=(2, 100_001))
+    fit = und.fit("y ~ x", pd.DataFrame({"x": x, "y": (y := level + x + noise)}))
+    (_, slope), [squares], *_ = np.linalg.lstsq(np.column_stack([np.ones_like(x), x]), y - level)
+    assert (fit.parameters[1], fit.deviance) == pytest.approx((slope, squares), rel=1e-10)

@@ -7,6 +7,11 @@ from support import r_data
 
 import prediction as pred
 import understanding as und
+from understanding.distributions.families import FAMILIES
+from understanding.linalg.blocks import LocalBlocks
+from understanding.linalg.gram import Gram
+from understanding.solvers.newton import _step
+from understanding.solvers.solver import Solver
 
 
 def least_cauchit_deviance(matrix, y, starts):
@@ -54,3 +59,11 @@ def test_a_separated_cauchit_has_the_maximum_of_its_other_rows():
     axes = np.linalg.svd(fit.design.matrix()[rest], full_matrices=False)[0][:, :8]
     expected = least_cauchit_deviance(axes, fit.design.y[rest], [axes.T @ fit.eta[rest] * 0.9])
     assert fit.converged and fit.deviance == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_step_is_found_where_the_information_underflows():
+    rows = LocalBlocks.dense(np.array([[1.0, 1, 1], [1, 1, 1 + 1e-3]]), np.ones(3))
+    objective = Solver.of(rows, FAMILIES["binomial"], True).objective
+    for information in ([[1e-315, 2e-315], [2e-315, 1e-315]], np.zeros((2, 2))):
+        step, _ = _step(objective, None, np.zeros(2), np.full(2, 1e-310), Gram.of(np.array(information)), 0.0)
+        assert np.isfinite(step).all()
