@@ -5,10 +5,8 @@ from functools import partial
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.distributions.likelihood import Likelihood
-from understanding.linalg.blocks import Block
 from understanding.linalg.gram import Gram
-from understanding.solvers.objective import Deviance, gradient_of, inputs_of
+from understanding.solvers.objective import Deviance, inputs_of, slope_of
 from understanding.solvers.secant import approach
 from understanding.tolerances import LAST_STEP
 
@@ -25,15 +23,8 @@ def by_gradients(objective: Deviance, null: Floats, penalty: Gram | None) -> Flo
         return None
 
     def evaluate(beta: Floats) -> tuple[float, Floats]:
-        deviance, gradient = basis.blocks.reduce(partial(_slope, family, beta))
+        deviance, gradient = basis.blocks.reduce(partial(slope_of, family, beta))
         pull = np.zeros(len(beta)) if penalty is None else penalty.times(beta)
         return float(deviance + pull @ beta) / 2, pull - gradient
 
     return approach(evaluate, null, root, LAST_STEP**2 * basis.total_weight / 100)
-
-
-def _slope(family: Likelihood, beta: Floats, block: Block) -> tuple[float, Floats]:
-    deviance, scores, _ = family.derivatives(block.y, inputs_of(family, beta, block))
-    return float(block.weigh(deviance).sum()), gradient_of(
-        family, block, [block.weigh(each) for each in scores]
-    )

@@ -73,8 +73,9 @@ class Guesses:
         objective = self.objective
         if stop.constraint is not None or not self._can_scatter:
             return False
-        if objective.family.outcome == "classes":  # which has no expected information of its own
-            return True
+        if objective.family.outcome == "classes":
+            # An ordinal has no expected information to tell by, so only small problems are searched unasked.
+            return 20 * self._work <= _MOST_WORK_TO_SCATTER
         expected = objective.expand(stop.beta, expected=True).penalised(penalty, stop.beta).information
         observed = stop.expansion.information
         margins = observed * _AS_EXPECTED - expected, expected * _AS_EXPECTED - observed
@@ -82,8 +83,11 @@ class Guesses:
 
     @property
     def _can_scatter(self) -> bool:
-        basis = self.objective.basis
-        return basis.rank > 1 and basis.n * len(self.objective.metric) ** 2 <= _MOST_WORK_TO_SCATTER
+        return self.objective.basis.rank > 1 and self._work <= _MOST_WORK_TO_SCATTER
+
+    @property
+    def _work(self) -> int:
+        return self.objective.basis.n * len(self.objective.metric) ** 2
 
     def scattered(self, peak: Floats, constraint: Constraint | None) -> Iterator[Floats]:
         """Points in seeded directions from a peak, for a likelihood that may have a higher one."""

@@ -236,10 +236,15 @@ def _line_search(
     if objective.size(step) * _LEAST_DAMPING > scale:
         # A level that has overshot so far has no curvature left, and backtracking would never make up for that.
         damping = max(damping, _LEAST_DAMPING * _typical(objective, stop.expansion.information))
-    for _ in range(_MOST_BACKTRACKS):
-        trial = expand(beta := stop.beta + length * step)
-        if trial.is_finite and _improves(stop.expansion, trial, step, length * objective.size(step) / scale):
-            return replace(stop, beta=beta, expansion=trial, step=step, is_concave=False)
+    for attempt in range(_MOST_BACKTRACKS):
+        beta, size = stop.beta + length * step, length * objective.size(step) / scale
+        # The first trial is nearly always taken, and so is not worth screening.
+        if not (
+            attempt and size >= _SHORT_STEP and _is_higher(objective.least_deviance(beta), stop.expansion)
+        ):
+            trial = expand(beta)
+            if trial.is_finite and _improves(stop.expansion, trial, step, size):
+                return replace(stop, beta=beta, expansion=trial, step=step, is_concave=False)
         if np.isinf(room) and 0 < damping < np.inf:
             step, damping = towards(damping)[0], _DAMPING_GROWTH * damping
         else:
@@ -247,8 +252,12 @@ def _line_search(
     return None
 
 
+def _is_higher(deviance: float, point: Expansion) -> bool:
+    return deviance > point.deviance + SAME_DEVIANCE * abs(point.deviance)
+
+
 def _improves(point: Expansion, trial: Expansion, step: Floats, size: float) -> bool:
-    if trial.deviance <= point.deviance + SAME_DEVIANCE * abs(point.deviance):
+    if not _is_higher(trial.deviance, point):
         return True
     return bool(size < _SHORT_STEP and abs(trial.gradient @ step) < point.gradient @ step / 2)
 

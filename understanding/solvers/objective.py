@@ -68,6 +68,10 @@ class Objective(ABC):
     @abstractmethod
     def expand(self, beta: Floats, expected: bool = False) -> Expansion: ...
 
+    def least_deviance(self, beta: Floats) -> float:
+        """A lower bound, worth giving where it costs far less than `expand`."""
+        return -np.inf
+
     def room(self, beta: Floats, step: Floats) -> float:
         """The multiple of the step at which the parameters become impossible."""
         return np.inf
@@ -148,6 +152,9 @@ class Deviance(Objective):
             if self.is_confined
             else np.inf
         )
+
+    def least_deviance(self, beta: Floats) -> float:
+        return self.deviance(beta) if self.family.predictors > 1 and self.rows is None else -np.inf
 
     def deviance(self, beta: Floats) -> float:
         """Infinite where a mean is impossible."""
@@ -284,6 +291,14 @@ def expansion_of(
         if by_roots
         else information_of(family, block, pairs),
         sum(float(each @ each) for each in scores),
+    )
+
+
+def slope_of(family: Likelihood, beta: Floats, block: Block) -> tuple[float, Floats]:
+    """The deviance and the gradient alone."""
+    deviance, scores, _ = family.derivatives(block.y, inputs_of(family, beta, block))
+    return float(block.weigh(deviance).sum()), gradient_of(
+        family, block, [block.weigh(each) for each in scores]
     )
 
 

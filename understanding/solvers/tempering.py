@@ -18,20 +18,31 @@ from understanding.linalg.gram import Gram
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root
 from understanding.solvers.newton import maximise
-from understanding.solvers.objective import Expansion, Objective, expansion_of, in_parameters, inputs_of
+from understanding.solvers.objective import (
+    Expansion,
+    Objective,
+    expansion_of,
+    in_parameters,
+    inputs_of,
+    slope_of,
+)
 
 _ROUNDS, _SETTLED, _LEAST_CURVATURE = 60, 1e-8, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Along(Objective):
-    """The deviance of some rows as the parameters move from `origin` within a space."""
+    """The deviance of some rows as the parameters move from `origin` within a space.
+
+    Each block may be so many `copies` of its rows, which differ only in what their information does not depend on.
+    """
 
     family: Likelihood
     blocks: Blocks
     origin: Floats
     space: NullSpace
     scale_of_rows: Gram
+    copies: int = 1
 
     @cached_property
     def axes(self) -> Linear:
@@ -55,13 +66,29 @@ class Along(Objective):
     def at(self, position: Floats) -> Floats:
         return self.origin + self.axes @ position
 
-    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
-        point = Expansion(
-            *self.blocks.reduce(partial(expansion_of, self.family, None, False, self.at(beta), True))
+    def least_deviance(self, beta: Floats) -> float:
+        return (
+            self.blocks.reduce(partial(slope_of, self.family, self.at(beta)))[0]
+            if self.copies > 1
+            else -np.inf
         )
+
+    def expand(self, beta: Floats, expected: bool = False) -> Expansion:
+        point = Expansion(*self.blocks.reduce(partial(_expansion, self.family, self.at(beta), self.copies)))
         # Far out there is no curvature, and a step would be too long for any line search.
         information = self.within(point.information) + self.metric * _LEAST_CURVATURE
         return point._replace(gradient=point.gradient @ self.axes, information=information)
+
+
+def _expansion(
+    family: Likelihood, beta: Floats, copies: int, block: Block
+) -> tuple[float, Floats, Gram, float]:
+    if copies == 1:
+        return expansion_of(family, None, False, beta, True, block)
+    weights = block.unit_weights.reshape(copies, -1).sum(axis=0)
+    once = replace(block.take(slice(len(weights))), weights=weights)
+    _, _, information, squares = expansion_of(family, None, False, beta, True, once)
+    return *slope_of(family, beta, block), information, squares
 
 
 def tempered(
@@ -76,7 +103,8 @@ def tempered(
     halves = partial(_with_halves, family, unit, len(outwards) / separated.n)
     with np.errstate(all="ignore"):
         # The finite part alone may lie far on the wrong side, or put an ordinal's thresholds out of order.
-        smoothed = replace(plain, blocks=separated.map(partial(halves, limit, None)))
+        copies = len(family.classes) if family.predictors > 1 else 1
+        smoothed = replace(plain, blocks=separated.map(partial(halves, limit, None)), copies=copies)
         starts = [-share * outwards for share in (1, 0.9, 0.5, 0)]
         position = starts[
             int(np.argmin(np.nan_to_num([smoothed.expand(s).deviance for s in starts], nan=np.inf)))
@@ -88,7 +116,7 @@ def tempered(
             if is_settled or (root := plain.expand(position).information.inverse_root()) is None:
                 break
             smoothed = replace(
-                plain, blocks=separated.map(partial(halves, plain.at(position), root.of(plain.axes)))
+                smoothed, blocks=separated.map(partial(halves, plain.at(position), root.of(plain.axes)))
             )
     return plain.at(position)
 
