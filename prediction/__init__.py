@@ -20,7 +20,8 @@ if (
         f"{_found.origin} hides the package 'understanding', which twocultures needs. Rename it."
     )
 
-import understanding  # noqa: F401  (it explains the modules that old pickles ask for)
+from understanding.habits import with_guesses
 
 # The public names are listed in __init__.pyi, and each loads on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = with_guesses(_load, __name__, ["understanding"])

@@ -19,5 +19,8 @@ for _name in ("understanding", "prediction"):
     ):
         raise ImportError(f"{_found.origin} hides the package {_name!r}, which twocultures needs. Rename it.")
 
+from understanding.habits import with_guesses  # noqa: E402
+
 # The public names are listed in __init__.pyi, and each loads on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = with_guesses(_load, __name__, ["understanding", "prediction"])

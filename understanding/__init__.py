@@ -9,9 +9,11 @@ import sys
 
 import lazy_loader
 
+from understanding.habits import with_guesses
 from understanding.retired import RetiredModules
 
 sys.meta_path.append(RetiredModules)
 
 # The public names are listed in __init__.pyi, and each loads on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = with_guesses(_load, __name__)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from understanding.errors import NotOffered, TwoCulturesError
@@ -104,6 +108,30 @@ def model_habit(label: str, name: str) -> NotOffered:
         f"{label} is a model, which holds no results, so it has no attribute {name!r}. Keep what fitting returns: "
         "fit = model.fit(data), then fit.predict(new)."
     )
+
+
+def with_guesses(load: Callable[[str], Any], package: str, below: Sequence[str] = ()) -> Callable[[str], Any]:
+    """A package's ``__getattr__``, whose error gives the nearest public name of its own or of those `below` it."""
+
+    def loaded(name: str) -> Any:
+        try:
+            return load(name)
+        except AttributeError:
+            is_foreign = name.isidentifier() and name[0] != "_" and name not in import_module(package).__all__
+            # Python asks here too before it imports a submodule.
+            if not is_foreign or find_spec(f"{package}.{name}"):
+                raise
+        raise _error(f"{package} has no {name!r}. {_guess(name, (*below, package))}")
+
+    return loaded
+
+
+def _guess(name: str, packages: Sequence[str]) -> str:
+    public = {own.casefold(): f"{each}.{own}" for each in packages for own in import_module(each).__all__}
+    # Other libraries' names often contain ours, as RandomForestRegressor does.
+    within = sorted((own for own in public if len(own) > 3 and own in name.casefold()), key=len, reverse=True)
+    close = get_close_matches(name.casefold(), public, cutoff=0.8) or within
+    return f"Did you mean {public[close[0]]}?" if close else f"See help({packages[-1]}) for its names."
 
 
 def _error(message: str) -> NotOffered:
