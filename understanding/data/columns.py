@@ -45,7 +45,8 @@ class Factor:
         return replace(self, codes=self.codes[rows])
 
     def counts(self) -> Ints:
-        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        present = self.codes if self.codes.min(initial=0) == 0 else self.codes[self.codes >= 0]
+        return np.bincount(present, minlength=len(self.levels))
 
     def trimmed(self) -> Factor:
         """The same values without the unused levels."""

@@ -83,14 +83,13 @@ class Linear(Marginal):
         unequal, within, by_group = weights[weights != 1], np.zeros((width, width)), None
 
         def columns_of(some: slice, x: Floats) -> Floats:
-            columns = np.empty((width, len(x)))
-            columns[:-1], columns[-1] = x.T, rows.observed.y[some] - rows.offset[some] - x @ rows.start
+            columns = np.empty((slots + width, len(x)))
+            np.matmul(rows.z_whitener.T, rows.written_z[some].T, out=columns[:slots])
+            columns[slots:-1], columns[-1] = x.T, rows.observed.y[some] - rows.offset[some] - x @ rows.start
             return columns
 
         if cells.of_row is None:
-            z, columns = (
-                part * np.sqrt(weights)[:, None] for part in (rows.z, columns_of(slice(None), rows.fixed()).T)
-            )
+            z, columns = np.hsplit((columns_of(slice(None), rows.fixed()) * np.sqrt(weights)).T, [slots])
         else:
             shape, of_row = (len(cells.pattern.at) // slots, slots, slots + width), cells.of_row
 
@@ -98,8 +97,8 @@ class Linear(Marginal):
                 sums, gram = np.zeros(shape), np.zeros((width, width))
                 for some, x in rows.runs(share):
                     own = columns_of(some, x)
-                    kernels.add_to_cells(sums, of_row[some], rows.z[some], own, weights[some])
-                    gram += _squared(own * np.sqrt(weights[some]) if len(unequal) else own)
+                    kernels.add_to_cells(sums, of_row[some], own, weights[some])
+                    gram += _squared(own[slots:] * np.sqrt(weights[some]) if len(unequal) else own[slots:])
                 return sums, gram
 
             sums, within = reduce(add, in_threads(add_up, halves(len(rows.conditioned), _FEWEST_RUNS), 2))

@@ -13,20 +13,18 @@ _GROUPS_AT_ONCE = 256
 
 
 @kernel()
-def add_to_cells(sums: Floats, cells: Ints, z: Floats, columns: Floats, weights: Floats) -> None:
-    """Add each row to its cell's Z'W[Z, columns]. `columns` are columns by rows.
+def add_to_cells(sums: Floats, cells: Ints, columns: Floats, weights: Floats) -> None:
+    """Add each row to its cell's Z'W columns. `columns` are columns by rows, those of Z first.
 
     The rows are the inner loop, so that the processor can wait for many cells' memory at once.
     """
-    slots, flat = z.shape[1], sums.reshape(len(sums), -1)
-    for a in range(slots):
-        weighted, first = weights * z[:, a], a * sums.shape[2]
-        for b in range(a, slots):
+    flat = sums.reshape(len(sums), -1)
+    for a in range(sums.shape[1]):
+        weighted = weights * columns[a]
+        for c in range(a, len(columns)):
+            entry, own = np.uint64(a * len(columns) + c), columns[c]
             for i in range(len(cells)):
-                flat[np.uint64(cells[i]), np.uint64(first + b)] += weighted[i] * z[i, b]
-        for c in range(len(columns)):
-            for i in range(len(cells)):
-                flat[np.uint64(cells[i]), np.uint64(first + slots + c)] += weighted[i] * columns[c, i]
+                flat[np.uint64(cells[i]), entry] += weighted[i] * own[i]
 
 
 @kernel(error_model="numpy")

@@ -36,8 +36,8 @@ _STEP_LIKE, _STRETCHES = 4, (0.6, 0.8, 1.25, 1.6)
 class Rows:
     """The training rows, in coordinates in which the columns of X, and those of each block of Z, are orthogonal.
 
-    X is the `conditioned` runs of rows times `whitener`. `start` holds its coefficients without any random effects,
-    and `shape` any further parameter of the family.
+    X is the `conditioned` runs of rows times `whitener`, and Z is `written_z` times `z_whitener`. `start` holds X's
+    coefficients without any random effects, and `shape` any further parameter of the family.
     """
 
     family: GlmFamily
@@ -45,9 +45,14 @@ class Rows:
     offset: Floats
     conditioned: tuple[DesignMatrix, ...]
     whitener: Floats
-    z: Floats
+    written_z: Floats
+    z_whitener: Floats
     start: Floats
     shape: Floats
+
+    @cached_property
+    def z(self) -> Floats:
+        return np.dot(self.written_z, self.z_whitener)
 
     @cached_property
     def cases(self) -> float:
@@ -61,8 +66,8 @@ class Rows:
             yield slice(stop, stop := stop + matrix.n), (self.whitener.T @ matrix.linear().T).T
 
     def fixed(self) -> Floats:
-        require_room(len(self.z), len(self.start))
-        return np.concatenate([x for _, x in self.runs()], out=np.empty((len(self.z), len(self.start))))
+        require_room(*(shape := (len(self.offset), len(self.start))))
+        return np.concatenate([x for _, x in self.runs()], out=np.empty(shape))
 
     def times(self, beta: Floats) -> Floats:
         return np.concatenate([matrix.times(self.whitener @ beta) for matrix in self.conditioned])

@@ -35,7 +35,7 @@ type Start = tuple[Floats, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`z_whitener` takes effects from the coordinates of `rows` to the formula's own.
+    """The rows, with all that every fit to them shares.
 
     Under separation, the coefficients without a finite estimate stay at the `limit` that the regression without
     random effects reached, and the rest are estimated.
@@ -45,7 +45,6 @@ class Training:
     random: RandomDesign
     basis: Basis
     rows: Rows
-    z_whitener: Floats
     cells: Cells
     separation: Separation | None
     limit: Floats
@@ -78,11 +77,15 @@ class Training:
         identification.require_residuals(design, plain.deviance)
         limit = plain.separation.space.along(plain.beta) if plain.separation else np.zeros(len(plain.beta))
         rows = _rows(design, solver.basis, plain, limit, z)
-        z_whitener = identification.whitener(design, random, z, _precisions(rows, plain))
-        rows = replace(rows, z=np.dot(z, z_whitener))
+        rows = replace(rows, z_whitener=identification.whitener(design, random, z, _precisions(rows, plain)))
         cells = Cells.of(random, codes) if family.is_least_squares else Cells(None, pattern_of(random, codes))
         held = plain.separation, limit, restricted and family.is_least_squares, quadrature
-        return cls(design, random, solver.basis, rows, z_whitener, cells, *held)
+        return cls(design, random, solver.basis, rows, cells, *held)
+
+    @property
+    def z_whitener(self) -> Floats:
+        """It takes effects from the coordinates of `rows` to the formula's own."""
+        return self.rows.z_whitener
 
     @cached_property
     def codes(self) -> list[Ints]:
@@ -198,7 +201,10 @@ def _rows(design: Design, basis: Basis, plain: Solution, limit: Floats, z: Float
     elif family.estimates_dispersion and not family.is_least_squares:
         shape = [np.log(max(plain.deviance / design.cases, 1e-12) * 0.6)]
     start = triangle @ (plain.beta - limit)[kept]
-    return Rows(family, design.batch.observed, offset, conditioned, whitener, z, start, np.array(shape))
+    as_written = z, np.eye(z.shape[1])
+    return Rows(
+        family, design.batch.observed, offset, conditioned, whitener, *as_written, start, np.array(shape)
+    )
 
 
 def _precisions(rows: Rows, plain: Solution) -> Floats:
