@@ -31,6 +31,7 @@ class Study:
     groups: int = 0
     is_collinear: bool = False
     has_zeros: bool = False
+    noise: float = 1.0
 
 
 STUDIES = {
@@ -43,6 +44,8 @@ STUDIES = {
     "more: logistic, three columns": Study("logistic", gaps="xzg"),
     "more: linear, skewed": Study("linear", is_skewed=True),
     "more: linear, square": Study("linear", "I(x ** 2)"),
+    "more: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
+    "more: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
     "more: linear, skewed, interaction": Study("linear", "x:z", is_skewed=True),
     "more: linear, interaction of two incomplete": Study("linear", "x:g", "xg"),
     "more: linear, 100 groups": Study("linear", groups=100),
@@ -75,7 +78,9 @@ def sample(study, rng):
         data["time"], data["y"] = np.minimum(life, end), 1.0 * (life < end)
     else:
         data["y"] = (
-            eta + rng.normal(size=n) if study.family == "linear" else 1.0 * (rng.logistic(size=n) < eta)
+            eta + study.noise * rng.normal(size=n)
+            if study.family == "linear"
+            else 1.0 * (rng.logistic(size=n) < eta)
         )
         truth["Intercept"] = 0.0
     score = (data["y"] - data["y"].mean()) / data["y"].std()

@@ -298,6 +298,10 @@ class AbsorbedFit(LinearFit, EffectsFit):
         return self.within.errors
 
     @property
+    def rejected_variance(self) -> str:
+        return self.within.rejected_variance
+
+    @property
     def error_notes(self) -> tuple[str, ...]:
         return self.within.error_notes
 

@@ -29,10 +29,12 @@ class Dataset:
 
     Once counted rows have been taken apart, `cells` gives the row of which each is a piece, or -1 for a single case.
     `known` holds what was found out about the whole table, which its parts share. `bases` are knots and
-    scales that a formula is to use in place of learning its own, as all imputations of one table do.
+    scales that a formula is to use in place of learning its own, as all imputations of one table do. They share
+    `rejected_variance` too, which unless it is None stands for a fit's own test of its variance.
     """
 
     bases: Mapping[Any, Any] = {}
+    rejected_variance: str | None = None
     zones: Mapping[str, str] = {}
 
     def __init__(self, frame: pd.DataFrame) -> None:

@@ -5,20 +5,21 @@ Imputed on its own, such a column would contradict its number, and take a part o
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaln
 
 from understanding.arrays import Floats, Ints
-from understanding.data.columns import Column, as_factor, missing
+from understanding.data.columns import Column, Factor, missing
 from understanding.data.dataset import Dataset
 from understanding.formula import quote
+from understanding.imputation.columns import SCREENED_ROWS, Incomplete
 
-_MOST_BANDS = 20
+MOST_BANDS = 20
 # The most probable that unrelated columns may be to fall into bands.
-_CHANCE = 1e-8
+CHANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,38 +49,43 @@ class Bands:
         donors = np.where((self.own[at] < 0) & ~np.isnan(x), self.examples[bands], rows)
         return data.assign({self.name: self.column[donors]})
 
-    def confined(self, values: Floats, rows: Ints) -> Floats:
-        """Values of the source, moved into the band that their row shows, if it shows one."""
-        own = self.own[rows]
+    def confined(self, source: Incomplete, values: Floats) -> Floats:
+        """Values for the source's gaps, moved into the band that their row shows, if it shows one."""
+        own = self.own[source.gaps]
         lows, highs = np.r_[-np.inf, self.lows[1:], -np.inf], np.r_[self.highs[:-1], np.inf, np.inf]
         return np.clip(values, lows[own], highs[own])
 
 
-def find_bands(data: Dataset, names: Sequence[str], numbers: Sequence[str]) -> Iterator[Bands]:
-    """Those of the `names` that have gaps, each with the first of the `numbers` that determines it."""
-    taken = set[str]()
-    for name in data.missing(names):
-        if name in taken or np.count_nonzero(as_factor(data[name]).counts()) > _MOST_BANDS:
+def find_bands(
+    data: Dataset, few: Mapping[str, Factor], names: Sequence[str], numbers: Sequence[str]
+) -> Iterator[Bands]:
+    """Each of the `names` with the first of the `numbers` that determines it, if either has gaps."""
+    taken, gaps = set[str](), data.missing([*names, *numbers])
+    for name in names:
+        if name in taken or len(few[name].levels) > MOST_BANDS:
             continue
-        each = (_bands(data, name, source) for source in numbers if source != name)
-        if found := next(filter(None, each), None):
+        sources = (source for source in numbers if source != name and (name in gaps or source in gaps))
+        if found := next(filter(None, (_bands(data, name, few[name].codes, s) for s in sources)), None):
             taken.add(found.source)
             numbers = [source for source in numbers if source != name]
             yield found
 
 
-def _bands(data: Dataset, name: str, source: str) -> Bands | None:
+def _bands(data: Dataset, name: str, codes: Ints, source: str) -> Bands | None:
     column, x = data[name], np.asarray(data[source], dtype=float)
-    codes, is_seen = as_factor(column).codes, ~missing(column)
-    rows = np.flatnonzero(is_seen & ~np.isnan(x))
-    rows = rows[x[rows].argsort()]
-    firsts = np.flatnonzero(np.diff(codes[rows], prepend=-1))
+    is_seen = ~missing(column)
+    both = np.flatnonzero(is_seen & ~np.isnan(x))
+    for rows in (both[:SCREENED_ROWS], both):
+        rows = rows[x[rows].argsort()]
+        firsts = np.flatnonzero(np.diff(codes[rows], prepend=-1))
+        if len(firsts) > MOST_BANDS:
+            return None
     if not 1 < len(firsts) == len(np.unique(codes[rows])) == len(np.unique(codes[is_seen])):
         return None
     sizes, examples = np.diff(firsts, append=len(rows)), rows[firsts]
     lows, highs = x[examples], x[rows[firsts + sizes - 1]]
     log_chance = gammaln(len(sizes) + 1) + gammaln(sizes + 1).sum() - gammaln(len(rows) + 1)
-    if (highs[:-1] == lows[1:]).any() or (lows == highs).all() or log_chance > np.log(_CHANCE):
+    if (highs[:-1] == lows[1:]).any() or (lows == highs).all() or log_chance > np.log(CHANCE):
         return None
     own = np.where(is_seen, (codes[:, None] == codes[examples]).argmax(axis=1), -1)
     return Bands(name, source, column, own, examples, lows, highs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ from understanding.imputation import draws, ranks
 from understanding.imputation.columns import MOST_LEVELS, Number, Outcome, features_of
 from understanding.imputation.forms import chosen_form
 from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
-from understanding.imputation.setting import Setting, imputable, without_groups
+from understanding.imputation.roles import imputable, without_groups
+from understanding.imputation.setting import Setting
 
 _CELLS_AT_ONCE = 500_000
 # The proposals among which a number is chosen, and the rounds of matching from which such draws start.
@@ -29,10 +30,14 @@ _OUTSIDE = 1e6
 
 
 class Shape(NamedTuple):
-    """How a number follows the other predictors: by a curve of the `bent` feature, and by its ranks."""
+    """How a number follows the other predictors: by a curve of the `bent` feature, and by its ranks.
+
+    One that `is_matched` has only a straight term. Matching suits that, and relies less on the model being right.
+    """
 
     bent: int | None
     is_ranked: bool
+    is_matched: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +177,15 @@ class Chains:
         each = [
             self._log_chances(position, k, own[seen], values, own[gaps]) for k, own in enumerate(features)
         ]
+        if column.units is None:
+            levels = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
+            barred = self._barred(position, levels)
+            each = [chances - barred for chances in each]
         return np.array([draws.choose(chances, self.rng) for chances in each], dtype=float)
+
+    def _barred(self, position: int, candidates: Floats) -> Floats:
+        """A candidate outside its row's band is chosen only if all are, and is then moved into it."""
+        return _OUTSIDE * (self.layout.setting.confined(self.columns[position], candidates) != candidates)
 
     def _log_chances(
         self, position: int, chain: int, features: Floats, codes: Floats, wanted: Floats
@@ -195,18 +208,30 @@ class Chains:
         """Bartlett's method: a value's chance given the other predictors, times that of the row's response given it."""
         setting, own, model = self.layout.setting, slice(chain, chain + 1), None
         # A tail that was never seen takes longer to fill.
-        for _ in range(iterations * (2 if any(shape.is_ranked for shape in shapes) else 1)):
+        rounds = iterations * (2 if any(shape.is_ranked for shape in shapes) else 1)
+        for done in range(rounds):
             data, response = self.data(chain), setting.response_with(self.of(chain))
-            model = OutcomeModel.fitted(form, form.rows(data, response, model), model, self.rng)
+            rows = form.rows(data, response, model)
+            if form.zooms and 2 * done < rounds:
+                # Beside a close fit's own errors those of the first values are large, and would be slow to shrink.
+                whole = rows.take(np.flatnonzero(setting.is_whole))
+                model = replace(OutcomeModel.fitted(form, whole, model, self.rng), coded=rows)
+            else:
+                model = OutcomeModel.fitted(form, rows, model, self.rng)
             for position in sorted(
                 range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)
             ):
                 column = self.columns[position]
                 if isinstance(column, Outcome):
                     self._put(position, self._responses(position, model.having(self.data(chain))), own)
+                elif shapes[position].is_matched:
+                    self._put(position, self._beside(position, chain, model.having(self.data(chain))), own)
                 elif column.units is None:
                     model = model.having(self.data(chain))
-                    self._put(position, self._compatible(position, chain, model, shapes[position]), own)
+                    for zoom in (1, *form.zooms) if isinstance(column, Number) else (1,):
+                        self._put(
+                            position, self._compatible(position, chain, model, shapes[position], zoom), own
+                        )
 
     def _responses(self, position: int, model: OutcomeModel) -> Floats:
         """Matched on the model's own prediction."""
@@ -214,35 +239,50 @@ class Chains:
         features = np.hstack([np.ones((model.rows.n, 1)), features_of(model.means())])[None]
         return self._matched(position, features, column.seen, column.gaps, column.values)
 
+    def _beside(self, position: int, chain: int, model: OutcomeModel) -> Floats:
+        """Matched on the other columns and on the sum of the model's other terms, which suits any of their curves."""
+        column, own = (
+            self.columns[position],
+            self.features[chain].compress(self._predictors(position), axis=1),
+        )
+        features = np.hstack([own, features_of(model.without(column.name))])[None]
+        return self._matched(position, features, column.seen, column.gaps, column.values)
+
     def _covariates(self, position: int, chain: int, bent: int | None = None) -> Floats:
         own = self.features[chain].compress(self._predictors(position) & ~self.layout.is_response, axis=1)
         return own if bent is None else draws.with_curve(own, bent, self.columns[position].seen)
 
-    def shape(self, position: int) -> Shape:
+    def shape(self, position: int, form: Form) -> Shape:
         if not isinstance(column := self.columns[position], Number):
             return Shape(None, False)
         scores = column.features(column.values)[:, 0]
         bent = draws.bent_feature(self._covariates(position, 0)[column.seen], scores)
+        if (
+            bent is None
+            and not form.zooms
+            and column.units is None
+            and self.layout.setting.may_match(column.name)
+        ):
+            return Shape(None, False, True)
         return Shape(bent, ranks.needs_ranks(self._covariates(position, 0, bent)[column.seen], scores))
 
-    def _compatible(self, position: int, chain: int, model: OutcomeModel, shape: Shape) -> Floats:
+    def _compatible(self, position: int, chain: int, model: OutcomeModel, shape: Shape, zoom: int) -> Floats:
         """A level's chances are exact. A number is chosen among candidates."""
         column, span = self.columns[position], self.layout.spans[position]
         features, gaps = self._covariates(position, chain, shape.bent), column.gaps
         every = column.every(self.imputed[position][chain])
         if isinstance(column, Number) and shape.is_ranked:
-            candidates, weights = ranks.proposed(features, every, gaps, _PROPOSALS, self.rng)
+            candidates, weights = ranks.proposed(features, every, gaps, _PROPOSALS, zoom, self.rng)
             candidates = column.nearest(candidates)
         elif isinstance(column, Number):
             scores, weights = draws.proposed(
-                features, column.features(every)[:, 0], gaps, _PROPOSALS, self.rng
+                features, column.features(every)[:, 0], gaps, _PROPOSALS, zoom, self.rng
             )
             candidates = column.from_feature(scores)
         else:
             candidates = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
             weights = self._log_chances(position, chain, features, every, features[gaps])
-        # A candidate outside its row's band is chosen only if all are, and is then moved into it.
-        weights -= _OUTSIDE * (self.layout.setting.confined(column, candidates) != candidates)
+        weights -= self._barred(position, candidates)
         is_other, width = self.layout.is_other, model.rows.predictors.encoding.width
         for some in runs(len(candidates), 4 * _CELLS_AT_ONCE // (len(gaps) * min(width, 100)) + 1):
             values = candidates[some].ravel()
@@ -261,30 +301,42 @@ class Imputer:
     def __init__(self, setting: Setting, iterations: int, seed: int) -> None:
         self.setting, self.iterations, self.rng = setting, iterations, np.random.default_rng(seed)
         self.layout, self.bases = Layout(setting), dict[Any, Any]()
-        self.choices: tuple[Form, list[Shape]] | None = None
 
     def __call__(self, count: int) -> Iterator[Dataset]:
-        setting, columns = self.setting, self.setting.incomplete
-        # One column alone is imputed from complete ones, so that one round is all there is.
-        rounds = 1 if len(columns) == 1 and not self.layout.averaged else self.iterations
+        setting = self.setting
         for some in runs(count, _CELLS_AT_ONCE // (len(setting.data) * self.layout.width) + 1):
-            chains = Chains(self.layout, len(range(count)[some]), self.rng)
-            is_mixed = setting.is_compatible and all(column.units is None for column in columns)
-            for done in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
-                for position in range(len(columns)):
-                    chains.match(position, settling=done == 1 and (is_mixed or rounds > 2))
-            self.bases = self.bases or self._bases(setting.completed(chains.of(0)))
+            chains = self._matched(len(range(count)[some]))
             for chain in range(len(chains.features)):
                 if setting.is_compatible:
-                    shapes = map(chains.shape, range(len(columns)))
-                    self.choices = self.choices or (self._form(chains), list(shapes))
                     chains.draw_compatibly(chain, *self.choices, self.iterations)
                 yield setting.completed(chains.of(chain)).having(bases=self.bases)
 
-    def _form(self, chains: Chains) -> Form:
-        return chosen_form(
-            Form(self.setting, self.bases), chains.data(0), self.setting.response_with(chains.of(0))
-        )
+    def _matched(self, count: int) -> Chains:
+        setting, columns, chains = self.setting, self.setting.incomplete, Chains(self.layout, count, self.rng)
+        # One column alone is imputed from complete ones, so that one round is all there is.
+        rounds = 1 if len(columns) == 1 and not self.layout.averaged else self.iterations
+        is_mixed = setting.is_compatible and all(column.units is None for column in columns)
+        for done in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
+            for position in range(len(columns)):
+                chains.match(position, settling=done == 1 and (is_mixed or rounds > 2))
+        self.bases = self.bases or self._bases(setting.completed(chains.of(0)))
+        return chains
+
+    @cached_property
+    def choices(self) -> tuple[Form, list[Shape]]:
+        """The models behind compatible draws: the response's, and each column's."""
+        chains = self._matched(1)
+        response = self.setting.response_with(chains.of(0))
+        form = chosen_form(Form(self.setting, self.bases), chains.data(0), response)
+        return form, [chains.shape(position, form) for position in range(len(chains.columns))]
+
+    def method_of(self, position: int) -> str:
+        column = self.setting.incomplete[position]
+        is_drawn = self.setting.is_compatible and column.units is None and not isinstance(column, Outcome)
+        if is_drawn and not self.choices[1][position].is_matched:
+            return "compatible"
+        method = "multinomial" if column.is_nominal else "matching"
+        return method if column.units is None else f"{method}, by group"
 
     def _bases(self, data: Dataset) -> dict[Any, Any]:
         formula = without_groups(self.setting.formula)

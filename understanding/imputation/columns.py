@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,13 +11,16 @@ import numpy as np
 
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, missing
+from understanding.data.dataset import Dataset
 from understanding.errors import DataError
 
 # A factor with more levels enters other regressions through its groups' means, and cannot be imputed itself.
 MOST_LEVELS = 50
-_FEWEST_SEEN = 3
+_FEWEST_SEEN, SCREENED_ROWS = 3, 300
 # A number is taken as discrete if one value has this share of its rows, and fewer than that have a value of their own.
 _TIED = 0.05
+# Whole numbers over a shorter range may be a rating scale.
+_LONGEST_SCALE = 7
 
 
 def features_of(column: Column) -> Floats:
@@ -26,6 +30,17 @@ def features_of(column: Column) -> Floats:
     values = np.asarray(column, dtype=float).reshape(len(column), -1)
     spread = values.std(axis=0)
     return ((values - values.mean(axis=0)) / np.where(spread > 0, spread, 1))[:, spread > 0]
+
+
+def few_valued(data: Dataset, most: Mapping[str, int]) -> dict[str, Factor]:
+    """As factors, the columns that have at least two values and no more than their `most`."""
+    first = np.arange(min(len(data), SCREENED_ROWS))
+    factors = {
+        name: as_factor(data[name]).trimmed()
+        for name in most
+        if np.count_nonzero(as_factor(data[name][first]).counts()) <= most[name]
+    }
+    return {name: factor for name, factor in factors.items() if 1 < len(factor.levels) <= most[name]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,13 +160,20 @@ class Number(Incomplete):
         """That the column can take."""
         values = np.clip(values, *self.bounds)
         if (support := self._support) is not None:
-            return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
+            seen = support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
+            return np.where(values > support[-1], np.rint(values), seen) if self._has_tail else seen
         values = np.rint(values) if self._is_whole else values
         return np.where(values > 0, values, self.values.min()) if self.is_log else values
 
     @cached_property
     def _is_whole(self) -> bool:
         return not (self.values % 1).any()
+
+    @cached_property
+    def _has_tail(self) -> bool:
+        """Whether it is a count that thins out, so that the largest value seen is no limit."""
+        is_rare = np.sum(self.values == self.values.max()) <= 2
+        return bool(self._is_whole and is_rare and np.ptp(self.values) >= _LONGEST_SCALE)
 
     @cached_property
     def _support(self) -> Floats | None:

@@ -121,12 +121,13 @@ def log_chances(
 
 
 def proposed(
-    features: Floats, scores: Floats, gaps: Ints, count: int, rng: Generator
+    features: Floats, scores: Floats, gaps: Ints, count: int, zoom: int, rng: Generator
 ) -> tuple[Floats, Floats]:
     """Candidates by gaps, and the logs of their weights, under a draw of a linear regression on all rows.
 
     There is one candidate in each of `count` strata, which reach far into the tails, where a large response can pull
     a value. The present value stands for its own stratum, which makes choosing among them an exact Gibbs step.
+    With a `zoom` above 1, the strata cover a window that is so many times narrower, laid at random over that value.
     """
     rows, width = features.shape
     residuals = scores - features @ (slopes := _slopes(features, scores)[:, 0])
@@ -136,11 +137,11 @@ def proposed(
     centres = features[gaps] @ (slopes + spread * _slopes(features, rng.normal(size=(rows,)))[:, 0])
     present, residuals = (scores[gaps] - centres) / spread, residuals / np.sqrt(squares / rows)
     reach = np.arcsinh(max(_REACH, np.abs(residuals).max(), np.abs(present).max()) / 2) * 1.001
-    shares = (np.arange(count)[:, None] + rng.random((count, len(gaps)))) / count
+    own = (np.arcsinh(present / 2) / reach + 1) / 2
+    place = own if zoom == 1 else rng.random(len(gaps))
+    shares = own + ((np.arange(count)[:, None] + rng.random((count, len(gaps)))) / count - place) / zoom
     errors = 2 * np.sinh(reach * (2 * shares - 1))
-    errors[((np.arcsinh(present / 2) / reach + 1) / 2 * count).astype(np.intp), np.arange(len(gaps))] = (
-        present
-    )
+    errors[(place * count).astype(np.intp), np.arange(len(gaps))] = present
     return centres + spread * errors, _log_density(residuals, errors) + np.log(errors**2 + 4) / 2
 
 

@@ -51,7 +51,7 @@ def pooled_coefficients(fits: Sequence[EstimatedFit]) -> pd.DataFrame:
     each = [
         Margins(
             table["estimate"].to_numpy(),
-            table["std_error"].to_numpy(),
+            fit.errors_for_tests,
             table["df"].to_numpy() if "df" in table else np.full(len(table), fit.reference_df),
         )
         for fit, table in zip(fits, tables, strict=True)
@@ -274,10 +274,7 @@ class MultiplyImputedFit(EffectsFit):
 
     @property
     def errors(self) -> str:
-        robust = [fit for fit in self.fits if fit.robust]
-        if len(robust) in (0, len(self.fits)):
-            return self.fits[0].errors
-        return f"in {len(robust)} of {len(self.fits)} imputations {robust[0].errors}"
+        return self.fits[0].errors
 
     @property
     def _pooling(self) -> tuple[str, ...]:
@@ -294,7 +291,7 @@ class MultiplyImputedFit(EffectsFit):
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        errors = (f"Errors: {self.errors}.",) if any(fit.robust for fit in self.fits) else ()
+        errors = (f"Errors: {self.errors}.",) if self.fits[0].robust else ()
         return (
             *self._pooling,
             *errors,
@@ -322,7 +319,7 @@ class MultiplyImputedFit(EffectsFit):
     @property
     def account(self) -> Account:
         accounts = [fit.account for fit in self.fits]
-        own = next((one for one, fit in zip(accounts, self.fits, strict=True) if fit.robust), accounts[0])
+        own = accounts[0]
         if len(self.fits) == 1:
             return own
         foot: dict[str, Any] = {
@@ -337,6 +334,8 @@ class MultiplyImputedFit(EffectsFit):
         sources = listing(["the response", "the other predictors", *map(marked, self.auxiliary)], most=12)
         is_compatible = self.imputed["method"].str.contains("compatible").any()
         method = "drawn compatibly with the model" if is_compatible else "predictive mean matching"
+        if is_compatible and self.imputed["method"].str.startswith("matching").any():
+            method += ", or by predictive mean matching"
         if self.imputed["method"].eq("multinomial").any():
             method += ", and multinomial regression for unordered factors"
         return replace(own, foot=foot).adding(
@@ -360,7 +359,7 @@ class MultiplyImputedFit(EffectsFit):
             "rows": f"{self.n:,}, of which {incomplete:,} had gaps",
             "response": self.target.description if self.target.event is not None else None,
             "weights": self.weighting,
-            "errors": self.errors if any(fit.robust for fit in self.fits) else None,
+            "errors": self.errors if self.fits[0].robust else None,
             "imputations": None if len(self.fits) == 1 else len(self.fits),
         }
         shown = self._pooled.drop(columns=["df", "statistic"], errors="ignore")

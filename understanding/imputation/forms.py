@@ -18,7 +18,8 @@ from understanding.design.response import Response
 from understanding.distributions.glm import GlmFamily
 from understanding.imputation.new_rows import Margin, features_by
 from understanding.imputation.outcome import Form, OutcomeModel
-from understanding.imputation.setting import imputable, is_factor
+from understanding.imputation.roles import imputable, is_factor
+from understanding.tolerances import TINY
 
 # The log-likelihood that a wider model must gain: at the least, and for each further parameter.
 _LEAST_GAIN, _GAIN = 3.0, 1.0
@@ -29,6 +30,7 @@ _MOST_CLASSES, _FEWEST_IN_A_CLASS = 16, 5
 _LEAST_CHANCE = 1e-12
 # The share of the response's variance that a close fit leaves.
 _CLOSE = 0.1
+_ZOOMS = tuple(4**k for k in range(1, 8))
 
 
 def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
@@ -62,13 +64,17 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     if best.family.is_least_squares:
         best = widened(widened(best, len(curves), spreads=curves), 1, has_tails=True)
     is_number = isinstance(best.family, GlmFamily) and response.target.outcome == "number"
-    cuts = _cuts(response.y[at]) if is_number and not _is_close(first) else np.empty(0)
+    left = _unexplained(first) if is_number else 1.0
+    # Where the terms explain the response's extremes, a class would hide their size, and let any value suit them.
+    cuts = _cuts(response.y[at]) if is_number and left >= _CLOSE else np.empty(0)
     if len(cuts) and not (ranked := fitted(replace(plain, cuts=cuts, curves=curves))).is_sharp:
         ranked = widened(ranked, len(curves), spreads=curves)
         parameters = len(cuts) - 2 + len(ranked.spreads) - len(best.spreads)
         best = ranked if _gains(_total(ranked) - _total_of_classes(best, cuts), parameters) else best
     straight = replace(fitted(replace(best.form, curves=())), dispersion=best.dispersion)
     form = best.form if _gains(_total(best) - _total(straight), 2 * len(curves)) else straight.form
+    if left < _CLOSE and setting.is_whole[at].all():
+        form = replace(form, zooms=tuple(zoom for zoom in _ZOOMS if zoom**2 * left < 16 * _CLOSE))
     return form if form.cuts is None else replace(form, cuts=_cuts(response.y[setting.answered]))
 
 
@@ -76,9 +82,9 @@ def _gains(gain: float, parameters: int) -> bool:
     return gain > _LEAST_GAIN + _GAIN * max(parameters, 0)
 
 
-def _is_close(model: OutcomeModel) -> bool:
-    """Whether the terms explain the response's extremes. A class would hide their size, and let any value suit them."""
-    return bool(np.mean((model.rows.y - model.means()) ** 2) < _CLOSE * model.rows.y.var())
+def _unexplained(model: OutcomeModel) -> float:
+    """The share of the response's variance."""
+    return float(np.mean((model.rows.y - model.means()) ** 2) / max(model.rows.y.var(), TINY))
 
 
 def _total(model: OutcomeModel) -> float:

@@ -16,11 +16,12 @@ from understanding.design.batch import unusable_rows
 from understanding.design.response import Response
 from understanding.errors import DataError, OptionError, listing, require_choice, require_whole
 from understanding.fits import Fit
-from understanding.imputation.chains import Imputer
-from understanding.imputation.columns import Incomplete, Outcome
 from understanding.imputation.fit import MultiplyImputedFit, pooled_coefficients
 from understanding.imputation.new_rows import PredictorModel
-from understanding.imputation.setting import Setting, imputable
+from understanding.imputation.roles import imputable
+from understanding.imputation.setting import Setting
+from understanding.imputation.trial import imputer_for
+from understanding.imputation.verdict import rejected_variance
 from understanding.inference.estimates import EstimatedFit
 from understanding.wrappers import Wrapper
 
@@ -44,7 +45,7 @@ class MultiplyImputed(Wrapper):
     method : {"matching", "compatible"}, optional
         Predictive mean matching; or Bartlett's draws, which suit the model's own terms. Left open, it is the second
         if an incomplete column is in a curve or an interaction, or the response is a time to an event, where
-        matching is biased.
+        matching is biased; unless matching recovers hidden values far better.
     iterations : int, default 10
         The rounds of each chain. Compatible draws take twice as many if a number is far from normal.
 
@@ -97,14 +98,22 @@ class MultiplyImputed(Wrapper):
         data, rows = self._training(Dataset.of(data))
         setting = Setting(self.model, data, [data.resolve(name) for name in self.auxiliary], self.method)
         if not setting.incomplete:
-            return self._pooled(setting, rows, self._fits([setting.data], seed))
-        impute = Imputer(setting, self.iterations, seed)
+            return self._pooled(setting, rows, self._fits([setting.data], seed), {})
+        impute = imputer_for(setting, self.iterations, seed)
+        methods = {column.name: impute.method_of(k) for k, column in enumerate(setting.incomplete)}
         fits = self._fits(impute(self.imputations or (_IN_A_FOLD if data.resampled else _FEWEST)), seed)
-        if self.imputations is None and not data.resampled:
+        if data.resampled:
+            return self._pooled(setting, rows, fits, methods)
+        verdict = rejected_variance(setting, fits, seed)
+        fits = [
+            fit if fit.rejected_variance == verdict else self._fits([fit.design.data], seed, verdict)[0]
+            for fit in fits
+        ]
+        if self.imputations is None:
             # The rule of White, Royston and Wood (2011).
             lost = pooled_coefficients(fits)["missing_information"].fillna(0).max()
-            fits += self._fits(impute(max(math.ceil(100 * lost) - len(fits), 0)), seed)
-        return self._pooled(setting, rows, fits)
+            fits += self._fits(impute(max(math.ceil(100 * lost) - len(fits), 0)), seed, verdict)
+        return self._pooled(setting, rows, fits, methods)
 
     def _training(self, data: Dataset) -> tuple[Dataset, Rows]:
         """The usable rows, and those without a response if auxiliaries can tell something of it."""
@@ -119,10 +128,10 @@ class MultiplyImputed(Wrapper):
             return keep_usable(data, reasons)
         return self.usable(data)
 
-    def _fits(self, tables: Iterable[Dataset], seed: int) -> list[EstimatedFit]:
+    def _fits(self, tables: Iterable[Dataset], seed: int, verdict: str | None = None) -> list[EstimatedFit]:
         fits: list[EstimatedFit] = []
         for table in tables:
-            fit = self.model.fit(table, seed=seed)
+            fit = self.model.fit(table.having(rejected_variance=verdict), seed=seed)
             if not isinstance(fit, EstimatedFit) or (not fits and "std_error" not in fit.coefficients):
                 raise OptionError(
                     f"{self.model.label} has no standard errors to pool. To predict in spite of gaps, use "
@@ -131,7 +140,9 @@ class MultiplyImputed(Wrapper):
             fits.append(fit)
         return fits
 
-    def _pooled(self, setting: Setting, rows: Rows, fits: Sequence[EstimatedFit]) -> MultiplyImputedFit:
+    def _pooled(
+        self, setting: Setting, rows: Rows, fits: Sequence[EstimatedFit], methods: dict[str, str]
+    ) -> MultiplyImputedFit:
         first, data = fits[0].design, setting.given
         if odd := {
             name for fit in fits for name in set(fit.design.encoding.names) ^ set(first.encoding.names)
@@ -140,12 +151,13 @@ class MultiplyImputed(Wrapper):
                 f"Only some imputations have {listing(sorted(odd))}, so they cannot be pooled. Make the factor a "
                 "column of its own, and merge its rare levels."
             )
-        methods = {column.name: _method(setting, column) for column in setting.incomplete}
         for relation in setting.relations:
             for source in relation.sources:
                 methods.setdefault(source, f"from {relation.name}")
             methods[relation.name] = f"as {relation.text}"
-        methods |= {bands.name: f"as {bands.text}" for bands in setting.bands}
+        for bands in setting.bands:
+            methods.setdefault(bands.source, f"from {bands.name}")
+            methods[bands.name] = f"as {bands.text}"
         gaps = data.missing([*setting.formula.response.columns, *setting.names])
         imputed = pd.DataFrame(
             [
@@ -168,10 +180,3 @@ class MultiplyImputed(Wrapper):
         return replace(
             fit, model=self.with_formula(formula), design=design, fits=tuple(fits), predictor_model=model
         )
-
-
-def _method(setting: Setting, column: Incomplete) -> str:
-    if setting.is_compatible and column.units is None and not isinstance(column, Outcome):
-        return "compatible"
-    method = "multinomial" if column.is_nominal else "matching"
-    return method if column.units is None else f"{method}, by group"

@@ -25,7 +25,8 @@ from understanding.formula.expressions import Name
 from understanding.imputation.draws import choose
 from understanding.imputation.hazards import exposures
 from understanding.imputation.new_rows import Margin, features_by
-from understanding.imputation.setting import Setting, without_groups
+from understanding.imputation.roles import without_groups
+from understanding.imputation.setting import Setting
 from understanding.inference.maximum import Maximum
 from understanding.linalg.blocks import Block, LocalBlocks
 from understanding.solvers.joint import solver_of
@@ -42,6 +43,7 @@ _TAILS, _FIRST_ROUNDS = np.geomspace(1.5, 100, 20), 8
 _STEP, _SPREAD_PRIOR = 1e-3, 10.0
 # The interquartile range of log odds at which the terms explain about 90% of the latent variance.
 _SHARP = 7.5
+_SKEWED, _MOST_HALVINGS = 3.0, 10
 
 
 class Coded(NamedTuple):
@@ -70,7 +72,7 @@ class Form:
 
     It may have t errors (`has_tails`); or be an ordinal model of the classes between `cuts`, where an offset is a term;
     each of the `curves` adds a quadratic in a number's normal score; and the log of the errors' scale is linear in the
-    normal scores of the `spreads`.
+    normal scores of the `spreads`. A close fit leaves a value so little room that it is sought in several `zooms`.
     """
 
     setting: Setting
@@ -79,6 +81,11 @@ class Form:
     cuts: Floats | None = None
     curves: tuple[Margin, ...] = ()
     spreads: tuple[Margin, ...] = ()
+    zooms: tuple[int, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.has_tails or self.curves or self.spreads) and self.cuts is None
 
     def with_curves(self, data: Dataset) -> Dataset:
         if not self.curves:
@@ -191,7 +198,10 @@ class OutcomeModel:
             dispersion = dispersion if family.estimates_dispersion else max(dispersion, 1.0)
         root = maximum.unscaled_root * np.sqrt(dispersion)
         columns = root.dense.shape[1] + (0 if root.sparse is None else root.sparse.shape[1])
-        parameters = maximum.parameters + (0 if rng is None else root.times(rng.standard_normal(columns)))
+        parameters = maximum.parameters
+        if rng is not None:
+            noise = rng.standard_normal(columns)
+            parameters = _moved(family, block, parameters, root.times(noise), dispersion * noise @ noise)
         if not np.isfinite(parameters).all():
             raise FitError(
                 "The model could not be fitted to the imputed rows, so no values can be drawn to suit it. Use fewer "
@@ -214,6 +224,12 @@ class OutcomeModel:
         return self.family.mean(
             inputs_of(self.family, self.inputs, self._at(np.arange(self.rows.n), self.rows.data))
         )
+
+    def without(self, name: str) -> Floats:
+        """Each row's linear predictor, with one number made the same in all rows."""
+        data = self.rows.data
+        level = data.assign({name: np.full(len(data), np.median(np.asarray(data[name])))})
+        return inputs_of(self.family, self.inputs, self._at(np.arange(len(data)), level))[-1]
 
     def _at(self, at: Ints, data: Dataset) -> Block:
         rows, exposure = self.coded.take(at, data := self.form.with_curves(data))
@@ -254,6 +270,26 @@ class OutcomeModel:
 
     def having(self, data: Dataset) -> OutcomeModel:
         return replace(self, coded=self.coded._replace(batch=replace(self.rows, data=data)))
+
+
+def _moved(family: Likelihood, block: Block, estimates: Floats, move: Floats, expected: float) -> Floats:
+    """By a normal draw, which is halved while it raises the deviance far more than is `expected`.
+
+    Near separation the likelihood is so skewed that such a draw could reverse the signs of the effects.
+    """
+
+    def deviance(parameters: Floats) -> float:
+        with np.errstate(all="ignore"):
+            inputs = inputs_of(family, family.unreported(parameters), block)
+            return float(block.weigh(family.deviance(block.y, inputs)).sum())
+
+    if isinstance(family, GlmFamily) and family.may_separate:
+        most = deviance(estimates) + _SKEWED * (expected + 1)
+        for _ in range(_MOST_HALVINGS):
+            if deviance(estimates + move) <= most:
+                break
+            move = move / 2
+    return estimates + move
 
 
 def _t_precisions(squares: Floats, rng: Generator | None) -> tuple[float, Floats]:

@@ -36,7 +36,7 @@ def needs_ranks(features: Floats, scores: Floats) -> bool:
 
 
 def proposed(
-    features: Floats, values: Floats, gaps: Ints, count: int, rng: Generator
+    features: Floats, values: Floats, gaps: Ints, count: int, zoom: int, rng: Generator
 ) -> tuple[Floats, Floats]:
     """Candidate values by gaps, and the logs of their weights. `values` are those of all rows, as they now are."""
     distinct, which, copies = np.unique(values, return_inverse=True, return_counts=True)
@@ -58,7 +58,7 @@ def proposed(
         ends = low[which[tied]], high[which[tied]]
         drawn = ndtri(rng.uniform(*(ndtr((end - centres) / spread) for end in ends)))
         scores[tied] = np.clip(centres + spread * drawn, *ends)
-    offered, weights = draws.proposed(features, scores, gaps, count, rng)
+    offered, weights = draws.proposed(features, scores, gaps, count, zoom, rng)
     return _at(offered, np.column_stack([low, high]).ravel(), np.repeat(distinct, 2)), weights
 
 

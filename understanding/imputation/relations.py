@@ -1,4 +1,4 @@
-"""Columns that were computed from others beforehand, as a square, a logarithm, a product or a ratio.
+"""Columns that were computed from others beforehand, as other units, a square, a logarithm, a product or a ratio.
 
 Imputed each on its own, they would part, and their coefficients would be wrong. So only the sources are imputed.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from understanding.arrays import Bools, Floats
+from understanding.arrays import Bools, Floats, Ints
 from understanding.errors import DataError
 from understanding.formula import quote
 
@@ -29,6 +29,7 @@ class Curve(NamedTuple):
 
 
 _LOG = Curve("log({})", np.log, np.exp)
+_LINE = Curve("{}", np.positive, np.positive)
 _CURVES = (
     _LOG,
     Curve("log1p({})", np.log1p, np.expm1),
@@ -172,6 +173,9 @@ def _suspects(columns: Mapping[str, Floats]) -> Iterator[tuple[str, tuple[str, .
     scores, is_seen = _standardised(table), 1.0 * ~np.isnan(table)
     known = np.nan_to_num(scores)
     positive = [k for k, name in enumerate(names) if not (columns[name] <= 0).any()]
+    yield from (
+        (names[j], (names[k],), _LINE, 1) for k, j in _in_line(known, is_seen) if has_gaps[[k, j]].any()
+    )
     for k, x in enumerate(scores):
         ratios = [(j, power) for j in positive for power in _POWERS if j != k]
         with np.errstate(all="ignore"):
@@ -193,6 +197,14 @@ def _suspects(columns: Mapping[str, Floats]) -> Iterator[tuple[str, tuple[str, .
             sources = [k] if curve else [k, others[form][0]]
             if target not in sources and has_gaps[[target, *sources]].any():
                 yield names[target], tuple(names[source] for source in sources), curve, others[form][1]
+
+
+def _in_line(known: Floats, is_seen: Floats) -> Ints:
+    """The pairs of columns whose correlation is 1 or -1, in the rows that show both."""
+    counts, sums = is_seen @ is_seen.T, known @ is_seen.T
+    squares, products = counts * (known**2 @ is_seen.T) - sums**2, counts * (known @ known.T) - sums * sums.T
+    is_exact = products**2 > (1 - _SINGLE_PRECISION) * squares * squares.T
+    return np.argwhere(np.triu(is_exact & (counts >= _FEWEST_ROWS), 1))
 
 
 def _is_unusual(values: Floats) -> Bools:
@@ -217,7 +229,8 @@ def _confirmed(
     is_square = curve is None and sources[0] == sources[1]
     # Through a few points there is always some curve.
     points = len(np.unique(x)) if sources[0] == sources[-1] else np.sum(_is_unusual(x) & _is_unusual(z))
-    if points < _FEWEST_VALUES:
+    # And any curve that levels off would give a column of two values.
+    if points < _FEWEST_VALUES or len(np.unique(y)) < 3:
         return None
     means, x0, z0 = (x.mean(), z.mean()), x - x.mean(), z - z.mean()
     with np.errstate(all="ignore"):
@@ -229,10 +242,12 @@ def _confirmed(
     start, centres = y.mean() - slopes @ parts.mean(axis=1), tuple[float, ...]()
     distinct, error = np.unique(y), np.abs(y - start - slopes @ parts).max()
     straight = np.linalg.lstsq(np.column_stack([x0, z0]), y - y.mean())[0] @ [x0, z0] + y.mean() - y
-    if (
-        error > _ROUNDING * np.median(np.abs(distinct - np.median(distinct)))
-        or 5 * error >= np.abs(straight).max()
-    ):
+    typical = np.median(np.abs(distinct - np.median(distinct)))
+    most = np.abs(straight).max() / 5
+    if curve is _LINE:
+        # An error beyond the precision of storage is what tells two nearly collinear columns apart.
+        most = min(_SINGLE_PRECISION / 10 * np.abs(y).max(), typical / 1e3)
+    if error > _ROUNDING * typical or error >= most:
         return None
     if power < 0:
         centres = (0.0, 0.0)

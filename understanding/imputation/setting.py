@@ -19,12 +19,22 @@ from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError, FormulaError
 from understanding.formula import Formula, Term, Variable, quote
 from understanding.formula.evaluation import Evaluator
-from understanding.formula.expressions import Call, Name
-from understanding.imputation.bands import Bands, find_bands
-from understanding.imputation.columns import MOST_LEVELS, Incomplete, Levels, Number, Outcome, features_of
+from understanding.formula.expressions import Name
+from understanding.imputation.bands import MOST_BANDS, Bands, find_bands
+from understanding.imputation.columns import (
+    MOST_LEVELS,
+    Incomplete,
+    Levels,
+    Number,
+    Outcome,
+    features_of,
+    few_valued,
+)
 from understanding.imputation.hazards import exposures
+from understanding.imputation.lookups import Lookup, find_lookups
 from understanding.imputation.relations import Relation, deduced, find_relations
-from understanding.imputation.scales import has_curve_of, is_skewed, is_straight, logged_columns
+from understanding.imputation.roles import curved, groupings, imputable, is_factor
+from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns
 from understanding.model import Model
 
 _WIDEST_TERM = 200
@@ -32,32 +42,6 @@ _WIDEST_TERM = 200
 _REACH = 10
 # So many rows must agree with another of their group before a column is taken to have one value in each.
 _FEWEST_AGREEING = 15
-
-
-def imputable(formula: Formula) -> list[str]:
-    """The columns of the terms and offsets. Never one that defines groups, or whose gaps the formula fills itself."""
-    groups = {
-        name for term in _groupings(formula) for variable in term.variables for name in variable.columns
-    }
-    return [name for name in formula.required if name not in groups]
-
-
-def is_factor(formula: Formula, data: Dataset, name: str) -> bool:
-    """Whether a column holds levels, or the formula makes it do so."""
-    return isinstance(data[name], Factor) or any(
-        isinstance(node := variable.node, Call)
-        and node.function in ("C", "factor", "ordered")
-        and node.arguments[:1] == (Name(name),)
-        for variable in formula.variables
-    )
-
-
-def without_groups(formula: Formula) -> Formula:
-    return replace(formula, intercept=True, absorbed=(), strata=(), random=())
-
-
-def _groupings(formula: Formula) -> tuple[Term, ...]:
-    return *formula.absorbed, *formula.strata, *(random.grouping for random in formula.random)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +74,7 @@ class Setting:
         """Each way in which the rows are grouped, as codes, with the fewest groups first."""
         large = [name for name in self.names if self._is_large(name) and not self.given.missing([name])]
         columns = [*filter(None, [self.model.grouping]), *large]
-        terms = [*(Term((Variable(quote(name), Name(name)),)) for name in columns), *_groupings(self.formula)]
+        terms = [*(Term((Variable(quote(name), Name(name)),)) for name in columns), *groupings(self.formula)]
         found = [Grouping.learn(term, self.given)[1] for term in dict.fromkeys(terms)]
         # The spells of one subject.
         if self.formula.is_survival and has_starts(self.formula) and self.given.units is not None:
@@ -138,16 +122,23 @@ class Setting:
         return reduce(lambda data, bands: bands.following(data), self.bands, self._deduced)
 
     @cached_property
-    def bands(self) -> list[Bands]:
+    def bands(self) -> list[Bands | Lookup]:
         """A value that a relation computes cannot be confined to a band, so no row may ask for that."""
         data, made = self._deduced, [relation.name for relation in self.relations]
+        if not data.missing(self.names):
+            return []
         related = {*made, *(source for relation in self.relations for source in relation.sources)}
-        names = [name for name in self.names if name not in related]
-        return [
+        few = few_valued(data, {n: MOST_BANDS if n in self._numbers else MOST_LEVELS for n in self.names})
+        names = [name for name in few if name not in related]
+        bands = [
             own
-            for own in find_bands(data, names, sorted(self._numbers, key=made.count))
+            for own in find_bands(data, few, names, sorted(self._numbers, key=made.count))
             if own.source not in made or (own.own[missing(data[own.source])] < 0).all()
         ]
+        few = {name: few[name] for name in few if name not in [*made, *(own.name for own in bands)]}
+        names = [name for name in names if all(name != own.source for own in bands)]
+        # Lookups come first, since they may fill a number that has bands.
+        return [*find_lookups(data, few, names), *bands]
 
     @cached_property
     def relations(self) -> list[Relation]:
@@ -172,7 +163,7 @@ class Setting:
     def confined(self, column: Incomplete, values: Floats) -> Floats:
         """Values for a column's gaps, within any bands that their rows show."""
         for bands in self.bands:
-            values = bands.confined(values, column.gaps) if bands.source == column.name else values
+            values = bands.confined(column, values) if bands.source == column.name else values
         return values
 
     def following(self, data: Dataset, at: Ints | slice = slice(None)) -> Dataset:
@@ -200,19 +191,15 @@ class Setting:
         """Whether values are drawn to suit the model, and not matched."""
         if self.method is not None:
             return self.method == "compatible"
-        # Matching on the cumulative hazard shrinks hazard ratios.
-        if self.formula.is_survival or set(self.followers) & set(self.formula.predictors):
-            return True
-        gaps, formula = set(self.data.missing(self.names)), self.formula
-        numbers = [name for name in imputable(formula) if name in self._numbers]
-        if any(has_curve_of(name, self.data, numbers) for name in numbers if name in gaps):
-            return True
-        terms = [*(term.variables for term in formula.terms), *((offset,) for offset in formula.offsets)]
-        # A predictor of the dispersion or of zeros is related to the response in no way that matching could follow.
-        return any(gaps & set(own.predictors) for _, own in formula.further) or any(
-            gaps & {name for variable in term for name in variable.columns}
-            and (len(term) > 1 or not is_straight(term[0].node))
-            for term in terms
+        return not all(map(self.may_match, self.data.missing(self.names))) or self.formula.is_survival
+
+    def may_match(self, name: str) -> bool:
+        """Whether the method is open and the column has no curve. Matching also shrinks hazard ratios."""
+        if self.method or self.formula.is_survival or set(self.followers) & set(self.formula.predictors):
+            return False
+        numbers = [own for own in imputable(self.formula) if own in self._numbers]
+        return name not in curved(self.formula) and not (
+            name in numbers and has_curve_of(name, self.data, numbers)
         )
 
     @cached_property

@@ -70,7 +70,11 @@ class RobustFit(MaximumFit):
             return Choice("hc3")
         if self.target.weights_are == "sampling":
             return Choice("hc3", "the weights are sampling weights")
-        reason = misstated_variance(self) if self.estimator.has_profile and self.prior_rows is None else ""
+        reason = self.design.data.rejected_variance if self.design.in_memory else None
+        if reason is None:
+            reason = (
+                misstated_variance(self) if self.estimator.has_profile and self.prior_rows is None else ""
+            )
         return Choice("hc3" if reason else None, reason)
 
     @property
