@@ -177,6 +177,14 @@ class Poisson(GlmFamily):
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
         return 2 * half_poisson_deviance(y, mean)
 
+    def curvature_at(self, y: Floats, eta: Floats) -> Floats:
+        """The general form cancels at a zero whose mean lies against the boundary, and leaves only rounding."""
+        link, slope = self.link, self.link.derivative(eta)
+        if link.name == "log":
+            return slope
+        up, bend = slope / (link.inverse(eta) + TINY), link.relative_curvature(eta)
+        return y * up * (up - bend) + slope * bend
+
     def near(self, y: Floats, weights: Floats) -> Floats:
         return y + 0.1
 
@@ -262,11 +270,15 @@ class NegativeBinomial(Poisson):
         return poisson if self._is_poisson else poisson + _by_count(stirling_rest, y, self.theta)
 
     def curvature_at(self, y: Floats, eta: Floats) -> Floats:
-        if self.link.name != "log" or self._is_poisson:
+        if self._is_poisson:
             return super().curvature_at(y, eta)
-        # As two shares, since an extra zero can have a mean whose square overflows.
-        mean = self.link.inverse(eta)
-        return (self.theta + y) * (mean / (self.theta + mean)) * (self.theta / (self.theta + mean))
+        link, mean = self.link, self.link.inverse(eta)
+        if link.name == "log":
+            # As two shares, since an extra zero can have a mean whose square overflows.
+            return (self.theta + y) * (mean / (self.theta + mean)) * (self.theta / (self.theta + mean))
+        slope, bend = link.derivative(eta), link.relative_curvature(eta)
+        up, down = slope / (mean + TINY), slope / (self.theta + mean)
+        return y * up * (up - bend) - (self.theta + y) * down * (down - bend)
 
     def deviance(self, y: Floats, inputs: Inputs) -> Floats:
         if self.theta is not None:
