@@ -35,8 +35,7 @@ def rows_outside(fit: Fit, test: Dataset, positions: Ints) -> pd.DataFrame:
         }
         found.append(pd.DataFrame(lines, index=test.index[faulty]))
 
-    coded = [variable for variable in fit.design.formula.variables if variable.name.startswith("C(")]
-    factors = {name for variable in coded if len(variable.columns) == 1 for name in variable.columns}
+    factors = {variable.declared_factor for variable in fit.design.formula.variables}
     for name in fit.design.formula.predictors:
         if name not in train.names or name.casefold() not in map(str.casefold, test.names):
             continue

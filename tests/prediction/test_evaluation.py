@@ -73,3 +73,12 @@ def test_bad_input_is_named():
             pred.evaluate(fit, data.drop(columns=column))
     with pytest.raises(und.DataError, match="no rows"):
         pred.evaluate(fit, data[:0])
+
+
+@pytest.mark.parametrize(
+    ("term", "reasons"), [("C(g)", ["unseen level"]), ("factor(g)", ["unseen level"]), ("C(g > 2)", [])]
+)
+def test_a_new_number_is_an_unseen_level_only_where_the_numbers_are_levels(term, reasons):
+    data = eight_rows().assign(g=[1, 4] * 4)
+    risk = pred.evaluate(und.fit(f"y ~ {term}", data), data.assign(g=[1, 4, 3, 1, 4, 1, 4, 1]))
+    assert list(risk.outside["reason"]) == reasons

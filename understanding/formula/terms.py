@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from understanding.formula.expressions import Call, Node, columns_of
+from understanding.formula.expressions import Call, Name, Node, columns_of
 from understanding.formula.gaps import required_by
 
 
@@ -25,6 +25,14 @@ class Variable:
     def required(self) -> tuple[str, ...]:
         """The `columns` that may not be missing: all but those that it reads inside ``fill`` or ``is_missing``."""
         return required_by(self.node)
+
+    @property
+    def declared_factor(self) -> str | None:
+        """The column whose own values it takes as levels, as ``C(x)`` does and ``C(x > 3)`` does not."""
+        match self.node:
+            case Call("C" | "factor" | "ordered", (Name(column), *_)):
+                return column
+        return None
 
 
 @dataclass(frozen=True)
