@@ -18,6 +18,7 @@ from understanding.formula import Predictors
 from understanding.inference.degrees import Degrees
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root, require_room
+from understanding.problems import Problem
 
 _TAIL = 1e-15
 
@@ -264,7 +265,7 @@ class EstimatedFit(FormulaFit):
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        errors = () if self.robust is None else (f"Errors: {self.errors}.",)
+        errors = () if self.robust is None else (Problem("errors", f"Errors: {self.errors}."),)
         return (*errors, *self.error_notes, *super().caveats)
 
     @property
