@@ -15,6 +15,7 @@ from support import eight_rows, r_data
 import prediction as pred
 import twocultures as tc
 import understanding as und
+from understanding.distributions.families import FAMILIES
 from understanding.solvers import guesses
 from understanding.solvers import solver as solver_module
 from understanding.solvers.newton import maximise
@@ -344,3 +345,24 @@ def test_folds_of_a_very_heavy_tail_are_refitted_since_each_may_have_another_pea
     model = und.Regression("dinstt ~ C(htpriv) + vtwrd + dapps + dwinrec", family="student_t")
     data = model.usable(r_data("wooldridge", "athlet2"))[0]
     assert model.shortcut(data, np.arange(len(data))[None] % 3) is None
+
+
+def test_counts_on_the_boundary_have_the_errors_of_their_observed_information():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 200)
+    data = pd.DataFrame({"x": x, "k": rng.poisson(np.maximum(20 * x - 5, 0))})
+    fit = und.fit("k ~ x", data, family="poisson", link="identity", covariance="model")
+    matrix = fit.design.matrix()
+    information = (matrix.T * fit.design.y / fit.fitted_mean**2) @ matrix
+    assert kinds(fit) == ["boundary"]
+    assert_allclose(fit.coefficients.std_error, np.diag(np.linalg.inv(information)) ** 0.5, rtol=1e-6)
+    assert np.isfinite(fit.distribution(data.head()).quantile(0.5)).all()
+
+
+@pytest.mark.parametrize("theta", [2.0, np.inf])
+@pytest.mark.parametrize("link", ["identity", "sqrt", "log"])
+def test_the_curvature_of_counts_is_the_slope_of_their_score(link, theta):
+    family = replace(FAMILIES["negative_binomial"], link_name=link, theta=theta)
+    y, eta = np.array([0.0, 0, 1, 7]), np.array([0.01, 2, 0.5, 3])
+    slope = (family.score_at(y, eta - 1e-6) - family.score_at(y, eta + 1e-6)) / 2e-6
+    assert_allclose(family.curvature_at(y, eta), slope, rtol=1e-6, atol=1e-8)
