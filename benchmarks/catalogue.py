@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from sklearn.ensemble import ExtraTreesRegressor
@@ -110,7 +110,12 @@ def _paths(formula):
 
 REGRESSIONS = [
     *(
-        _regression(_response_for(family, link), family=family.name, link=link)
+        _regression(
+            _response_for(family, link),
+            shortcut=not replace(family, link_name=link).has_pole,
+            family=family.name,
+            link=link,
+        )
         for family in FAMILIES.values()
         for link in family.links
         if not family.needs_joint

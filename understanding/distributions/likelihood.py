@@ -146,6 +146,12 @@ class Likelihood(ABC):
         return self.link.name not in self.concave
 
     @property
+    def has_pole(self) -> bool:
+        """Whether a mean can pass through infinity. Each choice of the rows beyond that may have its own peak."""
+        with np.errstate(divide="ignore"):
+            return not (self.is_bounded or np.isfinite(self.link.inverse(np.zeros(1))).all())
+
+    @property
     def has_one_information(self) -> bool:
         """Whether standard errors come from the same information as Newton's steps do."""
         return True

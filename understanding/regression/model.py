@@ -295,7 +295,7 @@ class Regression(Model):
     def _deletable(self, design: Design, folds: Ints) -> tuple[Basis, Solution] | None:
         """The full fit, if every fold's follows from it."""
         self._require_suits(design.target.family)
-        if self.method != "ml" or not design.encoding.spans_the_same_space():
+        if self.method != "ml" or design.target.family.has_pole or not design.encoding.spans_the_same_space():
             return None
         solver = self.solver(design, folds)
         full = solver.solve()

@@ -138,15 +138,11 @@ class Solver:
         stop = maximise(self.objective, start, None, held)
         return self._finish(replace(stop, constraint=None), stop.is_maximum(null), separation, None)
 
-    @property
-    def _has_pole(self) -> bool:
-        return not (self.family.is_bounded or np.isfinite(self.family.link.inverse(np.zeros(1))).all())
-
     def _beside_pole(
         self, penalty: Gram | None, constraint: Constraint | None, rival: float
     ) -> Solution | None:
         """Rows that cross the inverse link's pole can run off or stick, so a path that never crosses is tried."""
-        if not self._has_pole:
+        if not self.family.has_pole:
             return None
         start = (
             self.null.beta if constraint is None else next(self.guesses.moved_to(constraint, self.null.beta))
@@ -213,7 +209,7 @@ class Solver:
                 f"{self.family.link.name} link. Use its default link, {self.family.links[0]!r}."
             )
         best, has_rivals = _highest(found)
-        is_searched = not is_single and best.converged and not best.stop.limit and not self._has_pole
+        is_searched = not is_single and best.converged and not best.stop.limit and not self.family.has_pole
         if is_searched and (has_rivals or self.guesses.may_hide_peaks(best.stop, penalty)):
             for start in self.guesses.scattered(best.stop.beta, constraint):
                 stop = maximise(self.objective, start, penalty, constraint, iterations=_SCATTERED_ITERATIONS)

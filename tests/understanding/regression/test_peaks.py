@@ -1,6 +1,7 @@
 """Likelihoods with several peaks, or a heavy tail. Expected values are a general optimiser's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from support import r_data
@@ -67,3 +68,11 @@ def test_a_step_is_found_where_the_information_underflows():
     for information in ([[1e-315, 2e-315], [2e-315, 1e-315]], np.zeros((2, 2))):
         step, _ = _step(objective, None, np.zeros(2), np.full(2, 1e-310), Gram.of(np.array(information)), 0.0)
         assert np.isfinite(step).all()
+
+
+def test_a_fold_may_put_other_rows_beyond_the_inverse_links_pole():
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame({"x": rng.lognormal(size=40), "z": rng.normal(size=40)})
+    data["y"], model = rng.lognormal(data.z / 2, 1.3), und.Regression("y ~ x + z", link="inverse")
+    quick, slow = (pred.cross_validate(model, data, pred.KFold(5, 2), method=m) for m in ("auto", "refit"))
+    assert quick.table.predicted == pytest.approx(slow.table.predicted)
