@@ -16,7 +16,7 @@ from .external.model import Statsmodels as Statsmodels
 from .fits import Fit as Fit
 from .imputation.model import MultiplyImputed as MultiplyImputed
 from .imputation.patterns import missing_values as missing_values
-from .inference.anova import anova as anova
+from .inference.nested import anova as anova
 from .mixed.model import Mixed as Mixed
 from .model import FormulaModel as FormulaModel
 from .model import Model as Model

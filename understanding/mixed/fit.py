@@ -17,8 +17,8 @@ from understanding.distributions.tails import LEVEL, critical_value
 from understanding.docstrings import documented
 from understanding.errors import DataError, NotOffered, require_choice, require_whole
 from understanding.fits import Fit
-from understanding.inference.anova import OwnTests
 from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
+from understanding.inference.nested import OwnTests
 from understanding.mixed import components, describe, diagnostics, significance
 from understanding.mixed.estimated import MixedEstimates
 from understanding.mixed.nesting import nested_tests

@@ -13,7 +13,7 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, OptionError
 from understanding.fits import Fit
-from understanding.inference.anova import require_same_rows
+from understanding.inference.nested import require_same_rows
 from understanding.inference.tested import TestedFit
 from understanding.mixed.estimated import MixedEstimates
 from understanding.mixed.significance import on_boundary

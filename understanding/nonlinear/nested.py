@@ -14,8 +14,9 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.errors import DataError, OptionError, require_choice
 from understanding.fits import Fit
-from understanding.inference.anova import OwnTests, anova, by_likelihood, not_nested, require_same_rows
+from understanding.inference.anova import by_likelihood
 from understanding.inference.estimates import EstimatedFit
+from understanding.inference.nested import OwnTests, anova, not_nested, require_same_rows
 from understanding.inference.tested import TestKind
 from understanding.regression.fit import RegressionFit
 
