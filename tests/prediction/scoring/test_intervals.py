@@ -28,13 +28,22 @@ def line(n=200, seed=0):
         "20 groups of 10, weak",
         "leave one out, 100, null",
         "logistic, 100, strong",
-        "plan: holdout, 300",
     ],
 )
 def test_intervals_cover_without_being_wide(name):
     result = measure(name, (TARGETED | BEYOND)[name], runs=100)
     assert result["covers"].min() >= 0.9
-    assert not (result["width"] > 1.6).any()
+    assert (result["width"] <= 1.6).all()
+
+
+def test_a_holdouts_interval_covers_without_being_wide():
+    """One split has no corrected t, so the yardstick is the t interval of its test rows' losses."""
+    name = "plan: holdout, 300"
+    assert measure(name, (TARGETED | BEYOND)[name], runs=100)["covers"].min() >= 0.9
+    risk = pred.cross_validate("y ~ x", line(300), pred.Holdout(0.3, 1), metric="mse")
+    losses = (risk.held_out.observed - risk.held_out.predicted) ** 2
+    plain = stats.ttest_1samp(losses, 0).confidence_interval()
+    assert 0.9 < (risk.upper - risk.lower) / (plain.high - plain.low) < 1.6
 
 
 def test_contributions_are_each_groups_share_of_the_centred_loss():
