@@ -36,7 +36,7 @@ from understanding.inference.quantities import Delta, Pooled, total_root
 from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear
 from understanding.parametric import EffectsFit
-from understanding.problems import Problem, heading_of
+from understanding.problems import Problem, heading_of, kind_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -291,7 +291,7 @@ class MultiplyImputedFit(EffectsFit):
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        errors = (f"Errors: {self.errors}.",) if self.fits[0].robust else ()
+        errors = (Problem("errors", f"Errors: {self.errors}."),) if self.fits[0].robust else ()
         return (
             *self._pooling,
             *errors,
@@ -312,9 +312,7 @@ class MultiplyImputedFit(EffectsFit):
         return tuple(f"{note} {advice}" for note in rows.notes) if rows.caveats else ()
 
     def _of_first(self, notes: Sequence[str]) -> list[str]:
-        return [
-            note for note in notes if note not in self.fits[0].problems and not note.startswith("Errors:")
-        ]
+        return [note for note in notes if note not in self.fits[0].problems and kind_of(note) != "errors"]
 
     @property
     def account(self) -> Account:
