@@ -63,6 +63,10 @@ class Captioned(Described):
         else:
             summary = as_summary(self.result, wording=wording)
         own = in_full(without_details(summary, plots=True))
+        if isinstance(self.result, Effects):
+            # The same effects over the quartiles, and standardised, would be further tables under one caption.
+            kept = [block for block in own.blocks if not isinstance(block, Table) or "change" in block.frame]
+            own = replace(own, blocks=kept)
         tables, plots = ([block for block in own.blocks if isinstance(block, kind)] for kind in (Table, Plot))
         columns = [name for table in tables if isinstance(table, Table) for name in table.frame]
         for name in self.drop:
@@ -95,7 +99,8 @@ def caption(text: str, result: Reportable, *, drop: str | Sequence[str] | None =
     text : str
         The caption, with any number that you want it to have.
     result : Figure, DataFrame or result
-        Of a result, the first table takes the caption; if it has none, its first figure.
+        Of a result, the first table takes the caption; if it has none, its first figure. Of effects, only the
+        average changes and their ratios are shown.
     drop : str or list of str, optional
         Columns of the table to leave out, such as ``["std_error", "df"]``.
 

@@ -147,13 +147,10 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
         names = [fits[fit] for fit in own]
         if "" in names or len(set(names)) < len(names):
             names = [f"({number})" for number in range(1, len(own) + 1)]
-        terms = [_terms(fit, wording) for fit in own]
+        terms = [_counted(_terms(fit, wording)) for fit in own]
         yield method
         if len(set(terms)) > 1:
-            yield from (
-                Statement(f"Model {name} had {text or 'no terms'}")
-                for name, text in zip(names, terms, strict=True)
-            )
+            yield from _of_models(names, own, wording)
         elif terms[0]:
             subject = "The predictor was" if len(own[0].terms) == 1 else "The predictors were"
             yield Statement(f"{subject} {'the same' if terms == [earlier] * len(own) else terms[0]}")
@@ -163,7 +160,7 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
             for said in dict.fromkeys(_details(fit, wording)):
                 details.setdefault(said, []).append(name)
         for said, about in sorted(details.items(), key=lambda item: len(item[1]) < len(own)):
-            subject = f"Model{'s' if about[1:] else ''} {listed(about)}: " if len(about) < len(own) else ""
+            subject = f"{_models(about)}: " if len(about) < len(own) else ""
             yield said._replace(text=subject + said.text)
 
 
@@ -188,10 +185,32 @@ def _method(fit: Fit, wording: Wording) -> Statement:
     return Statement(f"We modelled {response} by {account.method}{estimation}", account.references)
 
 
-def _terms(fit: Fit, wording: Wording) -> str:
-    if not model_of(fit).has_terms:
-        return ""
-    terms = dict.fromkeys(term_label(term, wording) for term in fit.design.formula.terms if not term.part)
+def _of_models(names: Sequence[str], fits: Sequence[Fit], wording: Wording) -> Iterator[Statement]:
+    """Models with the same terms share a sentence, and one that extends the last names only what it adds."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name, fit in zip(names, fits, strict=True):
+        groups.setdefault(_terms(fit, wording), []).append(name)
+    last: tuple[str, ...] = ()
+    for terms, about in groups.items():
+        if last[1:] and set(last) < set(terms):
+            yield Statement(
+                f"{_models(about)} added {_counted([term for term in terms if term not in last])}"
+            )
+        else:
+            yield Statement(f"{_models(about)} had {_counted(terms) or 'no terms'}")
+        last = terms
+
+
+def _models(names: Sequence[str]) -> str:
+    return f"Model{'s' if names[1:] else ''} {listed(names)}"
+
+
+def _terms(fit: Fit, wording: Wording) -> tuple[str, ...]:
+    terms = fit.design.formula.terms if model_of(fit).has_terms else ()
+    return tuple(dict.fromkeys(term_label(term, wording) for term in terms if not term.part))
+
+
+def _counted(terms: Sequence[str]) -> str:
     return counted(len(terms), "term") if len(terms) > _MOST_TERMS else listed(terms) if terms else ""
 
 

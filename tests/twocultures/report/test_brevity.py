@@ -1,0 +1,22 @@
+"""What a manuscript leaves out."""
+
+import twocultures as tc
+import understanding as und
+
+BIRTHS = tc.datasets.load("birthwt")
+
+
+def test_captioned_effects_are_one_table():
+    text = tc.to_markdown(tc.caption("Table 2", und.fit("low ~ smoke + lwt", BIRTHS).effects()))
+    assert "odds ratio" in text and "quartile" not in text and "elasticit" not in text
+
+
+def test_methods_name_a_set_of_terms_once():
+    formulas = {
+        "A": "bwt ~ smoke + lwt",
+        "B": "bwt ~ smoke + lwt + ht",
+        "C": "bwt ~ smoke + lwt",
+        "D": "bwt ~ ui",
+    }
+    table = tc.coefficient_table({name: und.fit(formula, BIRTHS) for name, formula in formulas.items()})
+    assert "Models A and C had smoke and lwt. Model B added ht. Model D had ui." in tc.methods(table).text
