@@ -19,13 +19,14 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import Test
 from understanding.docstrings import documented
 from understanding.errors import OptionError, listing
+from understanding.formula import Predictors
 from understanding.inference.anova import UntestableError, hotelling
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.errors import RobustFit
 from understanding.inference.estimates import Estimates
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.maximum import Maximum
-from understanding.linalg.root import Linear
+from understanding.linalg.root import Linear, Root
 from understanding.parametric import ParametricFit
 from understanding.problems import Problem, kind_of
 
@@ -83,6 +84,12 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
 
     def without_error(self, combinations: Linear) -> Bools:
         return super().without_error(combinations) | (abs(combinations) @ self.infinite > 1e-6)
+
+    def spread_under(self, predictors: Predictors, root: Root) -> Floats:
+        spread = super().spread_under(predictors, root)
+        if self.infinite.any():
+            spread[self.without_error(predictors.compact().linear())] = np.nan
+        return spread
 
     @cached_property
     def smooths(self) -> list[str]:

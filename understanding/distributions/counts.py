@@ -353,7 +353,8 @@ def _by_count(rest: Any, y: Floats, theta: Any) -> Floats:
     """``rest(theta + y) - rest(theta)``, computed once for each distinct count."""
     if y.ndim > 1 or np.shape(theta)[-1:] > (1,):
         return rest(theta + y) - rest(theta)
-    whole = y.astype(np.intp)
-    is_dense = whole.max(initial=0) < len(y) // 8
+    is_dense = (
+        y.min(initial=0) >= 0 and y.max(initial=0) < len(y) // 8 and (y == (whole := y.astype(np.intp))).all()
+    )
     counts, positions = (np.arange(whole.max() + 1), whole) if is_dense else np.unique(y, return_inverse=True)
     return (rest(theta + counts) - rest(np.asarray(theta))).take(positions, axis=-1)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from understanding.account import Account, Part, Reference, regression_account
 from understanding.arrays import Bools, Floats
+from understanding.data.dataset import Dataset
 from understanding.design import Design
 from understanding.design.specification import Specification
 from understanding.display import Criterion, Facts, Note, Summary, Text
@@ -29,7 +30,7 @@ from understanding.errors import NotOffered, listing
 from understanding.external.estimation import Estimation, Solved
 from understanding.external.estimators import Estimator
 from understanding.external.predicting import LARGEST_COUNT, Counts, Rows, stand_in
-from understanding.formula import Predictors
+from understanding.formula import Predictors, Unseen
 from understanding.inference.describe import coefficient_table, likelihood_facts, notes_below
 from understanding.inference.estimates import Estimates
 from understanding.inference.hypotheses import Hypothesis
@@ -206,8 +207,20 @@ class StatsmodelsFit(RowIntervals, EffectsFit):
         if not (self._is_of_family and isinstance(family := self.family, GlmFamily)):
             return None
         spread = np.sqrt(predictors.compact().variances(self.error_root))
+        spread[self._is_undetermined(predictors)] = 0
         df = self.n - self.rank if family.estimates_dispersion else np.inf
         return with_estimation_error(family, self.mean(predictors), spread, self.dispersion / weights, df)
+
+    def _is_undetermined(self, predictors: Predictors) -> Bools:
+        matrix, unknown = predictors.compact().linear(), self.infinite | self.solved.flat
+        return self.null.affects(matrix) | (abs(matrix) @ unknown[: matrix.shape[1]] > 0)
+
+    def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:
+        rows = super().undetermined_rows(data, unseen)
+        if self._is_of_family and self.target.outcome == "number":
+            predictors, complete = self.encode(data, unseen)
+            rows[complete] = self._is_undetermined(predictors)
+        return rows
 
     @cached_property
     def dispersion(self) -> float:

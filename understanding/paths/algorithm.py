@@ -13,7 +13,8 @@ from understanding.arrays import Bools, Floats
 from understanding.tolerances import TINY
 
 SCHEMES = ("path", "centroid", "factorial")
-# Nearly collinear blocks settle slowly, so a sample goes on for as long as each round shortens its steps.
+# Nearly collinear blocks settle slowly, so a resample goes on for as long as each round shortens its steps.
+# The sample itself goes on to the end, since its weights may first drift a long way.
 _MOST_STEPS, _ROUND, _SHORTENED = 50_000, 1000, 0.7
 _LAST_STEP = 1e-10
 
@@ -70,7 +71,7 @@ def solve(structure: Structure, indicators: Floats, like: Floats | None = None) 
         size = change.max(axis=1)
         is_going = size > _LAST_STEP * np.abs(new).max(axis=(1, 2))
         converged[active] = ~is_going
-        if step % _ROUND == _ROUND // 10:
+        if like is not None and step % _ROUND == _ROUND // 10:
             is_going &= size < _SHORTENED * earlier[active]
             earlier[active] = size
         if not len(active := active[is_going]):
