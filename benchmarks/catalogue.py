@@ -112,7 +112,7 @@ REGRESSIONS = [
     *(
         _regression(
             _response_for(family, link),
-            shortcut=not replace(family, link_name=link).has_pole,
+            shortcut=not (own := replace(family, link_name=link)).has_pole and not own.forgives_outliers,
             family=family.name,
             link=link,
         )

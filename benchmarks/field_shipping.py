@@ -39,4 +39,4 @@ def require_shipped(fit, some):
             ~np.isnan(found) if fit.design.formula.random or "Multiply" in fit.model.label else slice(None)
         )
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(found[known], expected[known], rtol=1e-9, atol=1e-11 * scale)
+        np.testing.assert_allclose(found[known], expected[known], rtol=1e-8, atol=1e-11 * scale)

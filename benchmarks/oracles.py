@@ -94,7 +94,9 @@ def _of_glm(fit, axes, to_design):
     kept = ~fit.null.aliased
     errors = np.sqrt(np.diag(to_design @ result.cov_params() @ to_design.T))
     ours = fit.unscaled_root.std_errors()[kept] * fit.sigma
-    if np.abs((to_design @ result.params - fit.parameters[kept]) / ours).max() > 0.01:
+    # Sampling weights in the millions are not so many cases, and statsmodels stops as early as ever.
+    per_case = ours * np.sqrt(1 if fit.family.estimates_dispersion else design.case_weight(fit.model.weights))
+    if np.abs((to_design @ result.params - fit.parameters[kept]) / per_case).max() > 0.01:
         return "estimates differ from statsmodels'"
     return "" if np.allclose(ours, errors, rtol=2e-3) else "standard errors differ from statsmodels'"
 

@@ -381,11 +381,12 @@ class AbsorbedFit(LinearFit, EffectsFit):
             "weights": self.weighting,
             "errors": self.robust and self.errors,
         }
+        dispersion = self.dispersion / self.design.case_weight(self.model.weights)
         if self.family.is_least_squares:
-            quality = {"residual std. error": self.sigma, "R²": self.r2, "adjusted R²": self.adj_r2}
+            quality = {"residual std. error": np.sqrt(dispersion), "R²": self.r2, "adjusted R²": self.adj_r2}
         else:
             quality = {"deviance": self.deviance, "deviance R²": self.r2}
-            quality["dispersion"] = self.dispersion if self.family.estimates_dispersion else np.nan
+            quality["dispersion"] = dispersion if self.family.estimates_dispersion else np.nan
         quality |= {"within R²": self.within_r2, "residual df": round(self.df_residual)}
         return Summary(
             self.model.label,

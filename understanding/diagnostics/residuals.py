@@ -70,10 +70,15 @@ class Residuals:
 
     @cached_property
     def weights(self) -> Floats:
+        """Of one case each. The scale of sampling weights is arbitrary, so they are taken to average 1."""
         design = self.fit.design
         return self.on_rows(
-            design.unit_weights if design.counts is None else design.unit_weights / design.counts
+            design.unit_weights / (self._case_weight if design.counts is None else design.counts)
         )
+
+    @property
+    def _case_weight(self) -> float:
+        return self.fit.design.case_weight(self.fit.model.weights)
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -185,7 +190,7 @@ class Residuals:
         if (own := self.fit.leverages) is not None:
             return self.on_rows(own)
         if (root := self.fit.unscaled_root) is not None:
-            return np.minimum(self._precision_shares(root), 1)
+            return np.minimum(self._precision_shares(root) * self._case_weight, 1)
         # A posterior's covariance gives them up to a factor, which their known sum settles.
         root = Root(self.fit.covariance_root[: self.fit.design.encoding.width])
         average = Residuals.of_cases(self.fit, SAMPLE)._precision_shares(root).mean()

@@ -85,6 +85,10 @@ class _Positive(GlmFamily):
     def outside(self, y: Floats) -> Bools:
         return y <= 0
 
+    @property
+    def forgives_outliers(self) -> bool:
+        return self.link.name not in self.concave
+
 
 class Gamma(_Positive):
     def variance(self, mean: Floats) -> Floats:

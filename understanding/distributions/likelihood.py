@@ -146,6 +146,11 @@ class Likelihood(ABC):
         return self.link.name not in self.concave
 
     @property
+    def forgives_outliers(self) -> bool:
+        """Whether a far row's pull fades, so that a few rows more or less can raise another peak."""
+        return self.link.has_heavy_tails
+
+    @property
     def has_pole(self) -> bool:
         """Whether a mean can pass through infinity. Each choice of the rows beyond that may have its own peak."""
         with np.errstate(divide="ignore"):

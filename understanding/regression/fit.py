@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats
+from understanding.design.batch import Batch
 from understanding.display import Summary
 from understanding.distributions.counts import NegativeBinomial
 from understanding.distributions.tails import Test
@@ -74,7 +75,15 @@ class RegressionFit(Tests, WaldIntervals, ParametricFit):
                 rows.unit_weights @ NegativeBinomial.theta_information(rows.y, self.fitted_on(rows), theta)
             )
         )
-        return float(information**-0.5)
+        if self.target.weights_are != "sampling":
+            return float(information**-0.5)
+
+        def squared_scores(rows: Batch) -> float:
+            inputs = [np.log([theta]), self.link.forward(self.fitted_on(rows))]
+            [in_log, _] = self.family.released().derivatives(rows.y, inputs).score
+            return float(np.sum((rows.unit_weights * in_log / theta) ** 2))
+
+        return float(np.sqrt(self.design.reduce(squared_scores)) / information)
 
     @property
     def penalized_loglik(self) -> float:

@@ -45,6 +45,8 @@ from understanding.solvers.solver import Solution, Solver
 ESTIMATORS = {estimator.name: estimator for estimator in (Estimator(), Firth(), Berkson())}
 # A comparison may hold a hundred formulas, so each keeps at most 2 MB for its folds' distributions.
 _KEPT_CELLS = 250_000
+# With so many rows, no fold of a skewed table was found on another peak than the whole.
+_ROWS_TO_KEEP_A_PEAK = 1000
 
 
 @documented
@@ -298,6 +300,8 @@ class Regression(Model):
         if self.method != "ml" or design.target.family.has_pole or not design.encoding.spans_the_same_space():
             return None
         solver = self.solver(design, folds)
+        if solver.family.forgives_outliers and solver.basis.n < _ROWS_TO_KEEP_A_PEAK:
+            return None
         full = solver.solve()
         if full.has_rivals:
             return None

@@ -56,13 +56,14 @@ def describe(fit: TestedFit, overall: Test | None, more: Mapping[str, object]) -
         "method": fit.estimator.label,
         "errors": fit.robust and fit.errors,
     }
+    dispersion = fit.dispersion / fit.design.case_weight(fit.model.weights)
     if family.is_least_squares:
-        quality = {"residual std. error": fit.sigma, "R²": fit.r2, "adjusted R²": fit.adj_r2}
+        quality = {"residual std. error": np.sqrt(dispersion), "R²": fit.r2, "adjusted R²": fit.adj_r2}
     elif isinstance(family, Joint):
         quality = {"Cox-Snell R²": fit.r2}
     else:
         quality = {"deviance": fit.deviance, "null deviance": fit.null_deviance, "deviance R²": fit.r2}
-        quality["dispersion"] = fit.dispersion if family.estimates_dispersion else np.nan
+        quality["dispersion"] = dispersion if family.estimates_dispersion else np.nan
     tests = {f"Goodness of fit, {name.capitalize()}:": test for name, test in goodness_of_fit(fit).items()}
     if overall:
         is_f = not fit.robust and np.isfinite(overall.df_residual)

@@ -83,6 +83,16 @@ def _barred(
     return Derivatives(deviance, [*score[:-1], score[-1] + pull], pairs)
 
 
+def concave_part(objective: Deviance) -> Deviance:
+    """Without the rows' upward curvature, which the boundary holds in check but which would leave no errors."""
+    return replace(objective, rows=partial(_concave, objective.family))
+
+
+def _concave(family: Likelihood, y: Floats, inputs: Inputs, expected: bool) -> Derivatives:
+    deviance, score, pairs = family.derivatives(y, inputs, expected)
+    return Derivatives(deviance, score, [(a, b, np.maximum(values, 0)) for a, b, values in pairs])
+
+
 class OneSided(Deviance):
     """For a link whose mean is infinite at 0. No step carries a row across, where its mean would change sign."""
 

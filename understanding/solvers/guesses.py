@@ -23,8 +23,8 @@ from understanding.solvers.separation import separation_limit
 _ROWS_FOR_EACH_COLUMN, _COSTLY_INFORMATION = 200, 2e7
 # How far each scattered start lies from the best peak, in multiples of that peak's own reach.
 _DISTANCES = (0.3, 1, 3, 10) * 5
-# Rows times squared parameters.
-_MOST_WORK_TO_SCATTER = 2e7
+# Rows times squared parameters, beside what a row's derivatives cost.
+_MOST_WORK_TO_SCATTER, _WORK_OF_A_ROW = 1e7, 200
 # Where the observed information was within this factor of the expected in all directions, no real table hid a peak.
 _AS_EXPECTED = 1.5
 
@@ -75,7 +75,7 @@ class Guesses:
             return False
         if objective.family.outcome == "classes":
             # An ordinal has no expected information to tell by, so only small problems are searched unasked.
-            return 20 * self._work <= _MOST_WORK_TO_SCATTER
+            return 5 * self._work <= _MOST_WORK_TO_SCATTER
         expected = objective.expand(stop.beta, expected=True).penalised(penalty, stop.beta).information
         observed = stop.expansion.information
         margins = observed * _AS_EXPECTED - expected, expected * _AS_EXPECTED - observed
@@ -87,7 +87,7 @@ class Guesses:
 
     @property
     def _work(self) -> int:
-        return self.objective.basis.n * len(self.objective.metric) ** 2
+        return self.objective.basis.n * (len(self.objective.metric) ** 2 + _WORK_OF_A_ROW)
 
     def scattered(self, peak: Floats, constraint: Constraint | None) -> Iterator[Floats]:
         """Points in seeded directions from a peak, for a likelihood that may have a higher one."""

@@ -273,6 +273,8 @@ class Solver:
             # On the boundary the expected information is infinite, and would give errors of zero.
             point = objective.expand(beta, expected=not touching)
             deviance, information = point.deviance, point.penalised(penalty, beta).information
+        if touching and information.inverse_root() is None and not self.family.free_shapes:
+            information = boundary.concave_part(objective).expand(beta).penalised(penalty, beta).information
         if is_plateau:
             information = Gram.of(information.toarray())
         if (touching or is_plateau) and information.is_finite:

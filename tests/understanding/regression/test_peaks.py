@@ -76,3 +76,21 @@ def test_a_fold_may_put_other_rows_beyond_the_inverse_links_pole():
     data["y"], model = rng.lognormal(data.z / 2, 1.3), und.Regression("y ~ x + z", link="inverse")
     quick, slow = (pred.cross_validate(model, data, pred.KFold(5, 2), method=m) for m in ("auto", "refit"))
     assert quick.table.predicted == pytest.approx(slow.table.predicted)
+
+
+@pytest.mark.parametrize(("rows", "method"), [(300, "refit"), (1000, "joint IRLS")])
+def test_a_likelihood_that_forgives_outliers_takes_the_shortcut_only_with_many_rows(rows, method):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": (x := rng.normal(size=rows)), "y": rng.wald(np.exp(x / 3), 20)})
+    model = und.Regression("y ~ x", family="inverse_gaussian")
+    assert pred.cross_validate(model, data, pred.KFold(2, 1)).method == method
+
+
+def test_a_negative_binomial_on_the_boundary_has_errors_and_a_distribution():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.uniform(0, 1, 200), "z": rng.normal(size=200)})
+    data["k"] = rng.poisson(np.maximum(20 * data.x - 5, 0))
+    fit = und.fit("k ~ x", data, family="negative_binomial", link="identity")
+    assert fit.solution.boundary and np.isfinite(fit.coefficients.std_error["x"])
+    found = fit.distribution(pd.DataFrame({"x": [0.5]}))
+    assert sum(np.exp(found.log_density(k).item()) for k in range(60)) == pytest.approx(1, abs=1e-4)
