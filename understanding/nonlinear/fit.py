@@ -412,7 +412,8 @@ class NonlinearFit(NestedCurves, RowIntervals, ParametricFit):
             "weights": self.weighting,
             "errors": self.robust and self.errors,
         }
-        quality = {"residual std. error": self.sigma, "R²": self.r2}
+        sigma = self.sigma / np.sqrt(self.design.case_weight(self.model.weights))
+        quality = {"residual std. error": sigma, "R²": self.r2}
         blocks: list[Block] = [
             *(Text(caveat, lead=True) for caveat in self.design.rows.caveats),
             Facts({name: value for name, value in setting.items() if value is not None}),

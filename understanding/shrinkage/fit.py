@@ -223,7 +223,8 @@ class ShrinkageFit(LinearFit):
 
     def _quality(self) -> dict[str, float]:
         if self.family.is_least_squares:
-            return {"residual std. error": self.sigma, "R²": self.r2}
+            sigma = self.sigma / np.sqrt(self.design.case_weight(self.model.weights))
+            return {"residual std. error": sigma, "R²": self.r2}
         return {"deviance": self.deviance, "null deviance": self.null_deviance, "deviance R²": self.r2}
 
     def summary(self) -> Summary:

@@ -168,3 +168,9 @@ def test_nearly_collinear_blocks_are_followed_until_they_settle():
     paths = "first <~ year; outcome =~ ch3cl; later <~ ns(eesc, 3) + cfc113 + log(cfc11) + odgi_new"
     model = und.PathModel(f"{paths}; later ~ first; outcome ~ first + later", replicates=39)
     assert model.fit(r_data("stevedata", "ODGI")).converged
+
+
+def test_weights_may_drift_for_thousands_of_steps_before_they_settle():
+    electrodes = r_data("itsadug", "eeg").drop_duplicates("Electrode")
+    paths = "first <~ Y; outcome =~ X; later <~ Electrode; later ~ first; outcome ~ first + later"
+    assert und.PathModel(paths, replicates=39).fit(pd.concat([electrodes] * 2)).converged

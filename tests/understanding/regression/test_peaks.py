@@ -94,3 +94,20 @@ def test_a_negative_binomial_on_the_boundary_has_errors_and_a_distribution():
     assert fit.solution.boundary and np.isfinite(fit.coefficients.std_error["x"])
     found = fit.distribution(pd.DataFrame({"x": [0.5]}))
     assert sum(np.exp(found.log_density(k).item()) for k in range(60)) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        und.Additive("k ~ g + s(x)", family="negative_binomial"),
+        und.Statsmodels("k ~ g + x", "GLM", family="poisson"),
+    ],
+)
+def test_a_level_without_counts_has_no_distribution_as_in_a_regression(model):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "g": ["b"] * 3 + ["a"] * 197})
+    fit = model.fit(data.assign(k=rng.negative_binomial(2, 0.3, 200) * (data.g == "a")))
+    found = fit.distribution(data)
+    assert found.quantile(0.8).isna().tolist() == (data.g == "b").tolist()
+    assert np.isnan(found.log_density(np.append(np.ones(199), np.nan))[199])
+    assert fit.intervals(data, "observation").upper.isna().tolist() == (data.g == "b").tolist()

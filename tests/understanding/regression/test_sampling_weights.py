@@ -51,3 +51,13 @@ def test_thetas_error_is_the_sandwich():
     )
     scores, information = (above - below) / 2e-3, (2 * at - above - below).sum() / 1e-6
     assert fit.theta_std_error == pytest.approx(np.sqrt(scores @ scores) / information, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [und.Regression("k ~ x"), und.Lasso("k ~ x", 1e-9), und.Nonlinear("k ~ a + b * x")]
+)
+def test_the_printed_residual_error_is_a_weighted_average(model):
+    fit = model.with_defaults(weights="w", weights_are="sampling").fit(SURVEY.assign(w=SURVEY.w * 1e5))
+    [shown] = [line[-1] for line in printed(fit) if line[:3] == ["residual", "std.", "error"]]
+    squares = np.average((SURVEY.k - fit.predict()) ** 2, weights=SURVEY.w)
+    assert float(shown) == pytest.approx(np.sqrt(squares * 150 / 148), rel=1e-3)
