@@ -44,8 +44,6 @@ STUDIES = {
     "more: logistic, three columns": Study("logistic", gaps="xzg"),
     "more: linear, skewed": Study("linear", is_skewed=True),
     "more: linear, square": Study("linear", "I(x ** 2)"),
-    "more: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
-    "more: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
     "more: linear, skewed, interaction": Study("linear", "x:z", is_skewed=True),
     "more: linear, interaction of two incomplete": Study("linear", "x:g", "xg"),
     "more: linear, 100 groups": Study("linear", groups=100),
@@ -54,6 +52,8 @@ STUDIES = {
     "more: logistic, zeros, interaction": Study("logistic", "x:z", is_skewed=True, has_zeros=True),
     "more: Cox": Study("cox"),
     "more: Cox, interaction": Study("cox", "x:z"),
+    "special: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
+    "special: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
 }
 
 
