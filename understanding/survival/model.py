@@ -12,7 +12,7 @@ from understanding.design import Design
 from understanding.design.lifetimes import Surv
 from understanding.distributions.lifetimes import LIFETIMES, Spells
 from understanding.docstrings import documented
-from understanding.errors import DataError, FormulaError, listing, require_choice
+from understanding.errors import DataError, FitError, FormulaError, listing, require_choice
 from understanding.formula import Formula
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
@@ -20,7 +20,7 @@ from understanding.inference.maximum import Maximum
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import as_array
 from understanding.model import FormulaModel
-from understanding.solvers.solver import Solver
+from understanding.solvers.solver import Solution, Solver
 from understanding.survival.cox import CoxFit
 from understanding.survival.fit import SurvivalFit
 from understanding.survival.log_time import LogTimeFit
@@ -31,6 +31,7 @@ from understanding.survival.strata import lifetime_of, strata_name, stratified, 
 # For predictions, an infinite coefficient gets a normal prior with this standard deviation across its column's range.
 _PRIOR_SPREAD = 2.5
 _MOST_SCALES = 100
+_LEAST_SCALE = 1e-6
 
 
 @documented
@@ -109,6 +110,7 @@ class Survival(FormulaModel):
         kind = CoxFit if family.is_partial else LogTimeFit
         solver = kind.solver_on(design.blocks(), family, True)
         maximum = Maximum.of(solver.basis, solver.solve())
+        _require_scale(maximum.solution)
         prognosis = Prognosis(family, maximum.parameters)
         if predicts:
             finite = _tempered(design, solver, maximum, design.case_weight(self.weights))
@@ -124,6 +126,15 @@ def _tempered(design: Design, solver: Solver, maximum: Maximum, case_weight: flo
     ranges = np.ptp(design.matrix(), axis=0)[maximum.columns]
     rows = (as_array(maximum.to_parameters) * ranges[:, None] / _PRIOR_SPREAD)[maximum.infinite]
     return maximum.to_parameters @ solver.solve(penalty=Gram.of(rows.T @ rows * case_weight)).beta
+
+
+def _require_scale(solution: Solution) -> None:
+    log_scales = solution.beta[: solution.family.free_shapes]
+    if not solution.converged and (log_scales < np.log(_LEAST_SCALE)).any():
+        raise FitError(
+            f"The {solution.family.name} likelihood has no maximum: the event times are fitted exactly, as when "
+            "they are all the same, so its scale falls to zero. Check the times, use fewer terms, or use family='cox'."
+        )
 
 
 def _require_log_times(design: Design) -> None:

@@ -311,3 +311,10 @@ def test_the_axis_of_time_has_its_column_s_name():
     data, formula = tc.datasets.load("lung").rename(columns={"time": "days"}), "Surv(days, status) ~ sex"
     for figure in (und.kaplan_meier(formula, data).plot(), und.fit(formula, data).plot_survival(data[:1])):
         assert figure.axes[0].get_xlabel() == "days"
+
+
+@pytest.mark.parametrize("family", ["weibull", "lognormal", "loglogistic"])
+def test_events_at_one_time_leave_no_scale(family):
+    data = pd.DataFrame({"t": [9] * 10 + [3, 5, 9] * 5, "e": [1] * 10 + [0] * 15, "x": np.cos(np.arange(25))})
+    with pytest.raises(und.FitError, match="scale falls to zero"):
+        und.fit("Surv(t, e) ~ x", data, family=family)
