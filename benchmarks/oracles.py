@@ -14,6 +14,8 @@ from understanding.distributions.joint import Joint
 from understanding.regression.export import LATENT, statsmodels_family
 
 _MOST_WORK = 3e8
+# Log odds that overflow a float are on their way to infinity, and so have not converged.
+_RUN_OFF = 709
 
 
 def disagreement(fit):
@@ -124,6 +126,8 @@ def _of_joint(fit):
     if family.zeros == "zero_inflation" and len(others) == 1:
         make = sm.ZeroInflatedPoisson if family.name == "poisson" else sm.ZeroInflatedNegativeBinomialP
         result = make(design.y, x, others[0], offset=design.offset).fit(disp=False, maxiter=300)
+        if np.abs(others[0] @ result.params[: others[0].shape[1]]).max() > _RUN_OFF:
+            return None
         # Near Poisson's, its likelihood is mostly rounding.
         return _lower(fit, result) if family.name == "poisson" or result.params[-1] > 1e-5 else ""
     if family.name == "beta" and fit.link.name == "logit" and not family.zeros:

@@ -31,7 +31,9 @@ class Standard(NamedTuple):
     ess: float
 
 
-ATTEMPTS = (Attempt(300, 0.8, 1), Attempt(600, 0.95, 2), Attempt(1000, 0.99, 4))
+ATTEMPTS = (Attempt(300, 0.8, 1), Attempt(600, 0.95, 2), Attempt(1000, 0.99, 4), Attempt(1000, 0.99, 12))
+# Further attempts are only longer, and so serve only chains that are sound and nearly mixed.
+_USUAL_ATTEMPTS, _NEARLY_MIXED = 3, 1.03
 # Vehtari and others' limits for reported intervals; a fold needs only its posterior mean.
 _REPORTED, _IN_A_FOLD = Standard(1.01, 400), Standard(1.05, 100)
 _FOLD_CHAINS, _FOLD_DRAWS = 2, 300
@@ -77,7 +79,8 @@ def _sample(problem: Standardised, chains: int, draws: int, seed: int) -> Sample
             number,
             _IN_A_FOLD if in_fold else _REPORTED,
         )
-        if not convergence.failure:
+        is_promising = convergence.r_hat < _NEARLY_MIXED and not convergence.divergences
+        if not convergence.failure or (number >= _USUAL_ATTEMPTS and not is_promising):
             break
     return Sampled(problem.law, found, record, convergence)
 

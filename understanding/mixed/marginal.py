@@ -24,8 +24,8 @@ from understanding.solvers.secant import SETTLED, Point, descend
 # No search starts closer to a variance of zero, where the gradient vanishes.
 _LEAST_START = 0.02
 _RESTARTS, _LOOSEST, _NUDGE = 4, 1e-4, 1e-6
-# Up to so many entries of Z, a maximum on the boundary is checked from other starts.
-_CHEAP = 50_000
+# Up to so many entries of Z, and crossed effects, a maximum on the boundary is checked from other starts.
+_CHEAP, _CHEAP_TAIL = 50_000, 500
 # Up to so many, so is one within a few standard errors of it.
 _FEW, _NEAR_ZERO = 2000, 3
 # With effects so many times the noise, a binary group's likelihood is nearly a step, which the nodes resolve badly.
@@ -221,7 +221,7 @@ def maximum(
 ) -> Optimum:
     """The likelihood can have a peak on the boundary and another inside, so one on or near the boundary is doubted."""
     best = _climb(model, *(start or model.start()), tolerance)
-    is_cheap = model.pattern.at.size <= _CHEAP and tolerance <= SETTLED
+    is_cheap = model.pattern.at.size <= _CHEAP and model.pattern.tail <= _CHEAP_TAIL and tolerance <= SETTLED
     if best.converged and not is_cheap:
         return best
     if best.converged and not best.is_singular:
