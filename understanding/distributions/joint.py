@@ -123,11 +123,6 @@ class Joint(Likelihood):
     def has_rival_peaks(self) -> bool:
         return self.base.extra in ("nu", "power") or "dispersion" in self.parts
 
-    def is_multimodal(self, parameters: Floats) -> bool:
-        """Whether the likelihood has several peaks at the solver's parameters, so that a fold may find another."""
-        least = MULTIMODAL_BELOW.get(self.base.extra)
-        return least is not None and bool(self.base.extra_at(Jet(parameters[0])).value < least)
-
     # The likelihood.
 
     # Both branches are computed for every row, and the one that is not taken may overflow.

@@ -10,7 +10,8 @@ from itertools import chain
 import numpy as np
 
 from understanding.arrays import Floats
-from understanding.distributions.joint import Joint
+from understanding.distributions.jets import Jet
+from understanding.distributions.joint import MULTIMODAL_BELOW, Joint
 from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError
 from understanding.linalg.blocks import Block, Blocks, LocalBlocks, gathered
@@ -115,7 +116,14 @@ class JointSolver(Solver):
                     idle = 0 if best().deviance < before.deviance - 1e-6 * row else idle + 1
                     if idle == _IDLE_ROUNDS:
                         break
-        return replace(best(), has_rivals=family.is_multimodal(best().beta))
+            return replace(best(), has_rivals=self._may_be_multimodal(best()))
+
+    def _may_be_multimodal(self, solution: Solution) -> bool:
+        """At any shape that a fold is likely to have."""
+        if (least := MULTIMODAL_BELOW.get(self.family.base.extra)) is None:
+            return False
+        reach = np.fmin(1.5 * solution.root.take(np.arange(1)).std_errors()[0], 1)
+        return bool(self.family.base.extra_at(Jet(solution.beta[0] - reach)).value < least)
 
     def tempered(self, solution: Solution, unit: float) -> Floats:
         """Parameters for predictions, which differ from the solution's only in its flat directions.

@@ -8,6 +8,7 @@ from support import r_data
 
 import prediction as pred
 import understanding as und
+from understanding.data.dataset import Dataset
 from understanding.distributions.families import FAMILIES
 from understanding.linalg.blocks import LocalBlocks
 from understanding.linalg.gram import Gram
@@ -111,3 +112,9 @@ def test_a_level_without_counts_has_no_distribution_as_in_a_regression(model):
     assert found.quantile(0.8).isna().tolist() == (data.g == "b").tolist()
     assert np.isnan(found.log_density(np.append(np.ones(199), np.nan))[199])
     assert fit.intervals(data, "observation").upper.isna().tolist() == (data.g == "b").tolist()
+
+
+def test_the_folds_of_a_t_whose_tails_may_be_heavier_than_estimated_are_refitted():
+    model, data = und.Regression("logconc ~ conc + move", family="student_t"), r_data("DAAG", "anesthetic")
+    assert model.fit(data).nu > 1.5
+    assert model.shortcut(Dataset.of(data), np.arange(30)[None] % 3) is None
