@@ -183,7 +183,7 @@ class Model(ABC):
     def refit(self, fit: Fit, formula: str) -> Fit:
         """Some of the terms of this model's `fit`, estimated in the same way on the same rows."""
         model = self.with_formula(formula).with_defaults(weights_are=fit.target.weights_are)
-        return model.fit(fit.design.data)
+        return model.fit(fit.design.data.having(rejected_variance=None))
 
     def parse(self, data: Dataset) -> Formula:
         formula = parse(self.formula, data, (self.weights, self.grouping))

@@ -142,19 +142,19 @@ def _of_fits(fits: Mapping[Fit, str], wording: Wording) -> Iterator[Statement]:
     groups: dict[Statement, list[Fit]] = {}
     for fit in fits:
         groups.setdefault(_method(fit, wording), []).append(fit)
-    earlier = ""
+    earlier: tuple[str, ...] = ()
     for method, own in groups.items():
         names = [fits[fit] for fit in own]
         if "" in names or len(set(names)) < len(names):
             names = [f"({number})" for number in range(1, len(own) + 1)]
-        terms = [_counted(_terms(fit, wording)) for fit in own]
+        terms = [_terms(fit, wording) for fit in own]
         yield method
         if len(set(terms)) > 1:
             yield from _of_models(names, own, wording)
         elif terms[0]:
             subject = "The predictor was" if len(own[0].terms) == 1 else "The predictors were"
-            yield Statement(f"{subject} {'the same' if terms == [earlier] * len(own) else terms[0]}")
-        earlier = terms[0] if len(set(terms)) == 1 else ""
+            yield Statement(f"{subject} {'the same' if terms[0] == earlier else _counted(terms[0])}")
+        earlier = terms[0] if len(set(terms)) == 1 else ()
         details: dict[Statement, list[str]] = {}
         for name, fit in zip(names, own, strict=True):
             for said in dict.fromkeys(_details(fit, wording)):

@@ -285,6 +285,9 @@ class AbsorbedFit(LinearFit, EffectsFit):
             return self.within.degrees_of(combinations)
         return self.absorbed_effects.degrees_of(combinations)
 
+    def wishart_df(self, combinations: Floats) -> float | None:
+        return self.within.wishart_df(combinations)
+
     @property
     def reference_df(self) -> float:
         return self.within.reference_df
@@ -355,17 +358,13 @@ class AbsorbedFit(LinearFit, EffectsFit):
     def notes(self) -> tuple[str, ...]:
         idle = {"alone in a level": self.singletons, "in a level with no counts": self.within.in_empty_levels}
         said = [f"{counted(count, 'row')} {what}" for what, count in idle.items() if count]
-        idle_rows = (
-            [f"Fitted exactly, so of no use to the slopes or their errors: {listing(said)}."] if said else []
-        )
-        return (*super().notes, *idle_rows, *self._aliasing, *self.error_notes)
+        text = said and f"Fitted exactly, so of no use to the slopes or their errors: {listing(said)}."
+        return (*super().notes, *([text] if text else ()), *self._aliasing, *self.error_notes)
 
     @property
     def account(self) -> Account:
         absorbed, account = self.absorbed, self.within.account
-        foot: dict[str, object] = {
-            f"Absorbed: {g.name}": counted(len(g), "level") for g in absorbed.groupings
-        }
+        foot = {f"Absorbed: {g.name}": counted(len(g), "level") for g in absorbed.groupings}
         statement = Statement(
             f"Fixed effects of {listing(map(marked, absorbed.names))} were absorbed",
             () if self.family.is_least_squares else (CORREIA,),

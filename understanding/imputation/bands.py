@@ -14,6 +14,7 @@ from scipy.special import gammaln
 from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor, missing
 from understanding.data.dataset import Dataset
+from understanding.design.grouping import is_constant_within
 from understanding.formula import quote
 from understanding.imputation.columns import SCREENED_ROWS, Incomplete
 
@@ -56,8 +57,20 @@ class Bands:
         return np.clip(values, lows[own], highs[own])
 
 
+def independent(rows: Ints, source: Ints, groups: Sequence[Ints]) -> Ints:
+    """One of the rows from each group, if the source never varies within them: a subject's visits are one case."""
+    for group in groups:
+        if is_constant_within(source[rows], group[rows]):
+            return rows[np.unique(group[rows], return_index=True)[1]]
+    return rows
+
+
 def find_bands(
-    data: Dataset, few: Mapping[str, Factor], names: Sequence[str], numbers: Sequence[str]
+    data: Dataset,
+    few: Mapping[str, Factor],
+    names: Sequence[str],
+    numbers: Sequence[str],
+    groups: Sequence[Ints],
 ) -> Iterator[Bands]:
     """Each of the `names` with the first of the `numbers` that determines it, if either has gaps."""
     taken, gaps = set[str](), data.missing([*names, *numbers])
@@ -65,13 +78,15 @@ def find_bands(
         if name in taken or len(few[name].levels) > MOST_BANDS:
             continue
         sources = (source for source in numbers if source != name and (name in gaps or source in gaps))
-        if found := next(filter(None, (_bands(data, name, few[name].codes, s) for s in sources)), None):
+        if found := next(
+            filter(None, (_bands(data, name, few[name].codes, s, groups) for s in sources)), None
+        ):
             taken.add(found.source)
             numbers = [source for source in numbers if source != name]
             yield found
 
 
-def _bands(data: Dataset, name: str, codes: Ints, source: str) -> Bands | None:
+def _bands(data: Dataset, name: str, codes: Ints, source: str, groups: Sequence[Ints]) -> Bands | None:
     column, x = data[name], np.asarray(data[source], dtype=float)
     is_seen = ~missing(column)
     both = np.flatnonzero(is_seen & ~np.isnan(x))
@@ -84,7 +99,8 @@ def _bands(data: Dataset, name: str, codes: Ints, source: str) -> Bands | None:
         return None
     sizes, examples = np.diff(firsts, append=len(rows)), rows[firsts]
     lows, highs = x[examples], x[rows[firsts + sizes - 1]]
-    log_chance = gammaln(len(sizes) + 1) + gammaln(sizes + 1).sum() - gammaln(len(rows) + 1)
+    counts = np.bincount(codes[independent(rows, np.unique(x, return_inverse=True)[1], groups)])
+    log_chance = gammaln(len(sizes) + 1) + gammaln(counts + 1).sum() - gammaln(counts.sum() + 1)
     if (highs[:-1] == lows[1:]).any() or (lows == highs).all() or log_chance > np.log(CHANCE):
         return None
     own = np.where(is_seen, (codes[:, None] == codes[examples]).argmax(axis=1), -1)

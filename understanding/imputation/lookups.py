@@ -15,7 +15,7 @@ from understanding.arrays import Floats, Ints
 from understanding.data.columns import Column, Factor, missing
 from understanding.data.dataset import Dataset
 from understanding.formula import quote
-from understanding.imputation.bands import CHANCE
+from understanding.imputation.bands import CHANCE, independent
 from understanding.imputation.columns import Incomplete
 
 
@@ -65,7 +65,9 @@ class Lookup:
         return values
 
 
-def find_lookups(data: Dataset, few: Mapping[str, Factor], names: Sequence[str]) -> Iterator[Lookup]:
+def find_lookups(
+    data: Dataset, few: Mapping[str, Factor], names: Sequence[str], groups: Sequence[Ints]
+) -> Iterator[Lookup]:
     """Each of the `names` that one of the columns with `few` values determines, if either has gaps.
 
     The source is the one with the most values; of two that determine each other, the factor.
@@ -74,21 +76,28 @@ def find_lookups(data: Dataset, few: Mapping[str, Factor], names: Sequence[str])
     order = sorted(few, key=lambda name: (-len(few[name].levels), not isinstance(data[name], Factor)))
     sources: list[str] = []
     for name in order:
-        each = (_lookup(data, few, name, s) for s in sources if name in names and (name in gaps or s in gaps))
+        each = (
+            _lookup(data, few, name, s, groups)
+            for s in sources
+            if name in names and (name in gaps or s in gaps)
+        )
         if found := next(filter(None, each), None):
             yield found
         else:
             sources.append(name)
 
 
-def _lookup(data: Dataset, few: Mapping[str, Factor], name: str, source: str) -> Lookup | None:
+def _lookup(
+    data: Dataset, few: Mapping[str, Factor], name: str, source: str, groups: Sequence[Ints]
+) -> Lookup | None:
     own, keys = (np.where(missing(data[each]), -1, few[each].codes) for each in (name, source))
     rows, shape = np.flatnonzero((own >= 0) & (keys >= 0)), (len(few[source].levels), len(few[name].levels))
     counts = np.bincount(keys[rows] * shape[1] + own[rows], minlength=shape[0] * shape[1]).reshape(shape)
     if (np.count_nonzero(counts, axis=1) != 1).any() or not counts.any(axis=0).all():
         return None
     # The chance that an unrelated column has one value throughout each level.
-    logs = counts.sum(axis=1)[:, None] * np.log(counts.sum(axis=0) / len(rows))
+    cases = independent(rows, keys, groups)
+    logs = np.bincount(keys[cases])[:, None] * np.log(np.bincount(own[cases]) / len(cases))
     if logsumexp(logs, axis=1).sum() > np.log(CHANCE):
         return None
     examples = rows[np.unique(keys[rows], return_index=True)[1]]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from understanding.additive.terms import is_smooth
@@ -21,7 +22,7 @@ from understanding.imputation.new_rows import PredictorModel
 from understanding.imputation.roles import imputable
 from understanding.imputation.setting import Setting
 from understanding.imputation.trial import imputer_for
-from understanding.imputation.verdict import rejected_variance
+from understanding.imputation.verdict import with_one_verdict
 from understanding.inference.estimates import EstimatedFit
 from understanding.wrappers import Wrapper
 
@@ -104,15 +105,12 @@ class MultiplyImputed(Wrapper):
         fits = self._fits(impute(self.imputations or (_IN_A_FOLD if data.resampled else _FEWEST)), seed)
         if data.resampled:
             return self._pooled(setting, rows, fits, methods)
-        verdict = rejected_variance(setting, fits, seed)
-        fits = [
-            fit if fit.rejected_variance == verdict else self._fits([fit.design.data], seed, verdict)[0]
-            for fit in fits
-        ]
+        fits = with_one_verdict(fits, setting.is_whole, seed)
         if self.imputations is None:
             # The rule of White, Royston and Wood (2011).
             lost = pooled_coefficients(fits)["missing_information"].fillna(0).max()
-            fits += self._fits(impute(max(math.ceil(100 * lost) - len(fits), 0)), seed, verdict)
+            further = impute(max(math.ceil(100 * lost) - len(fits), 0))
+            fits += self._fits(further, seed, fits[0].rejected_variance)
         return self._pooled(setting, rows, fits, methods)
 
     def _training(self, data: Dataset) -> tuple[Dataset, Rows]:
@@ -175,6 +173,8 @@ class MultiplyImputed(Wrapper):
         """On the same imputations, which were made for the larger model and so suit a smaller one."""
         assert isinstance(fit, MultiplyImputedFit)
         fits = [one for each in fit.fits if isinstance(one := self.model.refit(each, formula), EstimatedFit)]
+        gaps = fit.design.data.missing(list(fit.imputed.index)).values()
+        fits = with_one_verdict(fits, ~np.any([np.zeros(len(fit.design.data), bool), *gaps], axis=0), 0)
         design = replace(fits[0].design.having(data=fit.design.data), rows=fit.design.rows)
         model = PredictorModel.learn(design.formula, [one.design.data for one in fits])
         return replace(

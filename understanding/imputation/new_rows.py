@@ -13,7 +13,7 @@ from understanding.data.columns import Column, Factor, as_factor, as_numbers, mi
 from understanding.data.dataset import Dataset
 from understanding.formula import Formula
 from understanding.imputation.columns import MOST_LEVELS
-from understanding.imputation.setting import imputable, is_factor
+from understanding.imputation.roles import imputable, is_factor
 
 _SHARES = (np.arange(50) + 0.5) / 50
 _MOST_ROWS = 100_000

@@ -226,10 +226,11 @@ class OutcomeModel:
         )
 
     def without(self, name: str) -> Floats:
-        """Each row's linear predictor, with one number made the same in all rows."""
+        """Each row's linear predictors, with one number made the same in all rows."""
         data = self.rows.data
         level = data.assign({name: np.full(len(data), np.median(np.asarray(data[name])))})
-        return inputs_of(self.family, self.inputs, self._at(np.arange(len(data)), level))[-1]
+        inputs = inputs_of(self.family, self.inputs, self._at(np.arange(len(data)), level))
+        return np.column_stack(list(inputs[self.family.free_shapes :]))
 
     def _at(self, at: Ints, data: Dataset) -> Block:
         rows, exposure = self.coded.take(at, data := self.form.with_curves(data))

@@ -232,6 +232,11 @@ def _confirmed(
     # And any curve that levels off would give a column of two values.
     if points < _FEWEST_VALUES or len(np.unique(y)) < 3:
         return None
+    # Rows that repeat a few scattered pairs, as the visits of a few subjects do, are no more than those pairs.
+    if sources[0] != sources[-1]:
+        pairs, *counts = (len(np.unique(own)) for own in (x + 1j * z, x, z))
+        if pairs < min(_FEWEST_ROWS, counts[0] * counts[1]):
+            return None
     means, x0, z0 = (x.mean(), z.mean()), x - x.mean(), z - z.mean()
     with np.errstate(all="ignore"):
         product = [x * z**power] if power < 0 else [x0 * z0, x0] if is_square else [x0 * z0, x0, z0]

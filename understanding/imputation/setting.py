@@ -132,13 +132,13 @@ class Setting:
         names = [name for name in few if name not in related]
         bands = [
             own
-            for own in find_bands(data, few, names, sorted(self._numbers, key=made.count))
+            for own in find_bands(data, few, names, sorted(self._numbers, key=made.count), self.groups)
             if own.source not in made or (own.own[missing(data[own.source])] < 0).all()
         ]
         few = {name: few[name] for name in few if name not in [*made, *(own.name for own in bands)]}
         names = [name for name in names if all(name != own.source for own in bands)]
         # Lookups come first, since they may fill a number that has bands.
-        return [*find_lookups(data, few, names), *bands]
+        return [*find_lookups(data, few, names, self.groups), *bands]
 
     @cached_property
     def relations(self) -> list[Relation]:

@@ -12,7 +12,7 @@ from understanding.display.noted import NotedFrame
 from understanding.distributions.tails import LEVEL, Test
 from understanding.errors import DataError, listing
 from understanding.formula import Term
-from understanding.inference.anova import UntestableError, require_determined
+from understanding.inference.anova import UntestableError, hotelling, require_determined
 from understanding.inference.estimates import EstimatedFit, labels_of
 from understanding.inference.hypotheses import Hypothesis, independent_equations, read_hypotheses
 from understanding.inference.pooling import barnard_rubin, information_lost
@@ -42,9 +42,14 @@ def joint_test(
     whitened = distances / errors @ axes / np.sqrt(variances)
     increase = (1 + 1 / count) * whitened.var(axis=0, ddof=min(count - 1, 1)).mean()
     share = increase / (1 + increase)
-    complete = np.mean([1 / np.mean(1 / np.asarray(fit.degrees_of(matrix)) + 1e-300) for fit in fits])
-    df = float(barnard_rubin(share, size * (count - 1) + 1, complete if complete < 1e200 else np.inf))
     statistic = float((whitened.mean(axis=0) ** 2).sum()) * (1 - share)
+    if size > 1 and (wisharts := [own for fit in fits if (own := fit.wishart_df(matrix)) is not None]):
+        # Robust errors are noisy, which each fit's own joint test allows for too.
+        each, _, complete = hotelling(statistic, size, float(np.mean(wisharts)))
+        statistic = each * size
+    else:
+        complete = float(np.mean([1 / np.mean(1 / np.asarray(f.degrees_of(matrix)) + 1e-300) for f in fits]))
+    df = float(barnard_rubin(share, size * (count - 1) + 1, complete if complete < 1e200 else np.inf))
     return Test(statistic if np.isinf(df) else statistic / size, size, df), float(information_lost(share, df))
 
 

@@ -21,6 +21,8 @@ _FOLDS, _MOST_ITERATIONS, _FEWEST_SEEN = 4, 5, 30
 # How many times those of matching the errors may be: on average; and as a root mean square, if the fit is so close
 # that a few wrong values would decide its residuals.
 _MEAN, _ROOT_MEAN_SQUARE = 1.5, 2.0
+# In standard errors of the mean difference.
+_BEYOND_CHANCE = 3.0
 # In standard deviations of the column.
 _NEGLIGIBLE = 1e-4
 
@@ -43,11 +45,17 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     except (DataError, FitError):
         # Too little is left without the hidden values.
         return imputer
-    if _is_worse(drawn, matched, 1, _MEAN) or (
-        form.zooms and _is_worse(drawn, matched, 2, _ROOT_MEAN_SQUARE)
-    ):
-        return Imputer(replace(setting, method="matching"), iterations, seed)
-    return imputer
+    fails = _is_worse(drawn, matched, 1, _MEAN)
+    if form.zooms:
+        fails = fails or _is_worse(drawn, matched, 2, _ROOT_MEAN_SQUARE)
+    else:
+        # In a small table, one draw from a long tail can decide the mean although both models hold.
+        fails = fails and any(_is_clear(a - b) for a, b in zip(drawn, matched, strict=True))
+    return Imputer(replace(setting, method="matching"), iterations, seed) if fails else imputer
+
+
+def _is_clear(excess: Floats) -> bool:
+    return bool(excess.mean() * np.sqrt(len(excess)) > _BEYOND_CHANCE * excess.std())
 
 
 def _is_worse(drawn: list[Floats], matched: list[Floats], order: int, times: float) -> bool:

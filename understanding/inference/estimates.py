@@ -259,6 +259,12 @@ class EstimatedFit(FormulaFit):
             return self.reference_df
         return self.sandwich.degrees.of_averages(self.unscaled_root.of(combinations))
 
+    def wishart_df(self, combinations: Floats) -> float | None:
+        """Those of the combinations' robust covariance, if they are to be tested at once by Hotelling's test."""
+        if self.sandwich is None or self.sandwich.degrees is None or self.unscaled_root is None:
+            return None
+        return self.sandwich.degrees.of_all(self.unscaled_root.of(combinations))
+
     @property
     def error_notes(self) -> tuple[str, ...]:
         return ()

@@ -69,3 +69,35 @@ def test_imputed_values_alone_do_not_multiply_the_errors_by_one_rows_leverage():
     fit = und.MultiplyImputed(model, 3, method="matching").fit(_hidden(data, "height", 3))
     assert sum(bool(model.fit(fit.completed(k)).robust) for k in range(3)) > 1
     assert (fit.coefficients["std_error"] < 3 * model.fit(data).coefficients["std_error"]).all()
+
+
+def test_crude_fits_decide_their_own_kind_of_errors_once():
+    data = _hidden(TABLE.assign(y=X + 0.3 * Z + NOISE * (1 + 0.8 * np.abs(X))))
+    fit = und.MultiplyImputed("y ~ x + z", 6).fit(data)
+    for formula in ("y ~ x", "y ~ z"):
+        alone = [und.fit(formula, fit.completed(k)).robust for k in range(6)]
+        expected = "hc3" if alone.count("hc3") > 3 else None
+        assert {one.robust for one in fit.model.refit(fit, formula).fits} == {expected}
+
+
+def test_matching_does_not_take_over_from_a_right_model_by_chance():
+    rng = np.random.default_rng(42)
+    z, noise, u, v = rng.normal(size=(4, 80))
+    x, w = np.exp(1.5 * u), np.exp(1.5 * v) * (rng.random(80) < 0.5)
+    data = pd.DataFrame({"y": 0.3 * x + 0.5 * z + 0.3 * x * z + 0.1 * w + noise, "x": x, "z": z, "w": w})
+    hidden = data.assign(x=data["x"].mask(rng.random((2, 80))[1] < 0.3))
+    fit = und.MultiplyImputed("y ~ x * z + w", 2).fit(hidden)
+    assert fit.imputed.loc["x", "method"] == "compatible"
+    assert abs(fit.coefficients.loc["x:z", "estimate"] - 0.3) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("absorbed", "options"),
+    [("", {"covariance": "hc3"}), ("", {"groups": "g"}), (" + absorb(g)", {"groups": "g"})],
+)
+def test_robust_joint_tests_are_the_plain_fits_when_the_gaps_lose_nothing(absorbed, options):
+    model = (und.Absorbed if absorbed else und.Regression)(f"y ~ ns(x, df=3) + z{absorbed}", **options)
+    data = TABLE.assign(y=0.2 * X + Z + NOISE, other=CHANCE)
+    fit = und.MultiplyImputed(model, 2, auxiliary=["other"]).fit(_hidden(data, "other"))
+    columns = ["statistic", "df_residual", "p_value"]
+    assert np.allclose(fit.anova()[columns], model.fit(data).anova()[columns], rtol=1e-6)

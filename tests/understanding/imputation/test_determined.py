@@ -68,3 +68,23 @@ def test_a_factor_of_two_levels_is_no_curve_of_a_number():
     )
     fit = und.MultiplyImputed("y ~ readings + kind", 2).fit(data)
     assert fit.completed()["readings"][(TURN < 2) & (DAY >= 3)].nunique() > 2
+
+
+@pytest.mark.parametrize("sexes", ["fmmfmf", "fffmmm"], ids=["pairs", "bands"])
+def test_a_few_subjects_with_many_visits_do_not_make_sex_a_function_of_age(sexes):
+    subject = np.arange(80) // 10
+    data = DAYS[:80].assign(
+        subject=subject,
+        age=np.array([23, 31, 38, 44, 52, 67, np.nan, np.nan])[subject],
+        sex=np.array([*sexes, None, None])[subject],
+    )
+    fit = und.MultiplyImputed(und.Regression("y ~ age + sex", groups="subject"), 2, iterations=1).fit(data)
+    assert set(fit.imputed["method"]) == {"matching, by group"}
+
+
+def test_five_subjects_do_not_make_a_product():
+    age, dose = np.array([23.0, 31, 38, 44, 52, 60]), np.array([5.0, 2, 7, 3, 4, 6])
+    subject, score = np.arange(60) // 10, np.r_[(age * dose)[:5] + np.sin(range(5)), np.nan]
+    data = DAYS[:60].assign(subject=subject, age=age[subject], dose=dose[subject], score=score[subject])
+    model = und.Regression("y ~ age + dose + score", groups="subject")
+    assert und.MultiplyImputed(model, 2).fit(data).imputed.loc["score", "method"] == "matching, by group"
