@@ -133,9 +133,14 @@ class Pattern:
         """Of any grouping, or more if it has several slots."""
         return min(int(np.ptp(column)) + 1 for column in self.at.T)
 
+    @property
+    def tail(self) -> int:
+        """The effects that are factored as a dense block."""
+        return self.size - len(self.starts) + 1
+
     def factor(self, z: Floats, weights: Floats) -> Cholesky:
         """If rounding leaves the matrix indefinite, the entries are NaN."""
-        tail = self.size - len(self.starts) + 1
+        tail = self.tail
         found = Cholesky(np.zeros(len(self.below) + tail**2), self.starts, self.below, tail)
         found.entries[self.starts[:-1]] = found.entries[len(self.below) :: tail + 1] = 1
         kernels.assemble(found.entries, self.places, z, weights)
