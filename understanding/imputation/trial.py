@@ -48,8 +48,9 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     fails = _is_worse(drawn, matched, 1, _MEAN)
     if form.zooms:
         fails = fails or _is_worse(drawn, matched, 2, _ROOT_MEAN_SQUARE)
-    else:
-        # In a small table, one draw from a long tail can decide the mean although both models hold.
+    # In a small table, one draw from a long tail can decide the trial although both models hold. Only a fit that is
+    # nearly exact, and so has several zooms, cannot bear that one.
+    if len(form.zooms) < 2:
         fails = fails and any(_is_clear(a - b) for a, b in zip(drawn, matched, strict=True))
     return Imputer(replace(setting, method="matching"), iterations, seed) if fails else imputer
 

@@ -72,7 +72,7 @@ def test_imputed_values_alone_do_not_multiply_the_errors_by_one_rows_leverage():
 
 
 def test_crude_fits_decide_their_own_kind_of_errors_once():
-    data = _hidden(TABLE.assign(y=X + 0.3 * Z + NOISE * (1 + 0.8 * np.abs(X))))
+    data = _hidden(TABLE.assign(y=X + Z + NOISE * (1 + 1.2 * np.abs(X))))
     fit = und.MultiplyImputed("y ~ x + z", 6).fit(data)
     for formula in ("y ~ x", "y ~ z"):
         alone = [und.fit(formula, fit.completed(k)).robust for k in range(6)]
