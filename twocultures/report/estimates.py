@@ -15,7 +15,7 @@ from twocultures.report.entries import Entry, entries_of
 from twocultures.report.footnotes import caveats_of, footnote
 from twocultures.report.wording import Wording
 from understanding.account import Account
-from understanding.errors import OptionError, TwoCulturesError, naming
+from understanding.errors import OptionError, TwoCulturesError, listing, naming
 from understanding.fits import Fit
 from understanding.formula import Term
 from understanding.model import model_of
@@ -108,7 +108,7 @@ class Column:
         return [
             caveat
             if len(sources) == len(self.sources)
-            else f"For {', '.join(source.entries[0].heading for source in sources)}: {caveat}"
+            else f"{caveat} That concerns {listing((source.entries[0].heading for source in sources), len(sources))}."
             for caveat, sources in found.items()
         ]
 

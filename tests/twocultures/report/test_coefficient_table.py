@@ -171,7 +171,7 @@ def test_a_caveat_reaches_every_format(births, tmp_path):
     table = tc.coefficient_table(und.fit("low ~ C(ftv) + age", births), ratios=True, crude=True)
     for suffix in ("md", "tex", "html", "json"):
         assert "no finite estimate" in tc.write_report(table, tmp_path / f"a.{suffix}").read_text()
-    assert "Crude: For ftv: Separation" in str(table)
+    assert "Crude: Separation" in (text := " ".join(str(table).split())) and "That concerns ftv." in text
 
 
 def test_the_foot_says_which_errors_each_model_has(births):
