@@ -51,7 +51,7 @@ def pooled_coefficients(fits: Sequence[EstimatedFit]) -> pd.DataFrame:
     each = [
         Margins(
             table["estimate"].to_numpy(),
-            fit.errors_for_tests,
+            fit.errors_for_tests(),
             table["df"].to_numpy() if "df" in table else np.full(len(table), fit.reference_df),
         )
         for fit, table in zip(fits, tables, strict=True)

@@ -118,7 +118,6 @@ class EstimatedFit(FormulaFit):
         is added where each coefficient has its own degrees of freedom. An aliased or infinite coefficient is NaN.
         """
 
-    @property
     def errors_for_tests(self) -> Floats:
         """Those behind the coefficients' statistics and intervals, which a mixed model may widen."""
         return np.asarray(self.coefficients["std_error"])

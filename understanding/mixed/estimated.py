@@ -140,7 +140,6 @@ class MixedEstimates(RandomEffectsFit):
             else table
         )
 
-    @property
     def errors_for_tests(self) -> Floats:
         return np.asarray(self.estimates.table()["std_error"])
 

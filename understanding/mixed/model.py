@@ -30,12 +30,13 @@ from understanding.mixed.families import require_random_effects
 from understanding.mixed.fit import MixedFit
 from understanding.mixed.identification import exact_fit
 from understanding.mixed.learnt import Learnt
+from understanding.mixed.marginal import Optimum
 from understanding.mixed.shortcut import placed_folds, suits_warm_starts
 from understanding.mixed.training import Training
 from understanding.model import FormulaModel, Shortcut
 
 _MOST_NODES = 100
-# Effects so many times the residuals, in a search that has not ended, are on their way to an exact fit.
+# Effects so many times the residuals may be on their way to an exact fit.
 _RUNAWAY = 1e5
 
 
@@ -139,11 +140,7 @@ class Mixed(FormulaModel):
         with training.threads():
             optimum = training.optimum(training.rows)
             learnt = Learnt.of(training, training.rows, optimum)
-        if (
-            not optimum.converged
-            and optimum.point.family.estimates_dispersion
-            and np.abs(optimum.point.theta).max() > _RUNAWAY
-        ):
+        if _runs_to_exact_fit(training, optimum):
             raise exact_fit(training.design, "The fixed and random terms together")
         fit = MixedFit(self, training.design, learnt, (training, optimum))
         if not (fit.converged or fit.design.resampled):
@@ -162,6 +159,16 @@ class Mixed(FormulaModel):
         if target.weights_are == "counts" or target.family.discrete:
             weights = training.rows.observed.trials
         return _from_warm_starts(training, folds, weights)
+
+
+def _runs_to_exact_fit(training: Training, optimum: Optimum) -> bool:
+    point, observed = optimum.point, training.rows.observed
+    if not (point.family.estimates_dispersion and np.abs(point.theta).max() > _RUNAWAY):
+        return False
+    if not (optimum.converged and point.family.is_least_squares):
+        return not optimum.converged
+    # Rounding can end the search too. The scale then comes from the effects alone, and not from any residuals.
+    return bool(observed.weights @ (observed.y - training.eta(point)) ** 2 < 1e-3 * point.scale)
 
 
 def _from_warm_starts(training: Training, folds: Ints, precisions: Floats | None) -> Shortcut | None:

@@ -316,7 +316,7 @@ def test_large_counts_are_tested_as_their_groups_means_would_be():
     expected = und.fit(means, groups, covariance="model").coefficients
     assert_allclose(fit.coefficients["statistic"], expected["statistic"], rtol=1e-3)
     assert_allclose(fit.coefficients["std_error"], expected["std_error"] * np.sqrt(8 / 12), rtol=1e-3)
-    assert_allclose(fit.errors_for_tests, expected["std_error"], rtol=1e-3)
+    assert_allclose(fit.errors_for_tests(), expected["std_error"], rtol=1e-3)
 
 
 def test_a_binary_groups_own_mean_allows_for_the_error_of_the_variance():
@@ -361,3 +361,8 @@ def test_the_note_on_overdispersed_intervals_tells_known_groups_from_new():
     assert "held-out residuals" in known and "new groups" not in known
     assert "held-out residuals" in both and "new groups" in both
     assert "held-out residuals" not in new and "new groups" in new
+
+
+def test_an_exact_fit_is_refused_though_rounding_ends_its_search():
+    with pytest.raises(und.DataError, match="together fit size exactly"):
+        und.fit("size ~ girls + Freq + (girls | boys)", r_data("vcdExtra", "Geissler"))
