@@ -192,3 +192,16 @@ def test_what_sql_cannot_say_is_refused_by_name():
     ]:
         with pytest.raises(und.OptionError, match=words):
             tc.to_sql(fit, **options)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(und.Regression("k ~ x", family="poisson", link=link) for link in ("identity", "sqrt")),
+        *(und.Regression("b ~ x", link=link) for link in ("identity", "log")),
+        und.Regression("y ~ x", family="gamma", link="identity"),
+        und.Additive("k ~ x + s(y)", family="poisson", link="sqrt"),
+    ],
+)
+def test_a_mean_stays_within_its_range_far_from_the_training_rows(model):
+    assert_agrees(model.fit(TRAINING), NEW.assign(x=NEW.x * 1e3))

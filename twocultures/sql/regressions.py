@@ -28,6 +28,7 @@ from understanding.distributions.joint import Joint
 from understanding.errors import NotOffered
 from understanding.fits import FormulaFit
 from understanding.formula.transforms import Step
+from understanding.inference.linear import LinearFit
 from understanding.inference.maximum_fit import MaximumFit
 from understanding.mixed.fit import MixedFit
 from understanding.nonlinear.fit import NonlinearFit
@@ -42,6 +43,11 @@ def of_formula(fit: FormulaFit, columns: Columns, of: int) -> Sql:
     variables, family = variables_of(fit, columns), fit.family
     if (linear := fit.linear_part) is not None:
         eta = a.plus(linear_predictor(variables, linear.coefficients), *offsets(variables))
+        if isinstance(fit, LinearFit) and family.is_bounded:
+            # Beyond the bounds, where only a new row can lie, the mean stays at its limit.
+            low, high = family.bounds
+            eta = a.greatest(eta, low) if np.isfinite(low) else eta
+            eta = a.least(eta, high) if np.isfinite(high) else eta
         return restored(fit, INVERSE_LINKS[fit.explained_link.name](eta))
     if isinstance(family, Joint):
         assert isinstance(fit, MaximumFit)
