@@ -17,6 +17,12 @@ from understanding.fits import Fit, FormulaFit
 from understanding.formula.coding import shape_of
 from understanding.formula.transforms import Step
 
+
+def _reciprocal(value: Sql) -> Sql:
+    """NULL in place of an infinite mean, since some databases would stop the whole query."""
+    return a.over(1, exp.Nullif(this=value, expression=a.number(0)))
+
+
 INVERSE_LINKS: dict[str, Callable[[Sql], Sql]] = {
     "identity": a.sql,
     "log": a.e_to,
@@ -24,8 +30,8 @@ INVERSE_LINKS: dict[str, Callable[[Sql], Sql]] = {
     "probit": a.normal_cdf,
     "cloglog": lambda eta: a.minus(1, a.e_to(a.times(-1, a.e_to(eta)))),
     "cauchit": lambda eta: a.plus(0.5, a.over(exp.Atan(this=eta), np.pi)),
-    "inverse": lambda eta: a.over(1, eta),
-    "inverse_squared": lambda eta: a.over(1, a.sqrt(eta)),
+    "inverse": _reciprocal,
+    "inverse_squared": lambda eta: _reciprocal(a.sqrt(eta)),
     "sqrt": lambda eta: a.power(eta, 2),
 }
 _INVERSE_CURVES: dict[str, Callable[[Sql, float], Sql]] = {
