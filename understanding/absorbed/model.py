@@ -30,6 +30,7 @@ from understanding.linalg.matrix import Dense
 from understanding.linalg.root import require_room
 from understanding.model import FormulaModel, Shortcut
 from understanding.regression.model import Regression
+from understanding.solvers.focus import solve_in_focus
 from understanding.solvers.solver import Solver
 
 _FAMILIES = ("gaussian", "poisson", "quasipoisson")
@@ -155,7 +156,8 @@ class Absorbed(FormulaModel):
         design = design.having(predictors=predictors)
         solver = Solver.of(design.blocks(), design.target.family, intercept=False)
         is_plain = found.start is not None and solver.basis.is_plain
-        solution = solver.solve(found.start if is_plain else None)
+        start = found.start if is_plain else None
+        solver, solution = solve_in_focus(solver, design.blocks(), design.encoding.names, start)
         maximum = Maximum.of(
             solver.basis, solution if found.converged else replace(solution, converged=False)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -24,6 +25,7 @@ from understanding.distributions.glm import GlmFamily
 from understanding.docstrings import documented
 from understanding.errors import DataError, OptionError, require_choice
 from understanding.formula import Learned
+from understanding.inference.dwarfed import require_moderate
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -32,6 +34,7 @@ from understanding.linalg.matrix import Mixed
 from understanding.linalg.root import as_array
 from understanding.model import FormulaModel
 from understanding.regression.model import Regression
+from understanding.solvers.focus import solve_in_focus
 from understanding.solvers.solver import Solver
 from understanding.solvers.tempering import tempered
 
@@ -156,6 +159,7 @@ class Additive(FormulaModel):
         floor = 1e-4 if is_mostly_separated else 1e-9 * bool(separated_rows)
         smoother = Smoother(design, solver, penalties, basis.gram.toarray() / basis.n * floor)
         found = smoother.at(smoother.centre) if is_mostly_separated else smoother.best()
+        require_moderate(design, Solver(basis, found.solution.family).objective, found.solution.beta)
         if self.stiffness != 1:
             found = smoother.at(found.logs + np.log(self.stiffness), found.solution.beta)
         strengths, maximum = np.zeros(len(free)), Maximum.of(basis, found.solution)
@@ -177,10 +181,10 @@ def _separated(design: Design, unpenalised: Bools) -> tuple[Solver, Maximum] | N
     """The fit to the unpenalised columns, if it is separated. Only they can run off to infinity."""
     if not (family := design.target.family.simplest()).may_separate:
         return None
-    solver = Solver.of(
-        design.blocks().map(lambda block: block.select(unpenalised)), family, design.formula.intercept
-    )
-    maximum = Maximum.of(solver.basis, solver.solve())
+    blocks = design.blocks().map(lambda block: block.select(unpenalised))
+    solver = Solver.of(blocks, family, design.formula.intercept)
+    solver, solution = solve_in_focus(solver, blocks, list(compress(design.encoding.names, unpenalised)))
+    maximum = Maximum.of(solver.basis, solution)
     return (solver, maximum) if maximum.solution.separation else None
 
 

@@ -141,7 +141,8 @@ def _percentiles(fit: TestedFit, level: float, replicates: int, seed: int, notes
         if len(np.unique(sample.y)) >= len(design.target.classes):
             with suppress(FitError, DataError):
                 solver = fit.solver_on(sample.blocks(), design.target.family, design.formula.intercept)
-                return _replicate(fit.maximum, Maximum.of(solver.basis, fit.estimator.solve(sample, solver)))
+                solver, solution = fit.estimator.settle(sample, solver)
+                return _replicate(fit.maximum, Maximum.of(solver.basis, solution))
         return np.full(len(fit.parameters), np.nan)
 
     draws = np.array(bootstrap(draw, design.data, replicates, seed, model.grouping))

@@ -15,6 +15,7 @@ from understanding.distributions.likelihood import Likelihood
 from understanding.errors import FitError, OptionError
 from understanding.inference.linear import LinearFit, loglik_at
 from understanding.linalg.constraints import Constraint
+from understanding.solvers.focus import solve_in_focus
 from understanding.solvers.solver import Solution, Solver
 
 
@@ -44,6 +45,12 @@ class Estimator:
 
     def solve(self, design: Design, solver: Solver) -> Solution:
         return solver.solve()
+
+    def settle(self, design: Design, solver: Solver) -> tuple[Solver, Solution]:
+        """`solve`, and the solver in whose coordinates the solution is."""
+        if self.is_ml:
+            return solve_in_focus(solver, design.blocks(), design.encoding.names)
+        return solver, self.solve(design, solver)
 
     def restrict(self, design: Design, solver: Solver, full: Solution, constraint: Constraint) -> Restricted:
         """The best fit under a constraint. Any shape that the solver's family leaves open is estimated again."""

@@ -8,6 +8,7 @@ from typing import Literal
 from understanding.distributions.likelihood import Likelihood
 from understanding.inference.errors import RobustFit
 from understanding.linalg.blocks import Blocks
+from understanding.solvers.focus import HugeRows
 from understanding.solvers.joint import solver_of
 from understanding.solvers.solver import Solver
 
@@ -23,4 +24,6 @@ class TestedFit(RobustFit):
     def solver(self, release_shapes: bool = False) -> Solver:
         """In the coordinates of the solution. It holds the rows, so it is made anew for each use."""
         family = self.family.released() if release_shapes else self.family
-        return self.solver_on(self.design.blocks(), family, self.design.formula.intercept)
+        blocks, intercept, focus = self.design.blocks(), self.design.formula.intercept, self.solution.focus
+        first = self.solver_on(blocks, family, intercept)
+        return first if focus is None else HugeRows(blocks, self.family, intercept, focus).solver(first)

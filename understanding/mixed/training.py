@@ -21,6 +21,7 @@ from understanding.mixed.laplace import Generalised
 from understanding.mixed.marginal import Evaluation, Marginal, Optimum, Rows, maximum
 from understanding.mixed.sparse import Pattern
 from understanding.mixed.terms import RandomDesign
+from understanding.solvers.focus import solve_in_focus
 from understanding.solvers.secant import SETTLED
 from understanding.solvers.separation import Separation
 from understanding.solvers.solver import Solution, Solver
@@ -73,7 +74,7 @@ class Training:
         require_room(solver.basis.rank + random.firsts[-1], solver.basis.rank, copies=8)
         if not design.resampled:
             identification.require_beyond_fixed(design, random, z, solver.basis)
-        plain = solver.solve()
+        solver, plain = solve_in_focus(solver, design.blocks(), design.encoding.names)
         identification.require_residuals(design, plain.deviance)
         limit = plain.separation.space.along(plain.beta) if plain.separation else np.zeros(len(plain.beta))
         rows = _rows(design, solver.basis, plain, limit, z)

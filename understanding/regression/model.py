@@ -21,6 +21,7 @@ from understanding.distributions.links import LINKS
 from understanding.docstrings import documented
 from understanding.errors import DataError, FormulaError, OptionError, require_choice
 from understanding.formula import Formula, Functions, parse
+from understanding.inference.dwarfed import require_moderate, require_true_limit
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -208,10 +209,17 @@ class Regression(Model):
 
         `precisely` spends a little more on the last digits. A fit that only gives its likelihood never `predicts`.
         """
-        solver = self.solver(design)
-        fit = self._fit_at(design, solver.basis, ESTIMATORS[self.method].solve(design, solver), precisely)
+        solver, solution = ESTIMATORS[self.method].settle(design, self.solver(design))
+        if isinstance(solution.family, Joint):
+            require_moderate(design, solver.objective, solution.beta)
+        fit = self._fit_at(design, solver.basis, solution, precisely)
         if not (predicts and _is_at_limit(fit.solution)):
             return fit
+        if isinstance(fit.family, Joint):
+            concave = None if fit.family.zeros == "hurdle" else design.encoding.part_widths[0]
+            require_true_limit(
+                design, fit.maximum, lambda rows: self.estimate(rows, predicts=False).maximum, concave
+            )
         return replace(
             fit, maximum=fit.maximum.with_finite_predictions(solver, design.case_weight(self.weights))
         )
@@ -302,8 +310,8 @@ class Regression(Model):
         solver = self.solver(design, folds)
         if solver.family.forgives_outliers and solver.basis.n < _ROWS_TO_KEEP_A_PEAK:
             return None
-        full = solver.solve()
-        if full.has_rivals:
+        full = Estimator().settle(design, solver)[1]
+        if full.has_rivals or full.focus is not None:
             return None
         is_regular = full.converged and not full.boundary and 0 < solver.basis.rank < solver.basis.n
         return (solver.basis, full) if is_regular and (full.separation or not _is_at_limit(full)) else None

@@ -25,7 +25,7 @@ from understanding.solvers.newton import Limit
 from understanding.solvers.objective import Deviance, information_of, inputs_of, root_of
 
 NOTHING_GAINED = 1e-9
-_AT_BOUNDARY, _CERTAIN = 1e-4, 1e-8
+AT_BOUNDARY, _CERTAIN = 1e-4, 1e-8
 _LARGEST_PROGRAMME, _ROUNDING, _LONGEST = 300_000, 1e-11, 1e6
 _MOVES = 1e-6
 _STRICTER = 0.03
@@ -136,7 +136,7 @@ def _widest_direction(objective: Deviance, beta: Floats, space: NullSpace) -> Fl
     axes = np.array([space.along(unit / space.lengths) for unit in units])
 
     def part(block: Block) -> list[Floats]:
-        settled = family.misses(block.y, inputs_of(family, beta, block)) < _AT_BOUNDARY
+        settled = family.misses(block.y, inputs_of(family, beta, block)) < AT_BOUNDARY
         return [np.array([_margins(family, axis, block)[settled] for axis in axes]).T]
 
     margins = np.vstack(objective.basis.blocks.reduce(part))
@@ -168,7 +168,7 @@ def _survey(
 ) -> tuple[Gram, int, int, int]:
     inputs = inputs_of(family, beta, block)
     misses = family.misses(block.y, inputs)
-    settled = misses < _AT_BOUNDARY
+    settled = misses < AT_BOUNDARY
     for direction in directions:
         settled &= _moved(family, direction, block)
     if by_roots:

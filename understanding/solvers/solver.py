@@ -52,6 +52,8 @@ class Solution:
         The directions without information.
     has_rivals : bool
         Whether the likelihood has other peaks, so that a fold may belong on one of them.
+    focus : array or None
+        The parameters, on the design's own columns, by which `HugeRows` chose the coordinates.
     """
 
     family: Likelihood
@@ -63,6 +65,7 @@ class Solution:
     boundary: int = 0
     flat: NullSpace | None = None
     has_rivals: bool = False
+    focus: Floats | None = None
 
     @cached_property
     def root(self) -> Root:

@@ -14,6 +14,7 @@ from understanding.distributions.lifetimes import LIFETIMES, Spells
 from understanding.docstrings import documented
 from understanding.errors import DataError, FitError, FormulaError, listing, require_choice
 from understanding.formula import Formula
+from understanding.inference.dwarfed import require_moderate, require_true_limit
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -108,9 +109,16 @@ class Survival(FormulaModel):
         if not family.is_partial:
             _require_log_times(design)
         kind = CoxFit if family.is_partial else LogTimeFit
-        solver = kind.solver_on(design.blocks(), family, True)
-        maximum = Maximum.of(solver.basis, solver.solve())
+
+        def maximise(rows: Design) -> tuple[Solver, Maximum]:
+            solver, solution = Estimator().settle(rows, kind.solver_on(rows.blocks(), family, True))
+            return solver, Maximum.of(solver.basis, solution)
+
+        solver, maximum = maximise(design)
         _require_scale(maximum.solution)
+        if family.is_partial:
+            require_moderate(design, solver.objective, maximum.solution.beta)
+            require_true_limit(design, maximum, lambda rows: maximise(rows)[1])
         prognosis = Prognosis(family, maximum.parameters)
         if predicts:
             finite = _tempered(design, solver, maximum, design.case_weight(self.weights))

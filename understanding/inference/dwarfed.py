@@ -1,0 +1,69 @@
+"""Refusals for fits that huge rows can mislead, and that `solve_in_focus` cannot put right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from understanding.arrays import Bools, Floats
+from understanding.design import Design
+from understanding.errors import FitError, TwoCulturesError
+from understanding.inference.bootstrap import resampled_design
+from understanding.inference.maximum import Maximum
+from understanding.solvers.focus import lost_in_rounding
+from understanding.solvers.objective import Objective
+
+# In multiples of a column's typical distance from its median: a huge row, and one past the limit.
+_HUGE, _MOST = 1e3, 1e8
+# With linear predictors of this root mean square, a step that matters can pass for short.
+_STEEP = 1e5
+
+
+class _Column(NamedTuple):
+    name: str
+    values: Floats
+
+    @classmethod
+    def of(cls, design: Design, position: int) -> _Column:
+        unit = np.eye(1, design.encoding.width, position)[0]
+        return cls(design.encoding.names[position], design.batch.block().matrix.times(unit))
+
+    def beyond(self, multiple: float) -> Bools:
+        distances = np.abs(self.values - np.median(self.values))
+        return distances > multiple * (np.median(distances[distances > 0]) if distances.any() else 1)
+
+    def refusal(self) -> FitError:
+        sizes = np.abs(self.values)
+        return FitError(lost_in_rounding(self.name, sizes.max(), sizes[~self.beyond(_HUGE)].max()))
+
+
+def require_moderate(design: Design, objective: Objective, beta: Floats) -> None:
+    if design.in_memory and design.target.family.link.unitless and objective.size(beta) > _STEEP:
+        for position in range(design.encoding.width):
+            if (column := _Column.of(design, position)).beyond(_MOST).any():
+                raise column.refusal()
+
+
+def require_true_limit(
+    design: Design, maximum: Maximum, refit: Callable[[Design], Maximum], concave: int | None = None
+) -> None:
+    """A coefficient that is finite without a column's huge rows is finite with them.
+
+    That holds for the first `concave` columns, or else for all.
+    """
+    lost = _without_error(maximum)
+    for position in np.flatnonzero(np.bincount(maximum.columns[lost])[:concave]).tolist():
+        if not (huge := (column := _Column.of(design, position)).beyond(_HUGE)).any():
+            continue
+        try:
+            rest = refit(resampled_design(design, np.flatnonzero(~huge)))
+        except TwoCulturesError:
+            continue
+        if rest.solution.converged and position not in rest.columns[_without_error(rest) | rest.aliased]:
+            raise column.refusal()
+
+
+def _without_error(maximum: Maximum) -> Bools:
+    return maximum.solution.without_error(maximum.to_parameters)
