@@ -86,6 +86,11 @@ class Stop:
         return float(np.max(beyond / lengths / np.sqrt(squares), where=beyond > 0, initial=0))
 
     @property
+    def rounding(self) -> float:
+        """Of the deviance, from that of the linear predictors. A steep separation makes it exceed a limit's gain."""
+        return EPSILON * self.objective.size(self.beta) * float(np.sqrt(self.expansion.squares))
+
+    @property
     def is_level(self) -> bool:
         """Whether nothing is left to gain, though some direction may have no curvature."""
         with np.errstate(all="ignore"):
@@ -144,7 +149,7 @@ def maximise(
             step, root = towards(0.0, root)
             stop, gain = replace(stop, step=step, is_concave=is_concave), float(step @ point.gradient)
             is_short = objective.size(step) <= LAST_STEP * objective.scale(beta)
-            is_level = limit is not None and gain < limit.gain
+            is_level = limit is not None and gain < limit.gain + stop.rounding
             idle += (is_short and not point.deviance < _FALLING * before) or is_level
             before = point.deviance
             if is_level and _is_at_limit(replace(stop, limit=limit), root, idle > _MOST_IDLE_STEPS):

@@ -44,9 +44,9 @@ def test_a_ruinous_start_is_only_a_candidate(family):
         assert_allclose(warm.beta, cold.beta, rtol=1e-7, atol=1e-9)
 
 
-def test_a_multinomial_on_very_skewed_predictors():
+@pytest.mark.parametrize("years", [["2010", "2013", "2003"], ["2000"], ["2014"]])
+def test_a_multinomial_on_very_skewed_predictors(years):
     # Totals and growth rates separate, so the supremum is that of one logistic regression within each pair.
-    years = ["2010", "2013", "2003"]
     data = r_data("tidyr", "world_bank_pop").dropna(subset=years)
     pairs = [
         sm.Logit(pair.indicator.str.contains("URB"), sm.add_constant(pair[years] / pair[years].std())).fit(
@@ -54,8 +54,8 @@ def test_a_multinomial_on_very_skewed_predictors():
         )
         for _, pair in data.groupby(data.indicator.str.endswith("TOTL"))
     ]
-    fit = und.fit("indicator ~ `2010` + `2013` + `2003`", data)
-    assert fit.converged and fit.loglik == pytest.approx(sum(pair.llf for pair in pairs), abs=1e-3)
+    fit = und.fit("indicator ~ " + " + ".join(f"`{year}`" for year in years), data)
+    assert fit.converged and fit.loglik == pytest.approx(sum(pair.llf for pair in pairs), abs=1e-5)
 
 
 def test_the_check_rejects_points_that_are_not_the_maximum():
