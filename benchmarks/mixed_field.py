@@ -3,8 +3,8 @@
     python -m benchmarks.mixed_field --seed 1 --lme4
     python -m benchmarks.mixed_field --seed 1 --table nlme::Oats
 
-Each fit must pass what `benchmarks.field` asks of every model. With --lme4, R fits the same design, and a likelihood
-below lme4's is a fault too.
+Each fit must pass what `benchmarks.field` asks of every model, and claim no more precision than its groups hold.
+With --lme4, R fits the same design, and a likelihood below lme4's is a fault too.
 """
 
 import argparse
@@ -89,6 +89,21 @@ def cases(table, seed, count, most_rows):
         yield model, table.data.sample(min(len(table.data), most_rows), random_state=seed).sort_index()
 
 
+def too_precise(fit):
+    """Even effects that were seen exactly would leave the log of their spread an error of 1 / sqrt(2 groups)."""
+    own = fit.variances.drop("Residual", errors="ignore").query("lower > 0")
+    groups = max(map(len, fit.training.random.groupings))
+    if (np.log(own.upper / own.lower) < 0.8 * 2 * 1.96 / np.sqrt(2 * groups)).any():
+        return f"a variance's interval is narrower than {groups} groups allow"
+    # Where effects all but determine the events, the working model's errors are no guide.
+    if fit.family.outcome == "event" or fit.problems:
+        return None
+    known = np.sqrt((found := fit.uncertainty).working.diagonal())
+    if (np.linalg.norm(found.root[: len(known)], axis=1) < known / 2).any():
+        return "an error is below half of what it would be if the variances were known"
+    return None
+
+
 def for_lme4(fit, path):
     """A line for the R script and our own criterion; the design is written out, so both sides fit the same."""
     training, family, design = fit.training, fit.family, fit.design
@@ -136,6 +151,10 @@ def try_tables(names, options, folder):
         counts["grouped tables"] += bool(found)
         for model, data in found:
             outcome = field.try_case(table.name, model, data, bool(options.table))
+            if outcome.status == "passed":
+                with warnings.catch_warnings(action="ignore"):
+                    if wrong := too_precise(fit := model.fit(data)):
+                        outcome = outcome._replace(status="fault", detail=wrong)
             counts[outcome.status] += 1
             if outcome.status == "fault" or options.table or outcome.seconds > 30:
                 print(
@@ -143,8 +162,7 @@ def try_tables(names, options, folder):
                     flush=True,
                 )
             if options.lme4 and outcome.status == "passed":
-                with warnings.catch_warnings(action="ignore"):
-                    line = for_lme4(model.fit(data), folder / f"{len(waiting)}.csv")
+                line = for_lme4(fit, folder / f"{len(waiting)}.csv")
                 waiting += [(outcome.case, *line)] if line else []
     return counts + against_lme4(waiting, folder) if waiting else counts
 

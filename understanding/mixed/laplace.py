@@ -119,12 +119,13 @@ class Generalised(Marginal):
 class _Gradients(NamedTuple):
     """Derivatives of the criterion with the nodes held: in each row's linear predictor, and in `root`.
 
-    Then those in each mode, and the multiple of each row's log determinant, which are 0 and 1 for Laplace.
+    Then those in each mode, and the multiple of each row's log determinant, which is 1 for Laplace. At an exact mode
+    the first would be 0, but large counts multiply what is left of its error into a large error in the scores.
     """
 
     eta: Floats
     root: Floats
-    modes: Floats | float
+    modes: Floats
     determinants: Floats | float
 
 
@@ -178,8 +179,8 @@ class GeneralisedEvaluation(Evaluation):
         for _ in range(_MOST_STEPS):
             deviance, self.eta, self.scores, curvatures = found
             self.newton, self.effects = Penalised(pattern, self.scaled, curvatures), effects
-            pull = pattern.gather(self.scaled, self.scores) - effects[:, None]
-            step = self.newton.cholesky.solve(pull)[:, 0]
+            self.pull = pattern.gather(self.scaled, self.scores) - effects[:, None]
+            step = self.newton.cholesky.solve(self.pull.copy())[:, 0]
             if not (size := np.abs(step).max()) < np.inf:
                 break
             if size < _SETTLED:
@@ -227,7 +228,8 @@ class GeneralisedEvaluation(Evaluation):
     def _gradients(self) -> _Gradients:
         model, at = self.model, self.model.pattern.at
         if model.nodes == 1:
-            return _Gradients(-2 * self.scores, -2 * (model.z.T * self.scores) @ self.effects[at], 0.0, 1.0)
+            in_root = -2 * (model.z.T * self.scores) @ self.effects[at]
+            return _Gradients(-2 * self.scores, in_root, -2 * self.pull[:, 0], 1.0)
         in_eta, sums = np.zeros(len(at)), np.empty(self.points.shape)
         for some in self._runs:
             shares = self.posterior[some].take(at[:, 0], axis=1)
@@ -247,9 +249,7 @@ class GeneralisedEvaluation(Evaluation):
         variances = self.penalised.variances * pulls.determinants
         above, below = (self.shaped.information(y, self.eta + sign * _NUDGE) for sign in (1, -1))
         in_eta = variances * (above - below) / (2 * _NUDGE)
-        adjoint = self.newton.cholesky.solve(
-            pattern.gather(self.scaled, in_eta) + np.reshape(pulls.modes, (-1, 1))
-        )
+        adjoint = self.newton.cholesky.solve(pattern.gather(self.scaled, in_eta) + pulls.modes[:, None])
         moved = pattern.spread(self.scaled, adjoint)[:, 0]
         in_eta -= self.newton.weights * moved
         rows = (2 * self.penalised.weights * pulls.determinants)[:, None] * self.penalised.solved_rows

@@ -220,12 +220,12 @@ def maximum(
     model: Marginal, start: tuple[Floats, Floats] | None = None, tolerance: float = SETTLED
 ) -> Optimum:
     """The likelihood can have a peak on the boundary and another inside, so one on or near the boundary is doubted."""
-    best = _climb(model, *(start or model.start()), tolerance)
+    best = _climb(model, *(start := start or model.start()), tolerance)
     is_cheap = model.pattern.at.size <= _CHEAP and model.pattern.tail <= _CHEAP_TAIL and tolerance <= SETTLED
     if best.converged and not is_cheap:
         return best
     if best.converged and not best.is_singular:
-        starts = _on_boundary(best.point) + _stretched(best.point)
+        starts = _on_boundary(best.point) + _stretched(best.point, start)
     else:
         rough, unit = model.start()[1], np.eye(model.covariance.slots)
         starts = [(unit, rough), (30 * unit, rough)]
@@ -250,11 +250,13 @@ def _on_boundary(point: Evaluation) -> list[tuple[Floats, Floats]]:
     return [(covariance.matrix(point.theta * (np.arange(count) != k)), point.others) for k in near]
 
 
-def _stretched(point: Evaluation) -> list[tuple[Floats, Floats]]:
+def _stretched(point: Evaluation, start: tuple[Floats, Floats]) -> list[tuple[Floats, Floats]]:
     """Starts along the ridge on which effects and coefficients grow together, where quadrature leaves ripples."""
     if point.model.nodes == 1 or point.family.outcome != "event" or (point.theta < _STEP_LIKE).all():
         return []
-    return [(point.matrix * stretch**2, point.others * stretch) for stretch in _STRETCHES]
+    # The first climb may have left the ridge for a ripple on its side.
+    bases = (point.matrix, point.others), start
+    return [(matrix * stretch**2, others * stretch) for matrix, others in bases for stretch in _STRETCHES]
 
 
 class Differenced[P: Point]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from understanding.arrays import Floats
 from understanding.cores import in_threads
@@ -16,9 +17,10 @@ from understanding.distributions.tails import Test
 from understanding.mixed.few_groups import kenward_roger, restricting_step, restriction
 from understanding.mixed.marginal import Evaluation
 from understanding.mixed.training import Training
+from understanding.tolerances import EPSILON
 
 # Least squares has no inner search, so its gradient bears a smaller step.
-_NUDGE, _FINE_NUDGE = 1e-5, 3e-7
+_NUDGE, _FINE_NUDGE, _LONGEST_NUDGE = 1e-5, 3e-7, 0.03
 _NO_CURVATURE = 1e-5
 _MANY_EFFECTS = 20_000
 # In a generalised model, more degrees of freedom only say that the variances hardly matter.
@@ -66,23 +68,21 @@ class Uncertainty:
             ]
 
         with np.errstate(all="ignore"):
-            # Forward differences, each small beside the scale on which the likelihood bends.
-            leading = point.model.covariance.sizes(point.theta) + 0.05, 10 * np.abs(point.shape) + 1
-            sizes = np.concatenate([*leading, np.ones(len(point.x) - count)])
-            steps = sizes * (_FINE_NUDGE if is_profiled else _NUDGE)
+            axes, step = _nudges(training, point)
 
             def slopes_in(k: int) -> tuple[Floats, list[Floats]]:
-                moved = point.model.at(point.x + steps[k] * (np.arange(len(steps)) == k))
+                moved = point.model.at(point.x + step * axes[:, k])
                 pairs = zip(state(moved), here, strict=True) if k < count else ()
-                return (moved.gradient - gradient) / steps[k], [(new - old) / steps[k] for new, old in pairs]
+                changes = [(new - old) / (step * axes[k, k]) for new, old in pairs]
+                return (moved.gradient - gradient) @ axes / step, changes
 
             here, gradient = state(point), point.gradient
             # A generalised model's evaluations start from each other's modes.
             is_shared = is_profiled and point.model.pattern.size > _MANY_EFFECTS
             with training.threads():
-                each = in_threads(slopes_in, range(len(steps)), 2 if is_shared else len(steps) + 1)
+                each = in_threads(slopes_in, range(len(axes)), 2 if is_shared else len(axes) + 1)
         hessian, slopes = np.array([row for row, _ in each]), [own for _, own in each[:count]]
-        outer = sizes[:, None] * _inverse_root((hessian + hessian.T) / 4 * sizes * sizes[:, None])
+        outer = axes @ _inverse_root((hessian + hessian.T) / 4)
         directions = np.linalg.qr(outer[:count].T, "r")
         changes = [np.tensordot(directions, np.array(part), 1) for part in zip(*slopes, strict=True)]
         root = np.vstack([outer[count:], outer[: len(point.theta)]])
@@ -141,6 +141,21 @@ class Uncertainty:
         if np.ptp(each) < 1e-8 or each.min() <= 2:
             return Test(statistic, len(each), float(each.max() if each.min() > 2 else min(each.max(), 2)))
         return Test(statistic, len(each), float(2 + 1 / np.mean(1 / (each - 2))))
+
+
+def _nudges(training: Training, point: Evaluation) -> tuple[Floats, float]:
+    """Axes for forward differences, each as long as the scale on which the likelihood bends, and the share to go.
+
+    For coefficients that scale is a standard error, which large counts make far smaller within groups than between.
+    """
+    sizes = point.model.covariance.sizes(point.theta) + 0.05
+    axes = np.diag(np.append(sizes, 10 * np.abs(point.shape) + 1))
+    # Effects that dwarf the noise cost the gradient as many digits as their rows outweigh their prior.
+    rounding = EPSILON * sizes.max() ** 2 * training.rows.cases / point.model.pattern.fewest_groups
+    share = min(float(np.sqrt(rounding)), _LONGEST_NUDGE)
+    if point.family.is_least_squares:
+        return axes, max(share, _FINE_NUDGE)
+    return block_diag(axes, point.fixed_root), max(share, _NUDGE)
 
 
 def _as_working(point: Evaluation, directions: Floats) -> Floats:
