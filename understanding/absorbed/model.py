@@ -157,7 +157,7 @@ class Absorbed(FormulaModel):
         solver = Solver.of(design.blocks(), design.target.family, intercept=False)
         is_plain = found.start is not None and solver.basis.is_plain
         start = found.start if is_plain else None
-        solver, solution = solve_in_focus(solver, design.blocks(), design.encoding.names, start)
+        solver, solution = solve_in_focus(solver, design.named_blocks, start)
         maximum = Maximum.of(
             solver.basis, solution if found.converged else replace(solution, converged=False)
         )

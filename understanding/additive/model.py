@@ -183,7 +183,9 @@ def _separated(design: Design, unpenalised: Bools) -> tuple[Solver, Maximum] | N
         return None
     blocks = design.blocks().map(lambda block: block.select(unpenalised))
     solver = Solver.of(blocks, family, design.formula.intercept)
-    solver, solution = solve_in_focus(solver, blocks, list(compress(design.encoding.names, unpenalised)))
+    solver, solution = solve_in_focus(
+        solver, lambda: (blocks, list(compress(design.encoding.names, unpenalised)))
+    )
     maximum = Maximum.of(solver.basis, solution)
     return (solver, maximum) if maximum.solution.separation else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -178,6 +179,10 @@ def read_column(series: pd.Series, name: str) -> Column:
         return read_column(series.dt.to_timestamp(), name)
     if isinstance(dtype, pd.SparseDtype):
         return read_column(series.sparse.to_dense(), name)
+    if dtype == np.object_ and len(series) and isinstance(series.iat[0], str):
+        # Text can be sorted only with text, which spares a pass over the column's types.
+        with suppress(TypeError):
+            return replace(_factorize(series), declared=False)
     kind = _kind(series)
     if kind == "boolean":
         return Factor(series.astype("Int64").to_numpy(np.intp, na_value=-1), (False, True))

@@ -199,6 +199,9 @@ class Design:
     def blocks(self, folds: Ints | None = None) -> Blocks:
         return self.source.blocks(folds)
 
+    def named_blocks(self) -> tuple[Blocks, tuple[str, ...]]:
+        return self.blocks(), self.encoding.names
+
     def threads(self) -> AbstractContextManager[None]:
         """For work that is mostly passes over many rows, with small algebra between them."""
         is_tall = self.in_memory and self.n >= _TALL and self.encoding.width <= _NARROW

@@ -49,7 +49,7 @@ class Estimator:
     def settle(self, design: Design, solver: Solver) -> tuple[Solver, Solution]:
         """`solve`, and the solver in whose coordinates the solution is."""
         if self.is_ml:
-            return solve_in_focus(solver, design.blocks(), design.encoding.names)
+            return solve_in_focus(solver, design.named_blocks)
         return solver, self.solve(design, solver)
 
     def restrict(self, design: Design, solver: Solver, full: Solution, constraint: Constraint) -> Restricted:

@@ -116,7 +116,7 @@ def by_row(design: Design, working: Working, root: Root, kind: str) -> Meat:
         def of_rows(rows: slice) -> _RowSums:
             return of_run(matrix.take(rows), scores[rows], information[rows], copies[rows], by_codes)
 
-        pieces = runs(batch.n, matrix.run_length if by_codes else 4 * _ROWS_AT_ONCE)
+        pieces = runs(batch.n, 2 * matrix.run_length if by_codes else 4 * _ROWS_AT_ONCE)
         # A few runs at a time, since each has a full matrix of sums.
         each = (reduce(_RowSums.joined, in_threads(of_rows, pieces[some])) for some in runs(len(pieces), 10))
         return reduce(_RowSums.joined, each)

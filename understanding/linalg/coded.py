@@ -142,7 +142,8 @@ class Coded(DesignMatrix):
 
         if self.n < self.size or not self.keeps_digits_of(root):
             return super().variances(root)
-        padded, variances = np.pad(root.dense @ root.dense.T, (0, 1)), np.zeros(self.n)
+        padded, at = np.pad(root.dense @ root.dense.T, (0, 1)), self.dense_at
+        variances = np.einsum("ji,ji->i", padded[np.ix_(at, at)] @ self.dense, self.dense)
         add_quadratic(*self._entries, _plain(self.dense), self.dense_at, padded, variances)
         return variances
 

@@ -122,18 +122,16 @@ def add_pairs_within(
 def add_quadratic(
     codes: Ints, values: Floats, dense: Floats, dense_at: Ints, matrix: Floats, out: Floats
 ) -> None:
-    """Add x' M x to `out` for each row x. M is symmetric."""
+    """Add x' M x to `out` for each row x, but for the products among the dense columns. M is symmetric."""
     slots = codes.shape[1]
-    at, entries = np.empty(slots + len(dense), np.intp), np.ones(slots + len(dense))
-    at[slots:] = dense_at
     for i in range(len(codes)):
-        for slot in range(slots):
-            at[slot], entries[slot] = codes[i, slot], values[i, slot] if len(values) else 1.0
-        for j in range(len(dense)):
-            entries[slots + j] = dense[j, i]
-        for a in range(len(at)):
-            row = matrix[at[a]]
-            total = row[at[a]] * entries[a] / 2
+        total = 0.0
+        for a in range(slots):
+            code, value = codes[i, a], values[i, a] if len(values) else 1.0
+            own = matrix[code, code] * value / 2
             for b in range(a):
-                total += row[at[b]] * entries[b]
-            out[i] += 2 * total * entries[a]
+                own += matrix[code, codes[i, b]] * (values[i, b] if len(values) else 1.0)
+            for j in range(len(dense)):
+                own += matrix[code, np.uint64(dense_at[j])] * dense[j, i]
+            total += own * value
+        out[i] += 2 * total

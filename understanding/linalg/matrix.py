@@ -13,6 +13,7 @@ from understanding.cores import RUN, runs
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Linear, Root, as_array
 
+_FEW_COLUMNS = 4
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -108,6 +109,11 @@ class Dense(DesignMatrix):
     def width(self) -> int:
         return len(self.values)
 
+    @property
+    def run_length(self) -> int:
+        """Of so few columns, a short run would cost less than the calls that it takes."""
+        return 4 * RUN if self.width <= _FEW_COLUMNS else RUN
+
     def times(self, coefficients: Floats) -> Floats:
         if coefficients.ndim < 3:
             return coefficients @ self.values
@@ -197,7 +203,12 @@ def cross_products(columns: Floats, weights: Floats | None = None) -> Floats:
     if weights is not None and weights.min(initial=0) < 0:
         return -cross_products(columns, -weights) if weights.max() <= 0 else (columns * weights) @ columns.T
     scaled = columns if weights is None else columns * np.sqrt(weights)
-    return scaled @ scaled.T
+    return squared(scaled)
+
+
+def squared(columns: Floats) -> Floats:
+    """Cross-products. For few columns, a matrix product takes three times as long."""
+    return np.vecdot(columns[:, None], columns) if len(columns) <= _FEW_COLUMNS else columns @ columns.T
 
 
 def _within(rows: Floats, subsets: Bools) -> Floats:

@@ -16,6 +16,7 @@ import pandas as pd
 from understanding.arrays import Floats, Ints, add
 from understanding.cores import halves, in_threads
 from understanding.distributions.glm import GlmFamily
+from understanding.linalg.matrix import squared
 from understanding.mixed import kernels
 from understanding.mixed.covariance import Covariance
 from understanding.mixed.marginal import Evaluation, Marginal, Rows, inverse_root
@@ -23,7 +24,7 @@ from understanding.mixed.sparse import Absorbed, Pattern, Penalised
 from understanding.mixed.terms import RandomDesign
 
 _LEAST_WITHIN = 1e-4
-_FEWEST_RUNS = 24
+_FEWEST_RUNS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Linear(Marginal):
                 for some, x in rows.runs(share):
                     own = columns_of(some, x)
                     kernels.add_to_cells(sums, of_row[some], own, weights[some])
-                    gram += _squared(own[slots:] * np.sqrt(weights[some]) if len(unequal) else own[slots:])
+                    gram += squared(own[slots:] * np.sqrt(weights[some]) if len(unequal) else own[slots:])
                 return sums, gram
 
             sums, within = reduce(add, in_threads(add_up, halves(len(rows.conditioned), _FEWEST_RUNS), 2))
@@ -240,7 +241,7 @@ class GroupwiseEvaluation(LinearEvaluation):
     def _factorise(self) -> tuple[float, Floats]:
         whitened, diagonal = kernels.whiten(self.model.by_group, self.root)
         self.z, self.columns = whitened[: len(self.root)], whitened[len(self.root) :]
-        return 2 * float(np.log(diagonal).sum()), _squared(_flat(self.columns))
+        return 2 * float(np.log(diagonal).sum()), squared(_flat(self.columns))
 
     def _residual_squares(self) -> float:
         self.residuals = self.to_residual @ _flat(self.columns)
@@ -264,18 +265,13 @@ class GroupwiseEvaluation(LinearEvaluation):
         return found.reshape(self.model.pattern.size, len(self.beta))
 
     def _in_matrix(self, mixing: Floats) -> Floats:
-        return _squared(_flat(self.z)) - _squared(_flat(self._sums(mixing.T @ _flat(self.columns))))
+        return squared(_flat(self.z)) - squared(_flat(self._sums(mixing.T @ _flat(self.columns))))
 
     def _variate_products(self) -> tuple[Floats, Floats]:
         moves = self.model.covariance.changes(self.x) @ self._scores
         variates = _flat(np.einsum("arg,kag->krg", self.z, moves))
-        return _squared(variates), _flat(self.columns) @ variates.T
+        return squared(variates), _flat(self.columns) @ variates.T
 
 
 def _flat(values: Floats) -> Floats:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
-
-
-def _squared(columns: Floats) -> Floats:
-    """Cross-products. For so few columns, a matrix product takes three times as long."""
-    return np.vecdot(columns[:, None], columns) if len(columns) <= 4 else columns @ columns.T

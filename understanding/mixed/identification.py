@@ -95,12 +95,12 @@ def _require_varying(random: RandomDesign, block: Block, codes: Ints, z: Floats)
 
 def require_beyond_fixed(design: Design, random: RandomDesign, z: Floats, basis: Basis) -> None:
     """If the fixed columns reproduce one arbitrary set of a term's effects, they reproduce all."""
-    codes, weights = random.codes(design.predictors), design.unit_weights
+    codes = random.codes(design.predictors)
     for block in random.written:
         if (count := len(random.groupings[block.grouping])) > basis.rank:
             continue
         arbitrary = np.cos(np.arange(count) ** 2 + 1.0)[codes[block.grouping]]
-        matrix = design.predictors.compact()
+        matrix, weights = design.predictors.compact(), design.unit_weights
         for slot in range(block.slots.start, block.slots.stop):
             column = arbitrary * z[:, slot]
             sums = basis.to_design.T @ matrix.transposed_times(column * weights)

@@ -74,7 +74,7 @@ class Training:
         require_room(solver.basis.rank + random.firsts[-1], solver.basis.rank, copies=8)
         if not design.resampled:
             identification.require_beyond_fixed(design, random, z, solver.basis)
-        solver, plain = solve_in_focus(solver, design.blocks(), design.encoding.names)
+        solver, plain = solve_in_focus(solver, design.named_blocks)
         identification.require_residuals(design, plain.deviance)
         limit = plain.separation.space.along(plain.beta) if plain.separation else np.zeros(len(plain.beta))
         rows = _rows(design, solver.basis, plain, limit, z)

@@ -7,7 +7,7 @@ or take the column for separated. So it starts again, in coordinates that weigh 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -34,13 +34,14 @@ _MOST_ROUNDS = 3
 
 
 def solve_in_focus(
-    solver: Solver, blocks: Blocks, names: Sequence[str], start: Floats | None = None
+    solver: Solver, columns: Callable[[], tuple[Blocks, Sequence[str]]], start: Floats | None = None
 ) -> tuple[Solver, Solution]:
-    """The maximum, and the solver in whose coordinates it is. `blocks` hold the design's own columns."""
+    """The maximum, and the solver in whose coordinates it is. `columns` builds the design's own, with their names."""
     first, found = solver, solver.solve(start)
     for _ in range(_MOST_ROUNDS if type(solver) is Solver else 0):
-        if not _may_be_blinded(solver, found, blocks):
+        if not _may_be_blinded(solver.basis, found):
             break
+        blocks, names = columns()
         rows = HugeRows(blocks, found.family, first.basis.intercept, _in_design_units(solver.basis, found))
         if rows.largest <= _HUGE:
             break
@@ -131,8 +132,8 @@ def lost_in_rounding(name: str, huge: float, usual: float) -> str:
     )
 
 
-def _may_be_blinded(solver: Solver, found: Solution, blocks: Blocks) -> bool:
-    family, basis = found.family, solver.basis
+def _may_be_blinded(basis: Basis, found: Solution) -> bool:
+    family = found.family
     if not family.may_separate or family.is_bounded:
         return False
     objective = Solver(basis, family).objective
@@ -143,7 +144,7 @@ def _may_be_blinded(solver: Solver, found: Solution, blocks: Blocks) -> bool:
     if family.predictors > 1 or family.free_shapes:
         return True
     # A level of a factor has one size in all its rows.
-    return bool((found.flat.affects(basis.to_design) & blocks.reduce(_numbers)).any())
+    return bool((found.flat.involved_with(found.flat.aliased) & basis.blocks.reduce(_numbers)).any())
 
 
 def _numbers(block: Block) -> Bools:
