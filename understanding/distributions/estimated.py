@@ -12,6 +12,7 @@ from understanding.distributions.distribution import Deferred, Distribution, Stu
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.distributions.likelihood import Inputs
+from understanding.distributions.normal_mixture import NormalMixture
 from understanding.distributions.predictive import Predictive
 from understanding.tolerances import TINY
 
@@ -48,7 +49,8 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     # Under an inverse link, a node may lie where the mean is infinite.
     means = np.clip(family.mean([etas]), TINY, _LARGEST_MEAN)
     dispersions = dispersion * inflation if family.estimates_dispersion else dispersion
-    return Predictive(family, means, dispersions, shares / shares.sum())
+    spreads, spacing = spread * np.sqrt(inflation[:: len(errors)]), float(np.diff(errors).min())
+    return NormalMixture(family, means, dispersions, shares / shares.sum(), eta, spreads, spacing)
 
 
 def jointly_estimated(

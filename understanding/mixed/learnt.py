@@ -11,7 +11,7 @@ from understanding.arrays import Bools, Floats
 from understanding.distributions.distribution import Deferred, Distribution, Student
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.links import Link
-from understanding.distributions.predictive import Predictive
+from understanding.distributions.normal_mixture import NormalMixture
 from understanding.distributions.tails import critical_value
 from understanding.formula import Predictors
 from understanding.formula.transforms import Transform
@@ -264,10 +264,10 @@ class Placed:
         return Deferred(partial(_mixture, family), (self.eta, spread, dispersions), _ROWS_AT_ONCE)
 
 
-def _mixture(family: GlmFamily, eta: Floats, spread: Floats, dispersions: Floats) -> Predictive:
-    """Neighbouring components must overlap, however precise one observation is."""
+def _mixture(family: GlmFamily, eta: Floats, spread: Floats, dispersions: Floats) -> NormalMixture:
+    """Neighbouring components overlap, as far as their number allows."""
     sharpest = eta + 2 * spread if family.outcome == "number" else np.zeros(len(eta))
     sharpness = spread * np.sqrt(family.information_at(sharpest) / dispersions)
     nodes, shares = normal_grid(1 / np.nanmax(np.fmax(sharpness, spread), initial=1), 5)
     means = np.maximum(family.mean([eta + spread * nodes[:, None]]), TINY)
-    return Predictive(family, means, dispersions, shares)
+    return NormalMixture(family, means, dispersions, shares, eta, spread[None], nodes[1] - nodes[0])

@@ -1,0 +1,43 @@
+"""Against a brute-force integral over the linear predictor."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import understanding as und
+from understanding.distributions.estimated import with_estimation_error
+from understanding.distributions.families import FAMILIES
+
+SCORES = np.linspace(-9, 9, 20_001)[:, None]
+SHARES = special.softmax(-(SCORES[:, 0] ** 2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "mean", "spread", "dispersion", "law"),
+    [
+        ("poisson", "log", 30.0, 0.6, 1, lambda eta: stats.poisson(np.exp(eta))),
+        ("poisson", "log", 1e5, 0.3, 1, lambda eta: stats.poisson(np.exp(eta))),
+        ("poisson", "identity", 1e5, 3e3, 1, stats.poisson),
+        ("binomial", "logit", 0.2, 0.5, 1e-4, lambda eta: stats.binom(10_000, special.expit(eta))),
+        ("gamma", "inverse", 2.0, 0.04, 1e-4, lambda eta: stats.gamma(1e4, scale=1e-4 / eta)),
+    ],
+)
+def test_values_that_are_more_precise_than_their_predictor(name, link, mean, spread, dispersion, law):
+    family = FAMILIES[name].using(link)
+    found = with_estimation_error(family, *np.tile([[mean], [spread], [dispersion]], 4), 1e12)
+    y = found.quantile(shares := np.array([0.025, 0.3, 0.8, 0.975]))
+    exact = law(family.link.forward(np.array(mean)) + spread * SCORES)
+    own = np.rint(y / dispersion) if family.discrete else y
+    assert_allclose(found.cdf(y), SHARES @ exact.cdf(own), atol=2e-4)
+    assert_allclose(found.cdf(y), shares, atol=0.02 if mean == 30 else 1e-3)
+    density = exact.pmf(own) if family.discrete else exact.pdf(own)
+    assert_allclose(found.log_density(y), np.log(SHARES @ density), atol=2e-3)
+
+
+def test_a_count_for_a_far_greater_exposure_has_the_interval_of_its_mean():
+    rows = pd.DataFrame({"y": [18, 25, 31, 26], "people": 1000})
+    fit = und.fit("y ~ offset(log(people))", rows, family="poisson")
+    found = fit.intervals(pd.DataFrame({"people": [1e9]}), "observation")
+    assert_allclose(found[["lower", "upper"]].iloc[0], 25e6 * np.exp([-0.195996, 0.195996]), rtol=1e-4)

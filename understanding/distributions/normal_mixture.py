@@ -1,0 +1,109 @@
+"""A family averaged over a normal error in its linear predictor, however precise one observation is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from understanding.arrays import Floats, Ints
+from understanding.distributions.glm import GlmFamily
+from understanding.distributions.predictive import Predictive
+from understanding.tolerances import TINY
+
+# The trapezoid rule around an observation, in its own standard deviations.
+_STEP = 0.6
+_AROUND = _STEP * np.arange(-20, 21)[:, None]
+# Components that are narrower than this share of their spacing leave ripples of more than 1e-5.
+_OVERLAP = 0.8
+
+
+class _Around(NamedTuple):
+    """For some rows: the eta that has their value as its mean, its error given the value, and a rule about it."""
+
+    centre: Floats
+    width: Floats
+    spread: Floats
+    means: Floats
+    dispersion: Floats
+    log_weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class NormalMixture(Predictive):
+    """The components lie `spacing` standard deviations apart, in one layer for each value of the dispersion.
+
+    A count of a million fixes eta to 0.001, and would fall between them. Such a value gets nodes of its own.
+    `spreads` is layers by rows.
+    """
+
+    family: GlmFamily
+    eta: Floats
+    spreads: Floats
+    spacing: float
+
+    def take(self, rows: Ints | slice) -> Self:
+        return replace(
+            self,
+            means=self.means[:, rows],
+            dispersions=self.dispersions[:, rows],
+            eta=self.eta[rows],
+            spreads=self.spreads[:, rows],
+        )
+
+    def cdf(self, y: Floats) -> Floats:
+        return self._either(y, Predictive.cdf, NormalMixture._close_cdf)
+
+    def log_density(self, y: Floats) -> Floats:
+        return self._either(y, Predictive.log_density, NormalMixture._close_log_density)
+
+    def _either(self, y: Floats, usual: Callable[..., Floats], close: Callable[..., Floats]) -> Floats:
+        y, family, (low, high) = np.broadcast_to(y, len(self)), self.family, self.family.means
+        with np.errstate(all="ignore"):
+            noise = np.sqrt(self.dispersions[0] * family.variance(y))
+            width = noise / np.abs(family.link.derivative(family.link.forward(y)))
+            # Near the end of the range, as at a count of 1, a value says too little of eta to be narrow.
+            is_narrow = (width < _OVERLAP * self.spacing * self.spreads[0]) & (
+                2 * noise < np.minimum(y - low, high - y)
+            )
+        if not is_narrow.any():
+            return usual(self, y)
+        values = np.empty(len(self))
+        for ask, rows in ((close, np.flatnonzero(is_narrow)), (usual, np.flatnonzero(~is_narrow))):
+            values[rows] = ask(self.take(rows), y[rows]) if len(rows) else 0.0
+        return values
+
+    def _layers(self, y: Floats) -> Iterator[tuple[float, _Around]]:
+        family, count = self.family, len(self.spreads)
+        centre, shares = family.link.forward(y), self.shares.reshape(count, -1).sum(axis=1)
+        dispersions = self.dispersions[:: len(self.shares) // count]
+        for share, spread, dispersion in zip(shares, self.spreads, dispersions, strict=True):
+            width = np.sqrt(dispersion / family.information_at(centre))
+            scores = ((etas := centre + width * _AROUND) - self.eta) / spread
+            log_weights = np.log(_STEP * width / spread / np.sqrt(2 * np.pi)) - scores**2 / 2
+            means = np.maximum(family.mean([etas]), TINY)
+            yield share, _Around(centre, width, spread, means, dispersion, log_weights)
+
+    @np.errstate(all="ignore")
+    def _close_log_density(self, y: Floats) -> Floats:
+        logs = np.concatenate(
+            [
+                np.log(share) + own.log_weights + self.family.log_density(y, own.means, own.dispersion[None])
+                for share, own in self._layers(y)
+            ]
+        )
+        return np.asarray(special.logsumexp(np.where(np.isnan(logs), -np.inf, logs), axis=0))
+
+    @np.errstate(all="ignore")
+    def _close_cdf(self, y: Floats) -> Floats:
+        """That of a normal observation is known, and what the family adds to it vanishes far from y."""
+        total = np.zeros(len(y))
+        for share, own in self._layers(y):
+            side = np.sign(self.family.link.derivative(own.centre))
+            normal = special.ndtr(side * (own.centre - self.eta) / np.hypot(own.spread, own.width))
+            added = self.family.cdf(y, own.means, own.dispersion[None]) - special.ndtr(-side * _AROUND)
+            total += share * (normal + np.nansum(np.exp(own.log_weights) * added, axis=0))
+        return np.clip(total, 0, 1)
