@@ -12,6 +12,7 @@ from understanding.arrays import Bools, Floats
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.jets import Jet, chain
 from understanding.distributions.stirling import digamma_rest, stirling_rest, trigamma_rest
+from understanding.tolerances import TINY
 
 # At a power of 1 the density is a row of spikes, and at 2 it has no zeros.
 POWERS = 1.01, 1.999
@@ -51,7 +52,9 @@ class Tweedie(GlmFamily):
         return (-(-value).softplus()).exp() * (POWERS[1] - POWERS[0]) + POWERS[0]
 
     def log_density(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
-        logs = self.log_jet(y, Jet(np.log(mean)), Jet(np.log(dispersion)), Jet(self.power)).value
+        logs = self.log_jet(
+            y, Jet(np.log(np.maximum(mean, TINY))), Jet(np.log(dispersion)), Jet(self.power)
+        ).value
         return np.where(y < 0, -np.inf, logs)
 
     def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
@@ -69,12 +72,13 @@ class Tweedie(GlmFamily):
 
     def _compound(self, mean: Floats, dispersion: Any) -> tuple[Floats, Floats, Floats]:
         """The expected number of amounts, and the shape and scale of each."""
-        low, high = self.power - 1, 2 - self.power
+        low, high, mean = self.power - 1, 2 - self.power, np.maximum(mean, TINY)
         return mean**high / (dispersion * high), high / low, dispersion * low * mean**low
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         count, shape, scale = self._compound(mean, dispersion)
-        arrays = np.broadcast_arrays(count, shape, np.maximum(y, 0) / scale)
+        with np.errstate(over="ignore"):
+            arrays = np.broadcast_arrays(count, shape, np.minimum(np.maximum(y, 0) / scale, 1 / TINY))
         count, shape, x = (each.ravel() for each in arrays)
         # Terms that change slowly are summed by the trapezoid rule, whose error falls exponentially.
         step = np.maximum(np.floor(np.sqrt(count / (1 + shape)) / 2), 1)

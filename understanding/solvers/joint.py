@@ -137,7 +137,9 @@ class JointSolver(Solver):
         y = gathered(self.basis.blocks, lambda block: block.y)
         typical = max(np.rint(y[y > 0].mean()), 2) if family.discrete else np.median(y[y > 0])
         with np.errstate(all="ignore"):
-            found = self.basis.blocks.reduce(partial(_ruled_out, family, solution.beta, float(typical)))
+            # A row can also be certain by lying far out, where the flat directions cannot reach it.
+            moved = self.basis.blocks.map(partial(_moved, family, flat, self.basis.total_weight))
+            found = moved.reduce(partial(_ruled_out, family, solution.beta, float(typical)))
             if not (count := sum(len(block.y) for block in found)):
                 return solution.beta
             weight = unit * min(0.5 * flat.aliased.sum() / count, 0.5)
@@ -199,6 +201,15 @@ class JointSolver(Solver):
             f"The {self.family.name} likelihood has no maximum on these rows, as when so many are fitted exactly "
             "that the dispersion falls to zero. Use fewer terms, or another family."
         )
+
+
+def _moved(family: Joint, flat: NullSpace, total_weight: float, block: Block) -> Block:
+    changes = inputs_of(family, flat.mixtures(2), replace(block, offset=None, shifts=()))[
+        family.free_shapes :
+    ]
+    return block.take(
+        np.flatnonzero(np.abs(changes).max(axis=(0, 1)) * np.sqrt(total_weight) > 10 * _FLAT_DIGITS)
+    )
 
 
 def _ruled_out(family: Joint, beta: Floats, typical: float, block: Block) -> list[Block]:

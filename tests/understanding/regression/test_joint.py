@@ -410,3 +410,12 @@ def test_a_mean_that_is_all_offset_leaves_the_shapes_to_estimate():
     nu, _, scale = stats.t.fit(DATA.t - DATA.x, floc=0)
     assert_allclose(fit.shapes.estimate, [nu, scale], rtol=1e-3)
     assert "nu" in str(fit)
+
+
+def test_rows_that_lie_far_out_do_not_temper_a_level_of_zeros():
+    # The latest years have means of 1e-143 and less, and every year of Coen's is without a battle.
+    years = r_data("Ecdat", "USGDPpresidents")
+    formula = "battleDeathsPMP ~ fedDebt + fedOutlays_pGDP + Year + GDPdeflator + unempSource + population.K"
+    fit = und.fit(formula, years, family="tweedie")
+    assert fit.predict(years.query("unempSource == 'Coen'")).max() < years.battleDeathsPMP.mean()
+    assert (fit.intervals(years.query("2011 <= Year <= 2017"), "observation").upper == 0).all()
