@@ -298,7 +298,14 @@ class Setting:
             is_ordered = response.target.family.name == "ordinal"
             return np.hstack([features_of(response.y), classes[:, 1:]]) if is_ordered else classes
         if outcome == "number" and response.target.family.link.name != "identity" and response.y.min() >= 0:
-            return features_of(np.column_stack([np.sqrt(response.y), response.y]))
+            # Large counts are all but linear in the predictors on the log scale, and far from it on the others.
+            logs = np.log(response.y + np.min(response.y, where=response.y > 0, initial=1) / 2)
+            return features_of(np.column_stack([np.sqrt(response.y), logs]))
+        if outcome == "event" and response.trials is not None:
+            half = 0.5 / np.maximum(response.trials, 1)
+            return features_of(
+                np.column_stack([response.y, np.log((response.y + half) / (1 - response.y + half))])
+            )
         return features_of(response.y)
 
     @cached_property

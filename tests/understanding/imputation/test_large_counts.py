@@ -1,0 +1,19 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import understanding as und
+
+
+@pytest.mark.parametrize(("left", "family"), [("y", "poisson"), ("cbind(y, f)", "binomial")])
+def test_large_counts_lose_no_precision_by_matching(left, family):
+    """Such a count all but gives the missing value, so the pooled fit is about as precise as the complete rows'."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(240, 2)), columns=["x", "z"])
+    rate = np.exp(rows.x / 2 + rows.z / 3 - 2)
+    rows["y"] = rng.poisson(1e6 * rate) if family == "poisson" else rng.binomial(10**6, rate / (1 + rate))
+    rows = rows.assign(f=10**6 - rows.y, x=rows.x.mask(rng.random(240) < 0.25))
+    complete = und.fit(f"{left} ~ x + z", rows, family=family)
+    pooled = und.MultiplyImputed(complete.model).fit(rows).coefficients.loc["x"]
+    assert pooled.std_error < 1.5 * complete.coefficients.std_error["x"]
+    assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
