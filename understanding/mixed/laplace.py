@@ -86,6 +86,9 @@ class Generalised(Marginal):
             )
         return Shaped(self.family, 1.0, weights)
 
+    def off_zero(self, others: Floats) -> Floats:
+        return np.append(max(abs(others[0]), POISSON), others[1:]) if self.family.shapes else others
+
     def saturated(self, shaped: Shaped) -> float:
         return float(self._saturated(shaped) if self.shapes else self._constant)
 

@@ -105,6 +105,10 @@ class Marginal(ABC):
         """Behind the scale, if that is profiled out."""
         return np.inf
 
+    def off_zero(self, others: Floats) -> Floats:
+        """A start for the other parameters, moved off any point at which their gradient must vanish."""
+        return others
+
     def by_likelihood(self) -> Self:
         """Without REML's restriction."""
         return self
@@ -285,7 +289,7 @@ def _climb(
     model: Marginal, matrix: Floats, others: Floats, tolerance: float, rival: float = np.inf
 ) -> Optimum:
     """A search that stalls is started again, unless it is still above a `rival` value."""
-    covariance, theta = model.covariance.aligned(matrix, _LEAST_START)
+    (covariance, theta), others = model.covariance.aligned(matrix, _LEAST_START), model.off_zero(others)
     # With many groups a standard error is a small share of theta, and the last step gains more digits.
     tolerance = max(tolerance, min(SETTLED * (model.pattern.fewest_groups / 10) ** 2, _LOOSEST))
     for attempt in range(_RESTARTS):

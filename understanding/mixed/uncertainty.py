@@ -128,7 +128,12 @@ class Uncertainty:
         variances = np.vecdot(combinations @ self.working, combinations)
         squares = (np.vecdot(combinations @ self.fixed, combinations) ** 2).sum(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            degrees = np.maximum(2 * variances**2 / squares, 1)
+            degrees = 2 * variances**2 / squares
+            if self.is_generalised and self.is_adjusted:
+                # The step to the restricted likelihood turns G groups into G - p here too.
+                parts = (combinations @ self.root[: len(self.working)]) ** 2
+                degrees = degrees * parts[..., : self._usual_columns].sum(axis=-1) / parts.sum(axis=-1)
+            degrees = np.maximum(degrees, 1)
         return np.where(degrees < AS_NORMAL if self.is_generalised else True, degrees, np.inf)
 
     def f_test(self, combinations: Floats, distances: Floats) -> Test:
