@@ -21,7 +21,7 @@ from understanding.tolerances import TINY
 _LARGEST_RATE = 1e15
 # Beyond this, theta's square would overflow, and the family has long been Poisson's.
 _LARGEST_LOG_THETA = 100.0
-_CLOSE = 1e-4
+_CLOSE, _LARGE_THETA = 1e-4, 1e4
 
 
 class Binomial(GlmFamily):
@@ -335,8 +335,12 @@ class NegativeBinomial(Poisson):
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         if self._is_poisson:
             return super().cdf(y, mean, dispersion)
-        # The complement keeps its digits at a large theta.
-        below = special.betaincc(np.floor(np.maximum(y, 0)) + 1, self.theta, mean / (self.theta + mean))
+        following, total = np.floor(np.maximum(y, 0)) + 1, self.theta + mean
+        # The complement keeps its digits at a large theta, and takes seven times as long.
+        if np.max(self.theta, initial=0) > _LARGE_THETA:
+            below = special.betaincc(following, self.theta, mean / total)
+        else:
+            below = special.betainc(self.theta, following, self.theta / total)
         return np.where(y < 0, 0, below)
 
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
