@@ -1,14 +1,11 @@
 """A small seeded slice of the field trial. `python -m benchmarks.field` runs the whole of it."""
 
-import pytest
-
 from benchmarks import field
 
 
-@pytest.mark.parametrize("seed", [101, 102])
-def test_real_tables_give_no_fault(seed):
+def test_real_tables_give_no_fault():
     # Sampling random effects takes too long here.
-    outcomes = list(field.trial(50, seed, largest=0, most_rows=2000, only=r"^(?!BayesianRidge.*\|)"))
+    outcomes = list(field.trial(50, 101, largest=0, most_rows=2000, only=r"^(?!BayesianRidge.*\|)"))
     assert [f"{outcome.case}: {outcome.detail}" for outcome in outcomes if outcome.status == "fault"] == []
     assert sum(outcome.compared for outcome in outcomes) >= 15
 

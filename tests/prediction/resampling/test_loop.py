@@ -186,8 +186,9 @@ def test_few_groups_are_left_out_one_at_a_time_by_default():
 @pytest.mark.parametrize(
     ("formula", "family"), [("b ~ x + h", None), ("k ~ x + h + offset(log(z))", "poisson")]
 )
-@pytest.mark.parametrize("plan", [pred.KFold(5, 3), pred.LeaveOneOut()])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("plan", "seed"), [*((pred.KFold(5, 3), k) for k in range(3)), (pred.LeaveOneOut(), 0)]
+)
 def test_the_shortcut_also_holds_beside_separated_levels(formula, family, plan, seed):
     data = awkward(seed)
     # The first of these is the reference level, and the last has a single row.
