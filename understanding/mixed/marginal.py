@@ -235,6 +235,8 @@ def maximum(
         starts = [(unit, rough), (30 * unit, rough)]
         if best.converged and len(rough) and len(unit) > 1:
             starts.append((best.point.matrix + unit, best.point.others))
+        if best.converged and best.point.theta.any():
+            starts.append((0 * unit, rough))
     for matrix, others in starts:
         rival = best.point.value if best.converged else np.inf
         other = _climb(model, matrix, others, tolerance, rival)

@@ -96,6 +96,13 @@ def test_a_higher_peak_on_the_boundary_is_found():
     assert fit.reml_criterion == pytest.approx(325.026469, abs=1e-4)
 
 
+def test_a_higher_peak_with_no_variance_at_all_is_found():
+    """A correlation of 1 gives another, 0.024 lower. glmer ends at the plain logistic regression."""
+    storms = r_data("DAAG", "hurricNamed")
+    fit = und.fit("C(mf) ~ BaseDam2014 + (BaseDam2014 | AffectedStates)", storms)
+    assert fit.loglik == pytest.approx(und.fit("C(mf) ~ BaseDam2014", storms).loglik, abs=1e-6)
+
+
 def test_the_highest_of_quadratures_ripples_is_found():
     """glmer with 25 nodes ends at -8.083464 on the columns as they are, and 0.013 higher on scaled ones."""
     fit = und.fit("C(rejection) ~ time + C(match) + (1 | patient)", r_data("KMsurv", "allograft"))
