@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import twocultures as tc
+import understanding as und
 from understanding.errors import NotOffered
 
 # Saving computes all that a fit otherwise leaves until it is asked, so only one fit in so many is tried.
@@ -39,4 +40,14 @@ def require_shipped(fit, some):
             ~np.isnan(found) if fit.design.formula.random or "Multiply" in fit.model.label else slice(None)
         )
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(found[known], expected[known], rtol=1e-8, atol=1e-11 * scale)
+        np.testing.assert_allclose(
+            found[known], expected[known], rtol=1e-8 + _rounding(fit), atol=1e-11 * scale
+        )
+
+
+def _rounding(fit):
+    """Of a linear predictor whose terms are huge and cancel, as where a column is another's in single precision."""
+    if not isinstance(fit, und.RegressionFit) or len(fit.coefficients) != fit.design.encoding.width:
+        return 0.0
+    largest = fit.design.predictors.compact().largest()
+    return 4 * np.finfo(float).eps * np.nansum(np.abs(fit.coefficients.estimate.to_numpy()) * largest)
