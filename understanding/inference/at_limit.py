@@ -16,6 +16,7 @@ from understanding.inference.tested import TestedFit
 from understanding.linalg.blocks import Blocks
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.gram import Gram
+from understanding.linalg.root import Root
 from understanding.solvers.newton import maximise
 from understanding.solvers.objective import Expansion, Objective, expansion_of
 
@@ -59,11 +60,20 @@ class AtLimit(Objective):
     def _at_limit(self) -> Expansion:
         return self._own(self.fit.solution.beta)
 
+    @cached_property
+    def _others(self) -> Gram:
+        return self.fit.solution.information - self._at_limit.information
+
+    @cached_property
+    def _yielding(self) -> Root | None:
+        """By this a start moves where the information is least, which is along the separation."""
+        return (self.fit.solution.information + self.metric * 1e-6).inverse_root()
+
     def expand(self, beta: Floats, expected: bool = False) -> Expansion:
         solution, own, limit = self.fit.solution, self._own(beta), self._at_limit
         if self.is_exact:
             return own._replace(deviance=own.deviance - limit.deviance)
-        others, move = solution.information - limit.information, beta - solution.beta
+        others, move = self._others, beta - solution.beta
         pull = others.times(move) + limit.gradient
         rise = own.deviance - limit.deviance + float(move @ (pull + limit.gradient))
         return Expansion(rise, own.gradient - pull, own.information + others, own.squares)
@@ -72,9 +82,7 @@ class AtLimit(Objective):
         solution, found = self.fit.solution, Restricted(np.inf, converged=False)
         assert solution.separation is not None
         outwards = solution.separation.space.along(solution.beta)
-        # The start moves where the information is least, which is along the separation.
-        root = (solution.information + self.metric * 1e-6).inverse_root()
-        if root is None:
+        if (root := self._yielding) is None:
             return found
         # From far out, rows that the constraint turns to the wrong side have no curvature to guide the steps.
         for share in (1, 0.8, 0):

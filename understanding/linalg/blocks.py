@@ -56,6 +56,15 @@ class Block:
         shifts = tuple((position, shift[rows]) for position, shift in self.shifts)
         return Block(self.matrix.take(rows), self.y[rows], *optional, shifts=shifts)  # type: ignore[arg-type,misc]
 
+    def above(self, *others: Block) -> Block:
+        """Its rows, followed by those of other pieces of the same regression."""
+        vectors = [(b.y, b.weights, b.offset, b.folds, *dict(b.shifts).values()) for b in (self, *others)]
+        y, weights, offset, folds, *shifts = (
+            None if each[0] is None else np.concatenate(each, axis=-1) for each in zip(*vectors, strict=True)
+        )
+        matrix = self.matrix.above(*(block.matrix for block in others))
+        return Block(matrix, y, weights, offset, folds, tuple(zip(dict(self.shifts), shifts, strict=True)))  # type: ignore[arg-type]
+
     def select(self, kept: Bools) -> Block:
         return replace(self, matrix=self.matrix.select(kept))
 
@@ -89,6 +98,11 @@ class LocalBlocks:
     def of(cls, whole: Block) -> LocalBlocks:
         pieces = runs(len(whole.y), whole.matrix.run_length)
         return cls([whole] if len(pieces) < 2 else [whole.take(rows) for rows in pieces])
+
+    @classmethod
+    def packed(cls, pieces: Sequence[Block]) -> LocalBlocks:
+        """From pieces that may be short, each of which would cost a whole matrix of sums in every pass."""
+        return cls.of(pieces[0].above(*pieces[1:])) if len(pieces) > 1 else cls(pieces)
 
     @classmethod
     def dense(
@@ -133,7 +147,7 @@ class LocalBlocks:
         firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(count))
         starts = np.cumsum([0, *(len(block.y) for block in self.blocks)])
         cuts = np.searchsorted(firsts, starts)
-        return LocalBlocks(
+        return LocalBlocks.packed(
             [
                 replace(block.take(firsts[first:last] - start), weights=weights[first:last])
                 for block, start, (first, last) in zip(self.blocks, starts, pairwise(cuts), strict=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -150,6 +150,11 @@ class Coded(DesignMatrix):
     def take(self, rows: Any) -> Coded:
         values = None if self.values is None else _rows_of(self.values, rows)
         return replace(self, dense=self.dense[:, rows], codes=_rows_of(self.codes, rows), values=values)
+
+    def above(self, *others: Self) -> Self:
+        dense, codes, values = zip(*((m.dense, m.codes, m.values) for m in (self, *others)), strict=True)
+        entries = None if self.values is None else np.vstack(values)
+        return replace(self, dense=np.hstack(dense), codes=np.vstack(codes), values=entries)
 
     def select(self, kept: Bools) -> DesignMatrix:
         size, is_dense = int(kept.sum()), kept[self.dense_at]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class DesignMatrix(ABC):
     @abstractmethod
     def take(self, rows: Any) -> DesignMatrix:
         """Some rows, by a slice, a mask or positions."""
+
+    @abstractmethod
+    def above(self, *others: Self) -> Self:
+        """Its rows, followed by those of other pieces of the same design."""
 
     @abstractmethod
     def select(self, kept: Bools) -> DesignMatrix:
@@ -130,6 +134,9 @@ class Dense(DesignMatrix):
     def take(self, rows: Any) -> Dense:
         return Dense(self.values[:, rows])
 
+    def above(self, *others: Self) -> Self:
+        return replace(self, values=np.hstack([each.values for each in (self, *others)]))
+
     def select(self, kept: Bools) -> Dense:
         return Dense(self.values[kept])
 
@@ -188,6 +195,9 @@ class Mixed(DesignMatrix):
 
     def take(self, rows: Any) -> Mixed:
         return Mixed(self.inner.take(rows), self.mix)
+
+    def above(self, *others: Self) -> Self:
+        return replace(self, inner=self.inner.above(*(each.inner for each in others)))
 
     def select(self, kept: Bools) -> Mixed:
         return Mixed(self.inner, self.mix[:, kept])

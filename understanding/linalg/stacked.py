@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -73,6 +73,10 @@ class Stacked(DesignMatrix):
 
     def take(self, rows: Any) -> Stacked:
         return replace(self, parts=[part.take(rows) for part in self.parts])
+
+    def above(self, *others: Self) -> Self:
+        parts = [part.above(*(each.parts[k] for each in others)) for k, part in enumerate(self.parts)]
+        return replace(self, parts=parts)
 
     def select(self, kept: Bools) -> Stacked:
         each = self.split(kept)

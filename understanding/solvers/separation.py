@@ -58,16 +58,15 @@ class Separation:
     def rows_of(self, family: Likelihood, blocks: Blocks) -> LocalBlocks:
         """The separated rows alone, in memory."""
         parts = blocks.reduce(lambda block: [block.take(np.flatnonzero(self.moves(family, block)))])
-        return LocalBlocks([part for part in parts if len(part.y)])
+        return LocalBlocks.packed([part for part in parts if len(part.y)])
 
 
 class _Round(NamedTuple):
-    """The cross-products of the margins that are not separated, and how many margins and rows are.
+    """How many margins and rows are separated.
 
     `unexplained` counts the margins that are fitted with certainty although no direction has moved them.
     """
 
-    others: Gram
     margins: int
     rows: int
     unexplained: int
@@ -97,11 +96,12 @@ def find_separation(objective: Deviance, beta: Floats, step: Floats) -> Separati
     lengths *= _STRICTER if objective.can_use_roots else 1
 
     def survey(directions: Sequence[Floats]) -> _Round:
-        return _Round(
-            *objective.basis.blocks.reduce(
-                partial(_survey, objective.family, objective.by_roots, beta, directions)
-            )
-        )
+        return _Round(*objective.basis.blocks.reduce(partial(_survey, objective.family, beta, directions)))
+
+    def left_free(directions: Sequence[Floats]) -> NullSpace:
+        """The directions that move none of the other margins."""
+        part = partial(_other_products, objective.family, objective.by_roots, beta, directions)
+        return NullSpace.of(objective.basis.blocks.reduce(part), lengths)
 
     def follow(course: Floats) -> tuple[Separation | None, bool]:
         """What a course proves, and whether that accounts for every certain margin."""
@@ -112,12 +112,12 @@ def find_separation(objective: Deviance, beta: Floats, step: Floats) -> Separati
             found = survey(directions)
             if found.margins == previous:
                 return Separation(found.rows, space, directions[-1]), not found.unexplained
-            space, previous = NullSpace.of(found.others, lengths), found.margins
-            if not previous:
+            if not (previous := found.margins):
                 break
+            space = left_free(directions)
         return None, False
 
-    if not (first := survey([])).margins or not (widest := NullSpace.of(first.others, lengths)):
+    if not (first := survey([])).margins or not (widest := left_free([])):
         return None
     separation, is_complete = follow(beta)
     if is_complete:
@@ -163,27 +163,30 @@ def _moved(family: Likelihood, direction: Floats, block: Block) -> Bools:
     return _margins(family, direction, block) > _MOVES
 
 
-def _survey(
-    family: Likelihood, by_roots: bool, beta: Floats, directions: Sequence[Floats], block: Block
-) -> tuple[Gram, int, int, int]:
-    inputs = inputs_of(family, beta, block)
-    misses = family.misses(block.y, inputs)
+def _settled(family: Likelihood, misses: Floats, directions: Sequence[Floats], block: Block) -> Bools:
     settled = misses < AT_BOUNDARY
-    for direction in directions:
+    for direction in directions if settled.any() else ():
         settled &= _moved(family, direction, block)
-    if by_roots:
-        units = (
-            [np.full(np.shape(each), 1.0 * (j == k)) for j, each in enumerate(inputs)]
-            for k in range(len(inputs))
-        )
-        others: Gram = root_of(
-            family, block, np.stack([family.margins(block.y, unit) * ~settled for unit in units], 1)
-        )
-    else:
-        others = information_of(family, block, family.margin_information(block.y, (~settled).astype(float)))
-    return (
-        others,
-        int(settled.sum()),
-        int(settled.any(axis=0).sum()),
-        int((~settled & (misses < _CERTAIN)).sum()),
+    return settled
+
+
+def _survey(
+    family: Likelihood, beta: Floats, directions: Sequence[Floats], block: Block
+) -> tuple[int, int, int]:
+    misses = family.misses(block.y, inputs_of(family, beta, block))
+    settled = _settled(family, misses, directions, block)
+    return int(settled.sum()), int(settled.any(axis=0).sum()), int((~settled & (misses < _CERTAIN)).sum())
+
+
+def _other_products(
+    family: Likelihood, by_roots: bool, beta: Floats, directions: Sequence[Floats], block: Block
+) -> Gram:
+    """The cross-products of the margins that are not separated."""
+    inputs = inputs_of(family, beta, block)
+    is_other = ~_settled(family, family.misses(block.y, inputs), directions, block)
+    if not by_roots:
+        return information_of(family, block, family.margin_information(block.y, is_other.astype(float)))
+    units = (
+        [np.full(np.shape(each), 1.0 * (j == k)) for j, each in enumerate(inputs)] for k in range(len(inputs))
     )
+    return root_of(family, block, np.stack([family.margins(block.y, unit) * is_other for unit in units], 1))
