@@ -110,5 +110,5 @@ class PartitionedBlocks:
         is_worthwhile = self.source.data.source.count >= step and self.source.data.n >= RUN * step
         return replace(self, step=step) if is_worthwhile else None
 
-    def merged(self) -> None:
+    def merged(self, by_fold: bool = False) -> None:
         return None

@@ -20,6 +20,8 @@ _SHARES = 8
 SAMPLE_STEP = 10
 # Fewer rows than these are fitted at once. Merging pays if a row has so many copies on average.
 _MANY_ROWS, _MANY_COPIES = 30_000, 4
+# Of the weights by fold, in each repeat. It keeps them near the size of the held-out predictions.
+_MOST_CELLS_A_ROW = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,11 @@ class Blocks(Protocol):
     def sample(self) -> Blocks | None:
         """About one row in `SAMPLE_STEP`, if there are many and those are much cheaper to fit."""
 
-    def merged(self) -> Blocks | None:
+    def merged(self, by_fold: bool = False) -> Blocks | None:
         """The distinct rows, each with the weight of its copies, if those are much cheaper to fit.
 
-        Rows are told apart by a hash, so this is fit only for finding a start.
+        Rows are told apart by a hash, so this is fit only for finding a start. `by_fold`, the weights are repeats by
+        folds by rows, and count only the copies that each fold trains on.
         """
 
 
@@ -130,7 +133,7 @@ class LocalBlocks:
     def sample(self) -> LocalBlocks | None:
         return LocalBlocks(self.blocks[::SAMPLE_STEP]) if len(self.blocks) >= 2 * SAMPLE_STEP else None
 
-    def merged(self) -> LocalBlocks | None:
+    def merged(self, by_fold: bool = False) -> LocalBlocks | None:
         if (n := self.n) < _MANY_ROWS or self.blocks[0].y.ndim > 1:
             return None
         # Among m random rows, a row with k copies in all has k m / n of them.
@@ -142,14 +145,22 @@ class LocalBlocks:
         codes = pd.factorize(gathered(self, _keys))[0]
         if (count := codes.max() + 1) * 2 > n:
             return None
-        weights = np.bincount(codes, gathered(self, lambda block: block.unit_weights))
+        own = gathered(self, lambda block: block.unit_weights)
+        weights = np.bincount(codes, own)
+        if by_fold:
+            # A label of -1 is that of rows which are never held out.
+            labels = gathered(self, lambda block: block.folds).astype(np.intp) + 1
+            if (cells := (labels.max() + 1) * count) > _MOST_CELLS_A_ROW * n:
+                return None
+            held = np.array([np.bincount(each * count + codes, own, cells)[count:] for each in labels])
+            weights = weights - held.reshape(len(labels), -1, count)
         # Codes are in the order of first appearance.
         firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(count))
         starts = np.cumsum([0, *(len(block.y) for block in self.blocks)])
         cuts = np.searchsorted(firsts, starts)
         return LocalBlocks.packed(
             [
-                replace(block.take(firsts[first:last] - start), weights=weights[first:last])
+                replace(block.take(firsts[first:last] - start), weights=weights[..., first:last])
                 for block, start, (first, last) in zip(self.blocks, starts, pairwise(cuts), strict=False)
                 if last > first
             ]

@@ -6,7 +6,7 @@ product. A fold is declined, with NaN, when its training rows lose a direction o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 from understanding.arrays import Bools, Floats, Ints, larger
 from understanding.cores import runs
 from understanding.distributions.likelihood import Inputs, Likelihood
-from understanding.linalg.blocks import Block
+from understanding.linalg.blocks import Block, Blocks
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Linear
@@ -42,6 +42,9 @@ _WORKING_CELLS = 40_000
 _PLAIN_SLACK = 30
 # Where the likelihood can have several peaks, a fold that moves by this Cook's distance may belong on another.
 _FURTHEST = 2.0
+
+# The gradients at some parameters, each for the fold at the matching position.
+type _Slopes = Callable[[Floats, Ints], Floats]
 
 
 class Folds(NamedTuple):
@@ -69,6 +72,12 @@ class Folds(NamedTuple):
         """Folds by rows: whether the fold holds the row out."""
         assert block.folds is not None
         return block.folds[self.repeats] == self.labels[:, None]
+
+    def weights(self, block: Block) -> Floats:
+        """Folds by rows: the weight with which the fold trains on the row, which a merged block holds ready."""
+        if block.weights is not None and block.weights.ndim > 1:
+            return block.weights[self.repeats, self.labels]
+        return block.weigh((~self.held(block)).astype(float))
 
     def training(self, family: Likelihood, betas: Floats, block: Block) -> Iterator[tuple[Inputs, Bools]]:
         """The inputs and the training mask, for as many folds at a time as the cache holds."""
@@ -143,52 +152,65 @@ def fit_folds(basis: Basis, full: Solution, folds: Folds) -> FoldFits:
 
 @dataclass(frozen=True, eq=False)
 class _Deletion:
-    """`whitener` takes the full fit's Schur complement to the identity. `reach` is each column's largest size."""
+    """`whitener` takes the full fit's Schur complement to the identity. `reach` is each column's largest size.
+
+    Where many rows are copies, the folds iterate on the `merged` ones, and all rows only confirm where they end.
+    """
 
     objective: Deviance
     beta: Floats
     information: Gram
     whitener: Floats
     reach: Floats
+    merged: Blocks | None
 
     @classmethod
     def of(cls, objective: Deviance, beta: Floats, information: Gram) -> _Deletion | None:
         family = objective.family
         if (root := Gram.of(information.eliminated()[0]).inverse_root()) is None:
             return None
-        reach = np.ones(len(beta))
+        reach, merged = np.ones(len(beta)), None
         if not family.is_least_squares:
             largest = objective.basis.blocks.reduce(lambda block: block.matrix.largest(), larger)
             reach[family.free_shapes :] = np.tile(largest, family.predictors) / objective.units
             reach[family.free_shapes :] /= 1.0 if objective.unitless else objective.size(beta)
-        return cls(objective, beta, information, root.dense, reach)
+            merged = objective.basis.blocks.merged(by_fold=True)
+        return cls(objective, beta, information, root.dense, reach, merged)
 
     def solve(self, folds: Folds, own_information: Gram, own_gradients: Floats) -> Floats:
         family, blocks = self.objective.family, self.objective.basis.blocks
         remaining, gradients = self.information - own_information, -own_gradients
         if family.is_least_squares:
             return self.beta + self._solved_once(remaining, gradients)
-        result = np.full(gradients.shape, np.nan)
+
+        def slopes_on(rows: Blocks) -> _Slopes:
+            return lambda betas, chosen: rows.reduce(partial(_gradients, family, betas, folds.take(chosen)))
+
+        result, slopes = np.full(gradients.shape, np.nan), slopes_on(self.merged or blocks)
         active: Ints = np.arange(len(result))
         betas: Floats = np.tile(self.beta, (len(result), 1))
+        information = remaining
         # With many rows a fold barely moves, so one that is still slow has become separated.
         for attempt in range(_HESSIANS if blocks.n < _MANY_ROWS else 2):
             if attempt:
-                remaining = blocks.reduce(partial(_informations, family, betas, folds.take(active)))
-            slow = self._iterate(folds, remaining, active, betas, gradients, result)
-            active, betas, gradients = slow
+                information = blocks.reduce(partial(_informations, family, betas, folds.take(active)))
+            active, betas, gradients = self._iterate(slopes, information, active, betas, gradients, result)
             if not len(active):
                 break
-        return result
+        if self.merged is None or not len(solved := np.flatnonzero(np.isfinite(result).all(axis=1))):
+            return result
+        gradients, confirmed = np.full((2, *result.shape), np.nan)
+        gradients[solved] = slopes_on(blocks)(result[solved], solved)
+        self._iterate(slopes_on(blocks), remaining, np.arange(len(result)), result, gradients, confirmed)
+        return confirmed
 
     def _iterate(
-        self, folds: Folds, remaining: Gram, active: Ints, betas: Floats, gradients: Floats, result: Floats
+        self, slopes: _Slopes, remaining: Gram, active: Ints, betas: Floats, gradients: Floats, result: Floats
     ) -> tuple[Ints, Floats, Floats]:
         """Steps with one information for each fold, improved by Broyden's updates. Returns the folds still going."""
-        family, blocks, whitener = self.objective.family, self.objective.basis.blocks, self.whitener
-        schur, means = remaining.eliminated()
+        whitener, (schur, means) = self.whitener, remaining.eliminated()
         inverses = _solve_each(whitener.T @ schur @ whitener, np.eye(len(whitener)))
-        going = np.flatnonzero(self._is_sound(remaining, inverses))
+        going = np.flatnonzero(self._is_sound(remaining, inverses) & np.isfinite(gradients).all(axis=1))
         history: list[Floats] = []
         metric, slow = self.information.diag(), np.zeros(len(active), dtype=bool)
         # A new information costs as much as one iteration for every few columns.
@@ -207,9 +229,7 @@ class _Deletion:
             is_done = (is_near & (lengths < LAST_FOLD_STEP))[going]
             result[active[going[is_done]]], going = betas[going[is_done]], going[~is_done]
             if len(going):
-                gradients[going] = blocks.reduce(
-                    partial(_gradients, family, betas[going], folds.take(active[going]))
-                )
+                gradients[going] = slopes(betas[going], active[going])
             slow[going[is_long[going] | (not left)]], going = True, going[~is_long[going]]
             if not len(going):
                 break
@@ -278,8 +298,9 @@ def _own_sums(family: Likelihood, beta: Floats, folds: Folds, block: Block) -> t
 
 def _gradients(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
     gradients = []
-    for inputs, training in folds.training(family, betas, block):
-        scores, weights = family.score(block.y, inputs), block.weigh(training.astype(float))
+    for chunk in runs(len(betas), max(_WORKING_CELLS // len(block.y), 1)):
+        scores = family.score(block.y, inputs_of(family, betas[chunk], block))
+        weights = folds.take(chunk).weights(block)
         for score in scores:
             score *= weights
         gradients.append(gradient_of(family, block, scores))

@@ -201,6 +201,29 @@ def test_the_shortcut_also_holds_beside_separated_levels(formula, family, plan, 
     assert [note.split(":")[0] for note in fast.notes] == [note.split(":")[0] for note in slow.notes]
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "plan"),
+    [
+        ("b ~ g + x", {"weights": "w"}, pred.KFold(4, 2)),
+        ("k ~ g + offset(log(x))", {"family": "negative_binomial"}, pred.KFold(3, 1)),
+        ("h ~ g + x", {}, pred.KFold(3, 1)),
+    ],
+)
+@pytest.mark.parametrize("is_blind", [False, True])
+def test_the_shortcut_holds_where_most_rows_are_copies(formula, options, plan, is_blind, monkeypatch):
+    rng, n = np.random.default_rng(5), 30_000
+    data = pd.DataFrame({"g": rng.choice(list("abcde"), n), "x": rng.integers(1, 7, n), "w": rng.random(n)})
+    data["b"], data["k"] = rng.random(n) < data.x / 9, rng.negative_binomial(2, 2 / (2 + data.x))
+    data["h"] = np.array(list("uvw"))[np.minimum(data.k, 2)]
+    slow = pred.cross_validate(formula, data, plan, method="refit", **options)
+    if is_blind:
+        # Rows that the hash takes for copies may cost time, but never a wrong number.
+        monkeypatch.setattr("understanding.linalg.blocks._keys", lambda block: block.y)
+    fast = pred.cross_validate(formula, data, plan, **options)
+    assert is_blind or fast.method == "joint IRLS"
+    pd.testing.assert_frame_equal(fast.held_out, slow.held_out, rtol=1e-6)
+
+
 @pytest.mark.parametrize("formula", ["hwy ~ displ + year + drv", "log(hwy) ~ displ + manufacturer"])
 def test_a_later_log_score_of_least_squares_solves_no_fold_again(formula, monkeypatch):
     cars, plan = r_data("ggplot2", "mpg"), pred.KFold(3, 2)
