@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import matplotlib as mpl
 import matplotlib.style
@@ -17,7 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import prediction as pred
 import twocultures as tc
 from understanding.compiling import kernel
-from understanding.cores import serial_algebra
+from understanding.cores import in_threads, serial_algebra
 from understanding.display import Plot
 from understanding.display.theme import new_figure
 from understanding.settings import give_pytensor_a_folder, quiet_libraries
@@ -118,3 +121,17 @@ run_tasks(lambda _: (os.write(1, b"working\\n"), time.sleep(60)), range(2), 2, "
         owner.terminate()
         # The pipe closes when the last process that shares it has ended.
         assert owner.communicate(timeout=30)[0] == b""
+
+
+@pytest.mark.parametrize("failing", [(), (2, 3, 7)])
+def test_pieces_come_back_in_order_as_do_their_errors_and_no_thread_is_left(failing):
+    def work(k):
+        time.sleep(0.002 * (k % 3))
+        if k in failing:
+            raise ValueError(f"piece {k}")
+        return sum(in_threads(abs, [-k] * 4))
+
+    before = threading.active_count()
+    with threadpool_limits(2), pytest.raises(ValueError, match="piece 2") if failing else nullcontext():
+        assert in_threads(work, range(9)) == list(range(0, 36, 4))
+    assert threading.active_count() == before

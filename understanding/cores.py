@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -14,7 +14,7 @@ from understanding.settings import shared
 # Rows are worked on in runs that stay in the processor's cache.
 RUN = 8192
 _FEWEST_PIECES = 4
-_reserved = ContextVar("reserved threads", default=0)
+_helpers = ContextVar[ThreadPoolExecutor | None]("helper threads", default=None)
 
 
 def runs(n: int, length: int = RUN) -> list[slice]:
@@ -36,26 +36,40 @@ def in_threads[Piece, Result](
     """
     if len(pieces) < fewest or threading.current_thread() is not threading.main_thread():
         return [work(piece) for piece in pieces]
-    blas = _pools("blas", "numpy")
-    threads = _reserved.get() or _threads_of(blas)
-    if threads == 1:
-        return [work(piece) for piece in pieces]
-    with _one_thread(blas), ThreadPoolExecutor(threads) as pool:
-        # The copied context carries numpy's error state into the threads. An interrupt cancels the map.
-        contexts = [copy_context() for _ in pieces]
-        return list(pool.map(lambda context, piece: context.run(work, piece), contexts, pieces))
+    with reserved_threads():
+        if (helpers := _helpers.get()) is None:
+            return [work(piece) for piece in pieces]
+        # The copied context carries numpy's error state into the threads.
+        futures = [helpers.submit(copy_context().run, work, piece) for piece in pieces]
+        try:
+            # Waking a thread can take as long as a piece, so this one does all that no helper has begun.
+            for k, piece in enumerate(pieces):
+                if futures[k].cancel():
+                    futures[k] = _done_here(work, piece)
+            return [future.result() for future in futures]
+        finally:
+            wait([future for future in futures if not future.cancel()])
+
+
+def _done_here[Piece, Result](work: Callable[[Piece], Result], piece: Piece) -> Future[Result]:
+    """An error waits its turn, so that the one raised is the earliest piece's."""
+    future = Future[Result]()
+    try:
+        future.set_result(work(piece))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 @contextmanager
 def reserved_threads() -> Iterator[None]:
     """All the cores go to `in_threads`. After each small product, the library's idle threads would spin on them."""
     blas = _pools("blas", "numpy")
-    token = _reserved.set(_reserved.get() or _threads_of(blas))
-    try:
-        with _one_thread(blas):
-            yield
-    finally:
-        _reserved.reset(token)
+    with ExitStack() as stack:
+        if _helpers.get() is None and (threads := _threads_of(blas)) > 1:
+            stack.callback(_helpers.reset, _helpers.set(stack.enter_context(ThreadPoolExecutor(threads - 1))))
+        stack.enter_context(_one_thread(blas))
+        yield
 
 
 def _threads_of(pools: Any) -> int:
