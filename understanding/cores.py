@@ -46,6 +46,8 @@ def in_threads[Piece, Result](
             for k, piece in enumerate(pieces):
                 if futures[k].cancel():
                     futures[k] = _done_here(work, piece)
+                    if futures[k].exception():
+                        break
             return [future.result() for future in futures]
         finally:
             wait([future for future in futures if not future.cancel()])

@@ -128,6 +128,15 @@ def test_short_labels_may_be_floats_where_one_is_missing(rows):
     assert_same(*(pred.cross_validate("y ~ x", data, PLAN, groups="site") for data in both), "interval")
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_separated_rows_keep_their_counts_where_one_partition_has_only_ones(step):
+    data = pd.DataFrame({"g": list("aabbs") * 8, "y": [0, 1, 0, 1, 0] * 8, "n": [1] * 20 + [50] * 20})
+    parts = dd.from_pandas(data[::step].reset_index(drop=True), npartitions=2)
+    fit = und.fit("y ~ g", parts, family="binomial", weights="n", weights_are="counts")
+    # Firth's half a case on each side of the level's 204.
+    assert_allclose(fit.predict(data[4:5]), 0.5 / 205, rtol=1e-6)
+
+
 def test_separation_is_found(rows):
     split = rows.assign(b=rows.b.where(rows.g != "a", "no"))
     found, expected = (und.fit("b ~ g", data) for data in (dd.from_pandas(split, npartitions=2), split))

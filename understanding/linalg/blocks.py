@@ -60,10 +60,14 @@ class Block:
 
     def above(self, *others: Block) -> Block:
         """Its rows, followed by those of other pieces of the same regression."""
-        vectors = [(b.y, b.weights, b.offset, b.folds, *dict(b.shifts).values()) for b in (self, *others)]
+        pieces = self, *others
+        vectors = [(b.y, b.unit_weights, b.offset, b.folds, *dict(b.shifts).values()) for b in pieces]
         y, weights, offset, folds, *shifts = (
-            None if each[0] is None else np.concatenate(each, axis=-1) for each in zip(*vectors, strict=True)
+            None if all(part is None for part in each) else np.concatenate(each, axis=-1)
+            for each in zip(*vectors, strict=True)
         )
+        # A partition whose counts are all 1 has no weights, though another may.
+        weights = None if all(block.weights is None for block in pieces) else weights
         matrix = self.matrix.above(*(block.matrix for block in others))
         return Block(matrix, y, weights, offset, folds, tuple(zip(dict(self.shifts), shifts, strict=True)))  # type: ignore[arg-type]
 
@@ -169,7 +173,8 @@ class LocalBlocks:
 
 def _keys(block: Block) -> Floats:
     """A number for each row that differs, but by accident, where the rows do."""
-    return block.eta(np.cos(np.arange(1.0, block.matrix.width + 1) ** 2)) + np.e * block.y
+    keys = block.eta(np.cos(np.arange(1.0, block.matrix.width + 1) ** 2)) + np.e * block.y
+    return sum((np.pi ** (position + 1) * shift for position, shift in block.shifts), keys)
 
 
 def gathered(blocks: Blocks, values: Callable[[Block], Any]) -> Any:

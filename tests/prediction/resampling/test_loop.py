@@ -207,6 +207,7 @@ def test_the_shortcut_also_holds_beside_separated_levels(formula, family, plan, 
         ("b ~ g + x", {"weights": "w"}, pred.KFold(4, 2)),
         ("k ~ g + offset(log(x))", {"family": "negative_binomial"}, pred.KFold(3, 1)),
         ("h ~ g + x", {}, pred.KFold(3, 1)),
+        (und.Regression("k ~ g", dispersion="~ g"), {"weights": "x"}, pred.KFold(3, 1)),
     ],
 )
 @pytest.mark.parametrize("is_blind", [False, True])
