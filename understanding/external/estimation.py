@@ -35,6 +35,7 @@ _SETTLED = 0.02
 # A standard error of this size, on the log or logit scale for a scaled column, is that of an estimate that ran off.
 _FLAT = 100
 _NO_OVERDISPERSION = 1e-6
+_ASYMMETRY, _SHARE_OF_ZEROS = 1e-6, 0.1
 
 
 @contextmanager
@@ -132,7 +133,9 @@ class Estimation:
             return np.eye(matrix.shape[1])
         scaling = np.diag([1 / (std_dev(column) or abs(column[0]) or 1) for column in matrix.T])
         if self.design.formula.intercept and self.intercept:
-            scaling[0, 1:] = -(matrix.mean(axis=0) * np.diag(scaling))[1:]
+            # Centred, a separated level's huge variance would swamp the intercept's. Such a column needs no centring.
+            centres = matrix.mean(axis=0) * ((matrix == 0).mean(axis=0) < _SHARE_OF_ZEROS)
+            scaling[0, 1:] = -(centres * np.diag(scaling))[1:]
         return scaling.reshape(matrix.shape[1], matrix.shape[1])
 
     @cached_property
@@ -272,13 +275,31 @@ def _covariance(result: Any, size: int) -> Floats:
     covariance = np.full((size, size), np.nan)
     with suppress(ValueError):
         covariance = np.asarray(result.cov_params(), dtype=float).reshape(size, size)
-    if (np.diag(covariance) >= 0).all() or getattr(result, "cov_type", None) != "nonrobust":
+    if getattr(result, "cov_type", None) != "nonrobust":
+        return _without_rounding(result, covariance)
+    if (np.diag(covariance) >= 0).all():
         return covariance
     with suppress(ValueError, NotImplementedError, AttributeError):
         information = -result.model.hessian(np.ravel(result.params, order="F"))
         if (is_flat := np.abs(np.diag(information)) < _FLAT**-2).any():
             return np.linalg.inv(information * np.outer(~is_flat, ~is_flat) + np.diag(is_flat * _FLAT**-4))
     return covariance
+
+
+def _without_rounding(result: Any, sandwich: Floats) -> Floats:
+    """Along an estimate that has run off, a sandwich is only rounding, which shows as a lack of symmetry.
+
+    A huge variance takes its place there, lest it spoil the other estimates' errors.
+    """
+    errors = np.sqrt(np.abs(np.diag(sandwich)))
+    if (np.abs(sandwich - sandwich.T) > _ASYMMETRY * np.outer(errors, errors)).any():
+        with suppress(ValueError, AttributeError):
+            bread = getattr(result, "cov_naive", result.normalized_cov_params)  # GEE has a name of its own
+            values, axes = np.linalg.eigh(np.asarray(bread, dtype=float))
+            flat = axes * (np.abs(values) > _FLAT**2) @ axes.T
+            rest = np.eye(len(flat)) - flat
+            return rest @ (sandwich + sandwich.T) @ rest / 2 + flat * _FLAT**4
+    return sandwich
 
 
 def _is_maximum(result: Any) -> bool:

@@ -290,3 +290,25 @@ def test_what_statsmodels_would_get_wrong_in_silence_is_named():
     assert "probit" in str(und.Statsmodels("C(pmin(art, 2)) ~ ment", "OrderedModel").fit(SOME))
     days = LAKE[:15].assign(day=pd.bdate_range("2024-01-01", periods=15))
     assert "4 of its 19 periods" in und.Statsmodels("value ~ 1", "ARIMA", time="day").fit(days).notes[-1]
+
+
+@pytest.mark.parametrize("separated", [["f"], ["e", "f"], ["a"]])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Logit", {}),
+        ("GLM", {"family": "binomial", "weights": "w"}),
+        ("GEE", {"family": "binomial", "groups": "c"}),
+    ],
+)
+def test_separated_levels_leave_the_other_errors_as_they_are_without_their_rows(name, options, separated):
+    for seed in range(3):
+        rng, n = np.random.default_rng(seed), 600
+        data = pd.DataFrame({"g": rng.choice(list("aaaabbbcdef"), n), "x": rng.normal(size=n)})
+        data["w"], data["c"] = rng.lognormal(size=n), rng.integers(50, size=n)
+        data["y"] = 1 * ((rng.logistic(size=n) < data.x) & ~data.g.isin(separated))
+        model = und.Statsmodels("y ~ g + x", name, **options)
+        errors = model.fit(data).coefficients.std_error.dropna()
+        expected = model.fit(data[~data.g.isin(separated)]).coefficients.std_error
+        expected = expected[["x"]] if separated == ["a"] else expected
+        pd.testing.assert_series_equal(errors, expected, rtol=5e-3)
