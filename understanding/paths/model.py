@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
-from understanding.arrays import Bools
+from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.design.batch import unusable_rows
@@ -227,6 +228,7 @@ class PathModel(Model):
         response[response > 0] = np.isin(diagram.terms[self.outcome_block], self._response_terms)
         fit = PathFit(self, design, measurement, structure, solution, response / response.sum(), seed)
         if not design.resampled and not fit.converged:
+            _refuse_overlap(diagram.names, members, correlations)
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
 
@@ -247,3 +249,17 @@ class PathModel(Model):
         if name == self.outcome_block and block.encoding.width - 1 != len(self.diagram.terms[name]):
             raise FormulaError(f"Each indicator of the outcome {name!r} must be one number for each row.")
         return block
+
+
+def _refuse_overlap(names: Sequence[str], members: Bools, correlations: Floats) -> None:
+    """Two blocks that can have the very same score leave their weights nothing to settle on."""
+
+    def rank(own: Bools) -> int:
+        return int(np.linalg.matrix_rank(correlations[np.ix_(own, own)], 1e-10, hermitian=True))
+
+    for (first, own), (second, other) in combinations(zip(names, members.T, strict=True), 2):
+        if rank(own | other) < rank(own) + rank(other):
+            raise DataError(
+                f"The weights do not settle, since the blocks {first!r} and {second!r} overlap exactly, as when "
+                "one has a factor that is nested in the other's. Merge them, or leave such an indicator out."
+            )

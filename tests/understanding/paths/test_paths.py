@@ -174,3 +174,10 @@ def test_weights_may_drift_for_thousands_of_steps_before_they_settle():
     electrodes = r_data("itsadug", "eeg").drop_duplicates("Electrode")
     paths = "first <~ Y; outcome =~ X; later <~ Electrode; later ~ first; outcome ~ first + later"
     assert und.PathModel(paths, replicates=39).fit(pd.concat([electrodes] * 2)).converged
+
+
+def test_blocks_that_overlap_exactly_are_named_if_the_weights_do_not_settle(monkeypatch):
+    monkeypatch.setattr("understanding.paths.algorithm._MOST_STEPS", 500)
+    model = und.PathModel("diet <~ Diet; cow <~ protein + Cow; time =~ Time; cow ~ diet; time ~ diet + cow")
+    with pytest.raises(und.DataError, match="'diet' and 'cow' overlap exactly"):
+        model.fit(r_data("nlme", "Milk"))
