@@ -18,12 +18,13 @@ from understanding.linalg.blocks import Block
 from understanding.linalg.constraints import Constraint
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
-from understanding.solvers.newton import maximise
+from understanding.solvers.newton import Stop, maximise
 from understanding.solvers.objective import Deviance, Expansion, Objective
 from understanding.solvers.solver import Solution, Solver
 
 # The penalty's exact curvature costs rows x columns^3. Beyond this, an approximation converges in more steps.
-_EXACT_WORK = 2e8
+# Where it is still going after many, as when all rows are separated, the exact one is worth much more work.
+_EXACT_WORK, _WORK_TO_FINISH, _APPROXIMATE_STEPS = 2e8, 1e11, 50
 
 
 class Firth(Estimator):
@@ -44,7 +45,7 @@ class Firth(Estimator):
     def solve(self, design: Design, solver: Solver) -> Solution:
         """The information is X'WX, which gives the standard errors of R's brglm2."""
         objective, zeros = _Penalised(solver.objective), np.zeros(solver.basis.rank)
-        stop = maximise(objective, zeros)
+        stop = objective.climb(zeros)
         beta, converged = stop.beta + stop.step, stop.is_maximum(objective.expand(zeros).deviance)
         point = solver.objective.expand(beta if converged else stop.beta)
         return Solution(
@@ -54,7 +55,7 @@ class Firth(Estimator):
     def restrict(self, design: Design, solver: Solver, full: Solution, constraint: Constraint) -> Restricted:
         # The penalised likelihood can have several maxima, so both starts are followed.
         starts = (constraint.nearest(beta, full.root) for beta in (full.beta, 0 * full.beta))
-        stops = [maximise(_Penalised(solver.objective), start, constraint=constraint) for start in starts]
+        stops = [_Penalised(solver.objective).climb(start, constraint) for start in starts]
         best = min(stops, key=lambda stop: np.nan_to_num(stop.expansion.deviance, nan=np.inf))
         least = full.deviance - full.information.log_determinant()
         return Restricted(best.expansion.deviance - least, best.is_maximum())
@@ -65,6 +66,18 @@ class _Penalised(Objective):
     """The deviance less log det(X'WX)."""
 
     plain: Deviance
+    most_work: float = _EXACT_WORK
+
+    @property
+    def is_exact(self) -> bool:
+        basis = self.plain.basis
+        return basis.n * basis.rank**3 <= self.most_work and not basis.gram.levels
+
+    def climb(self, start: Floats, constraint: Constraint | None = None) -> Stop:
+        if self.is_exact or not (exact := replace(self, most_work=_WORK_TO_FINISH)).is_exact:
+            return maximise(self, start, constraint=constraint)
+        stop = maximise(self, start, constraint=constraint, iterations=_APPROXIMATE_STEPS)
+        return stop if stop.is_maximum() else maximise(exact, stop.beta, constraint=constraint)
 
     @cached_property
     def metric(self) -> Gram:
@@ -74,9 +87,8 @@ class _Penalised(Objective):
         point, basis = self.plain.expand(beta), self.plain.basis
         if not point.is_finite or (root := point.information.inverse_root()) is None:
             return point._replace(deviance=np.inf)
-        is_exact = basis.n * basis.rank**3 <= _EXACT_WORK and not basis.gram.levels
-        pull, bend, turns = basis.blocks.reduce(partial(_sums, self.plain.family, beta, root, is_exact))
-        if is_exact:
+        pull, bend, turns = basis.blocks.reduce(partial(_sums, self.plain.family, beta, root, self.is_exact))
+        if self.is_exact:
             bend = replace(bend, corner=bend.corner + 2 * turns @ turns.T)
         penalised = point.deviance - point.information.log_determinant()
         return Expansion(penalised, point.gradient + pull, point.information + bend, point.squares)

@@ -32,6 +32,8 @@ _MOST_BACKTRACKS = 50
 _SHORT_STEP = 1e-4
 _MOST_IDLE_STEPS, _MOST_STALLS = 12, 25
 _TO_BOUNDARY = 0.99
+# The damping that one upward curve needs can hold back all other directions. After so many steps, longer are tried.
+_CRAWLING = 50
 # At a maximum at infinity, rounding may stop the iteration while a step still promises so many times the limit.
 _LIMIT_SLACK = 1e5
 _LEAST_DAMPING = 1e-14
@@ -137,7 +139,7 @@ def maximise(
     with np.errstate(all="ignore"):
         stop = Stop(objective, constraint, start, expand(start), np.full(len(start), np.inf))
         previous, before, idle, blocked, stalls = np.inf, np.inf, 0, 0, 0
-        for _ in range(iterations if stop.expansion.is_finite else 0):
+        for iteration in range(iterations if stop.expansion.is_finite else 0):
             beta, point = stop.beta, stop.expansion
             root, information = _damped(objective, point.information, 0.0), point.information
             if root is None and constraint is not None:
@@ -175,6 +177,8 @@ def maximise(
             )
             moved = _long_step(stop, expand) if is_diverging and gain < 1e-3 * point.deviance + 1 else None
             previous = gain if moved is None else np.inf
+            if moved is None and not is_concave and iteration >= _CRAWLING and room > _STEPS_AT_ONCE:
+                moved = _long_step(stop, expand)
             if (moved := moved or _line_search(stop, expand, towards, room)) is None:
                 break
             # Steps that must be shortened and gain nothing would go on until the last iteration.

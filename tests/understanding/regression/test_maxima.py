@@ -366,3 +366,17 @@ def test_the_curvature_of_counts_is_the_slope_of_their_score(link, theta):
     y, eta = np.array([0.0, 0, 1, 7]), np.array([0.01, 2, 0.5, 3])
     slope = (family.score_at(y, eta - 1e-6) - family.score_at(y, eta + 1e-6)) / 2e-6
     assert_allclose(family.curvature_at(y, eta), slope, rtol=1e-6, atol=1e-8)
+
+
+def test_firth_finishes_with_the_exact_curvature_where_every_row_is_separated(monkeypatch):
+    rows = r_data("itsadug", "simdat").iloc[::23]
+    model = und.Regression("C(Group) ~ poly(Time, 2) + Subject + Y + Trial", method="firth")
+    monkeypatch.setattr("understanding.regression.firth._APPROXIMATE_STEPS", 5)
+    fit = model.fit(rows)
+    # The modified score of Heinze and Schemper (2002).
+    x, mean = fit.design.matrix(), fit.fitted.to_numpy()
+    leverages = (np.linalg.qr(x * np.sqrt(mean * (1 - mean))[:, None])[0] ** 2).sum(axis=1)
+    assert fit.converged
+    assert_allclose(
+        (fit.design.y - mean + leverages * (0.5 - mean)) @ x / np.abs(x).max(axis=0), 0, atol=1e-6
+    )
