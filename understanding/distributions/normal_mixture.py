@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,8 @@ _STEP = 0.6
 _AROUND = _STEP * np.arange(-20, 21)[:, None]
 # Components that are narrower than this share of their spacing leave ripples of more than 1e-5.
 _OVERLAP = 0.8
+# Only the share of eta that gives an infinite mean leads the search for a quantile so far.
+_PAST_THE_POLE = 1e90
 
 
 class _Around(NamedTuple):
@@ -58,7 +60,12 @@ class NormalMixture(Predictive):
         return self._either(y, Predictive.cdf, NormalMixture._close_cdf)
 
     def log_density(self, y: Floats) -> Floats:
-        return self._either(y, Predictive.log_density, NormalMixture._close_log_density)
+        logs = self._either(y, Predictive.log_density, NormalMixture._close_log_density)
+        return np.where(np.isposinf(y), -np.inf, logs)
+
+    def quantile(self, share: Any) -> Floats:
+        values = super().quantile(share)
+        return np.where(values > _PAST_THE_POLE, np.inf, values)
 
     def _either(self, y: Floats, usual: Callable[..., Floats], close: Callable[..., Floats]) -> Floats:
         y, family, (low, high) = np.broadcast_to(y, len(self)), self.family, self.family.means

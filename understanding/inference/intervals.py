@@ -70,9 +70,7 @@ class WaldIntervals(RowIntervals, LinearFit):
         eta, spread = self.eta_and_spread(predictors)
         ends = eta + np.array([[-1], [1]]) * spread * critical_value(self.mean_df(predictors), level)
         # The reciprocal is monotone only on one side of zero.
-        return self.family.mean(
-            [np.where(ends * eta < 0, 0 * eta, ends) if self.link.name == "inverse" else ends]
-        )
+        return self.family.mean([np.where(ends * eta < 0, 0 * eta, ends) if self.family.has_pole else ends])
 
     @property
     def dispersion_df(self) -> float:

@@ -108,13 +108,13 @@ def _fourth_moments(degrees: Degrees) -> Floats:
     """The variance of `Degrees._of_each`, as a quadratic form in the products of a direction's entries."""
     rows, copies, (whole_gain, own_gain) = degrees.pieces.rows, degrees._copies, degrees._gains
     width = rows.shape[1]
-    squares = (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+    squares = (rows[:, :, None] * rows[:, None]).reshape(len(rows), width**2)
     whole, own, root = (
         np.add.reduceat(squares * gain[:, None], degrees._starts)
         for gain in (whole_gain, own_gain, np.sqrt(whole_gain))
     )
     if _is_whole(degrees):
-        shared = ((root.T * copies) @ root).reshape([width] * 4).transpose(0, 2, 1, 3).reshape(width**2, -1)
+        shared = ((root.T * copies) @ root).reshape([width] * 4).swapaxes(1, 2).reshape([width**2] * 2)
         form = (whole.T * copies) @ (2 * own - whole) + shared.T @ shared
     else:
         form = (own.T * copies) @ whole

@@ -333,6 +333,20 @@ def test_a_peak_beyond_the_inverse_links_pole_does_not_hide_a_higher_one():
     assert larger.deviance < smaller.deviance
 
 
+def test_what_lies_past_the_pole_is_infinite_and_what_does_not_is_positive():
+    sun = r_data("gt", "sza")
+    fit = und.fit("sza ~ latitude + tst + month", sun, family="gamma", link="inverse")
+    past = sun[np.isinf(fit.predict(sun))]
+    assert len(past) and (fit.intervals(past).lower > 0).all()
+    assert np.isposinf(fit.distribution(past).quantile(0.8)).all()
+
+
+def test_robust_errors_of_a_wholly_separated_fit_can_be_kept_without_its_rows():
+    pines = r_data("Stat2Data", "Pines")
+    fit = und.fit("C(Spacing) ~ log(Row)", pines, link="cauchit", weights="Col")
+    assert_allclose(fit.without_rows().predict(pines), fit.predict(pines))
+
+
 def test_a_row_past_the_pole_still_has_an_interval():
     sun = r_data("gt", "sza")
     fit = und.fit("sza ~ latitude + tst + month", sun, family="inverse_gaussian", link="inverse")
