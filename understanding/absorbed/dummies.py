@@ -152,8 +152,15 @@ class Normal:
                 (count, count), lambda v: self.rest @ v + ridge * v - self.back @ (cross @ v), dtype=float
             )
             right = scaled[~self.is_first] - self.back @ own
-            others, failed = cg(schur, right, rtol=0, atol=_TOLERANCE * size + 1e-300, maxiter=_MOST_STEPS)
-            if failed:
+            # With many rows to a level, the rounding of the sums can exceed the first tolerance.
+            for tolerance in (_TOLERANCE, 100 * _TOLERANCE):
+                with np.errstate(all="ignore"):
+                    others, failed = cg(
+                        schur, right, rtol=0, atol=tolerance * size + 1e-300, maxiter=_MOST_STEPS
+                    )
+                if not failed:
+                    break
+            else:
                 raise FitError(
                     "So few rows link the levels of the absorbed factors that their effects cannot be told apart. "
                     "Absorb fewer factors, or their combinations with absorb(a):absorb(b)."

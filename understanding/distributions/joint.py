@@ -183,7 +183,10 @@ class Joint(Likelihood):
         slopes = np.zeros((len(inputs), len(inputs[self.free_shapes])))
         slopes[self.free_shapes] = 1
         for k in range(len(inputs)) if self.zeros else ():
-            slopes[k] = (link_at(k, _NUDGE) - link_at(k, -_NUDGE)) / (2 * _NUDGE)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                found = (link_at(k, _NUDGE) - link_at(k, -_NUDGE)) / (2 * _NUDGE)
+                # A mean that has underflowed to zero shows no slope.
+                slopes[k] = np.where(np.isinf(link_at(k, 0)), slopes[k], found)
         return slopes
 
     # The distribution.

@@ -25,6 +25,7 @@ from understanding.solvers.solver import Solver
 _MOST_CONSTRAINED = 150
 _MOST_FOR_WALD = 2000
 _TOO_MANY = "it has more coefficients than the groups or rows can give a covariance for"
+_MORE_THAN_ROUNDING = 0.1
 
 
 class UntestableError(DataError):
@@ -132,7 +133,10 @@ class Tester:
             raise UntestableError("it adds nothing to the other terms")
         if self.fit.is_exact:
             raise UntestableError("the fit is exact, which leaves no error to test against")
-        statistic = max(self._cost(smaller) - (0 if larger is None else self._cost(larger)), 0)
+        gain = self._cost(smaller) - (0 if larger is None else self._cost(larger))
+        if self.kind == "lr" and gain < -_MORE_THAN_ROUNDING:
+            raise UntestableError("the fit without it is better, so the likelihood has several peaks")
+        statistic = max(gain, 0)
         if self.fit.sandwich and (degrees := self.fit.sandwich.degrees):
             assert isinstance(smaller, Constraint) and not isinstance(larger, Submodel)
             return hotelling(statistic, df, degrees.of_all(self._added(smaller, larger)))

@@ -118,3 +118,10 @@ def test_the_folds_of_a_t_whose_tails_may_be_heavier_than_estimated_are_refitted
     model, data = und.Regression("logconc ~ conc + move", family="student_t"), r_data("DAAG", "anesthetic")
     assert model.fit(data).nu > 1.5
     assert model.shortcut(Dataset.of(data), np.arange(30)[None] % 3) is None
+
+
+def test_a_term_is_not_tested_against_a_higher_peak_without_it():
+    """Most of these masses lie almost on a plane, which the smaller model fits with nu = 0.2."""
+    formula = "Mass ~ V * poly(logSolubility, 2) + RM + P"
+    table = und.fit(formula, r_data("robustbase", "alcohol"), family="student_t").anova()
+    assert "V:poly(logSolubility, 2)" not in table.index and "several peaks" in " ".join(table.notes)
