@@ -14,6 +14,7 @@ from understanding.inference.bootstrap import resampled_design
 from understanding.inference.maximum import Maximum
 from understanding.solvers.focus import lost_in_rounding
 from understanding.solvers.objective import Objective
+from understanding.tolerances import EPSILON
 
 # In multiples of a column's typical distance from its median: a huge row, and one past the limit.
 _HUGE, _MOST = 1e3, 1e8
@@ -44,6 +45,19 @@ def require_moderate(design: Design, objective: Objective, beta: Floats) -> None
         for position in range(design.encoding.width):
             if (column := _Column.of(design, position)).beyond(_MOST).any():
                 raise column.refusal()
+
+
+def require_resolved_response(design: Design) -> None:
+    """For a fit that has failed: one sum cannot hold the terms of responses whose sizes are too far apart."""
+    if (
+        design.in_memory
+        and len(sizes := np.abs(design.y[design.y != 0]))
+        and sizes.min() < EPSILON * sizes.max()
+    ):
+        raise FitError(
+            f"{design.target.name} ranges in size from {sizes.min():.3g} to {sizes.max():.3g}, so the maximum is "
+            "lost in rounding. Look for mixed units, or model its log."
+        )
 
 
 def require_true_limit(

@@ -35,6 +35,7 @@ from understanding.paths.fit import Measurement, PathFit, indicator_values
 
 MOST_INDICATORS = 200
 MOST_REPLICATES = 100_000
+_SAME_SCORE = 0.9999
 
 
 @documented
@@ -228,7 +229,7 @@ class PathModel(Model):
         response[response > 0] = np.isin(diagram.terms[self.outcome_block], self._response_terms)
         fit = PathFit(self, design, measurement, structure, solution, response / response.sum(), seed)
         if not design.resampled and not fit.converged:
-            _refuse_overlap(diagram.names, members, correlations)
+            _refuse_overlap(diagram.names, members, correlations, solution.correlations)
             warnings.warn(f"{self.label}: {fit.problems[0]}", TwoCulturesWarning, stacklevel=2)
         return fit
 
@@ -251,8 +252,8 @@ class PathModel(Model):
         return block
 
 
-def _refuse_overlap(names: Sequence[str], members: Bools, correlations: Floats) -> None:
-    """Two blocks that can have the very same score leave their weights nothing to settle on."""
+def _refuse_overlap(names: Sequence[str], members: Bools, correlations: Floats, of_scores: Floats) -> None:
+    """Two blocks that can have the same score leave their weights nothing to settle on."""
 
     def rank(own: Bools) -> int:
         return int(np.linalg.matrix_rank(correlations[np.ix_(own, own)], 1e-10, hermitian=True))
@@ -263,3 +264,10 @@ def _refuse_overlap(names: Sequence[str], members: Bools, correlations: Floats) 
                 f"The weights do not settle, since the blocks {first!r} and {second!r} overlap exactly, as when "
                 "one has a factor that is nested in the other's. Merge them, or leave such an indicator out."
             )
+    others = np.abs(np.triu(of_scores, 1))
+    if others.max() > _SAME_SCORE:
+        first, second = (names[k] for k in divmod(int(others.argmax()), len(others)))
+        raise DataError(
+            f"The weights do not settle, since the scores of {first!r} and {second!r} have a correlation above "
+            f"{_SAME_SCORE}. Merge those blocks, or take logs of very skewed indicators."
+        )

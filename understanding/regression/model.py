@@ -21,7 +21,7 @@ from understanding.distributions.links import LINKS
 from understanding.docstrings import documented
 from understanding.errors import DataError, FormulaError, OptionError, require_choice
 from understanding.formula import Formula, Functions, parse
-from understanding.inference.dwarfed import require_moderate, require_true_limit
+from understanding.inference.dwarfed import require_moderate, require_resolved_response, require_true_limit
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -202,6 +202,8 @@ class Regression(Model):
         design = self.design(data)
         with design.threads():
             fit = self.estimate(design, precisely=not design.resampled)
+        if not fit.converged and fit.family.estimates_dispersion and not design.resampled:
+            require_resolved_response(design)
         return fit.validated()
 
     def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> RegressionFit:

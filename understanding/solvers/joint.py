@@ -39,6 +39,8 @@ _RESTART_ITERATIONS = 40
 _MOST_ROUNDS, _IDLE_ROUNDS = 15, 3
 # A log dispersion so far below that of the whole table has no floor: on the way down, and at rest.
 _COLLAPSED = 8, 30
+# Student's t fits about nu / (nu + 1) of the rows closely. Below this nu, a peak needs so many for each coefficient.
+_HEAVY_NU, _FEWEST_CLOSE = 2, 2
 _CERTAIN = 1e-7
 
 
@@ -82,7 +84,7 @@ class JointSolver(Solver):
         def climb(beta: Floats, iterations: int = MAX_ITERATIONS) -> bool:
             """Whether it has found a maximum."""
             stop = maximise(self.objective, beta, penalty, constraint, limit, iterations)
-            if not stop.expansion.is_finite or self._has_collapsed(stop):
+            if not stop.expansion.is_finite or self._has_collapsed(stop) or self._is_spike(stop):
                 return False
             found.append(self._solution(stop))
             return found[-1].converged
@@ -191,6 +193,13 @@ class JointSolver(Solver):
         )
         return bool(least < self.starts.rough[1][0] - _COLLAPSED[stop.is_maximum()])
 
+    def _is_spike(self, stop: Stop) -> bool:
+        """Any p rows can be fitted exactly, so a peak that rests on few more is chance (Fernández and Steel, 1999)."""
+        if self.family.base.extra != "nu" or (nu := np.exp(stop.beta[0])) > _HEAVY_NU:
+            return False
+        free = self.starts.parts["mean"].rank - (len(stop.constraint.matrix) if stop.constraint else 0)
+        return bool(self.basis.total_weight * nu / (nu + 1) < _FEWEST_CLOSE * free)
+
     def _unbounded(self) -> FitError:
         if "dispersion" in self.family.parts:
             return FitError(
@@ -198,8 +207,8 @@ class JointSolver(Solver):
                 "to zero and the likelihood has no maximum. Merge its rare levels, or give it fewer terms."
             )
         return FitError(
-            f"The {self.family.name} likelihood has no maximum on these rows, as when so many are fitted exactly "
-            "that the dispersion falls to zero. Use fewer terms, or another family."
+            f"The {self.family.name} likelihood has no maximum on these rows, as when some are fitted so nearly "
+            "exactly that the dispersion falls towards zero. Use fewer terms, or another family."
         )
 
 

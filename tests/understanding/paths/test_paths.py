@@ -181,3 +181,10 @@ def test_blocks_that_overlap_exactly_are_named_if_the_weights_do_not_settle(monk
     model = und.PathModel("diet <~ Diet; cow <~ protein + Cow; time =~ Time; cow ~ diet; time ~ diet + cow")
     with pytest.raises(und.DataError, match="'diet' and 'cow' overlap exactly"):
         model.fit(r_data("nlme", "Milk"))
+
+
+def test_blocks_with_nearly_one_score_are_named_if_the_weights_do_not_settle(monkeypatch):
+    monkeypatch.setattr("understanding.paths.algorithm._MOST_STEPS", 50)
+    paths = "a <~ `2015` * ns(`2000`, 3); b <~ `2013` + `2008` + `2012`; c =~ `2009`; b ~ a; c ~ a + b"
+    with pytest.raises(und.DataError, match="have a correlation above"):
+        und.PathModel(paths).fit(r_data("tidyr", "world_bank_pop"))

@@ -355,10 +355,10 @@ def test_a_row_past_the_pole_still_has_an_interval():
     assert (bounds.lower <= bounds.upper).all()
 
 
-def test_folds_of_a_very_heavy_tail_are_refitted_since_each_may_have_another_peak():
+def test_a_students_t_whose_only_peak_is_a_spike_is_refused():
     model = und.Regression("dinstt ~ C(htpriv) + vtwrd + dapps + dwinrec", family="student_t")
-    data = model.usable(r_data("wooldridge", "athlet2"))[0]
-    assert model.shortcut(data, np.arange(len(data))[None] % 3) is None
+    with pytest.raises(und.FitError, match="fitted so nearly exactly"):
+        model.fit(r_data("wooldridge", "athlet2"))
 
 
 def test_counts_on_the_boundary_have_the_errors_of_their_observed_information():

@@ -120,8 +120,26 @@ def test_the_folds_of_a_t_whose_tails_may_be_heavier_than_estimated_are_refitted
     assert model.shortcut(Dataset.of(data), np.arange(30)[None] % 3) is None
 
 
-def test_a_term_is_not_tested_against_a_higher_peak_without_it():
-    """Most of these masses lie almost on a plane, which the smaller model fits with nu = 0.2."""
+def test_a_spike_through_a_few_rows_is_passed_over():
+    """Seven of these 44 masses lie almost on a plane of six coefficients, which nu = 0.2 would fit."""
+    formula, data = "Mass ~ V + poly(logSolubility, 2) + RM + P", r_data("robustbase", "alcohol")
+    fit = und.fit(formula, data, family="student_t")
+    assert fit.loglik == pytest.approx(und.fit(formula, data).loglik)
+
+
+def test_a_term_is_not_tested_against_a_higher_peak_without_it(monkeypatch):
+    monkeypatch.setattr("understanding.solvers.joint._FEWEST_CLOSE", 0)
     formula = "Mass ~ V * poly(logSolubility, 2) + RM + P"
     table = und.fit(formula, r_data("robustbase", "alcohol"), family="student_t").anova()
     assert "V:poly(logSolubility, 2)" not in table.index and "several peaks" in " ".join(table.notes)
+
+
+def test_lange_little_and_taylors_stack_loss_is_no_spike():
+    fit = und.fit("`stack.loss` ~ .", r_data("datasets", "stackloss"), family="student_t")
+    assert fit.nu == pytest.approx(1.1, abs=0.05)
+
+
+def test_a_response_of_a_hundred_orders_of_magnitude_is_named():
+    formula = "uncert ~ C(sf_uncert) * sf_value + units + value"
+    with pytest.raises(und.FitError, match="uncert ranges in size from"):
+        und.fit(formula, r_data("gt", "constants"), family="inverse_gaussian", link="inverse")
