@@ -16,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from understanding.arrays import Bools, Floats, Ints
 from understanding.cores import in_threads
 from understanding.errors import FitError
+from understanding.tolerances import EPSILON
 
 # Of the size of what is regressed. Estimates are off by about the square of what this leaves.
 _TOLERANCE, _ROUGH = 1e-13, 1e-5
@@ -46,6 +47,11 @@ class Dummies:
         """Z'v, or each level's rows."""
         each = zip(self.codes, self.sizes, strict=True)
         return np.concatenate([np.bincount(codes, values, size) for codes, size in each], dtype=float)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The relative error of `sums`. Where a level repeats a few values, its additions all round the same way."""
+        return EPSILON * float(self.sums(None).max()) / 4
 
     def take(self, rows: Bools | Ints) -> Dummies:
         return Dummies(tuple(codes[rows] for codes in self.codes), self.sizes)
@@ -140,7 +146,7 @@ class Normal:
             among |= {(k, k): sparse.diags_array(1.0 * (scales[k] > 0)) for k in others}
             self.rest = sparse.block_array([[among[j, k] for k in others] for j in others], format="csr")
 
-    def solve(self, sums: Floats, size: float, ridge: float = 0.0) -> Floats:
+    def solve(self, sums: Floats, size: float, ridge: float = 0.0, tolerance: float = _TOLERANCE) -> Floats:
         """Effects a with Z'WZ a = `sums`, which are Z'Wv for some v whose weighted length is about `size`.
 
         A `ridge` lets the sums be so only up to rounding.
@@ -152,15 +158,10 @@ class Normal:
                 (count, count), lambda v: self.rest @ v + ridge * v - self.back @ (cross @ v), dtype=float
             )
             right = scaled[~self.is_first] - self.back @ own
-            # With many rows to a level, the rounding of the sums can exceed the first tolerance.
-            for tolerance in (_TOLERANCE, 100 * _TOLERANCE):
-                with np.errstate(all="ignore"):
-                    others, failed = cg(
-                        schur, right, rtol=0, atol=tolerance * size + 1e-300, maxiter=_MOST_STEPS
-                    )
-                if not failed:
-                    break
-            else:
+            least = max(tolerance, self.dummies.rounding) * size + 1e-300
+            with np.errstate(all="ignore"):
+                others, failed = cg(schur, right, rtol=0, atol=least, maxiter=_MOST_STEPS)
+            if failed:
                 raise FitError(
                     "So few rows link the levels of the absorbed factors that their effects cannot be told apart. "
                     "Absorb fewer factors, or their combinations with absorb(a):absorb(b)."
@@ -190,7 +191,7 @@ class Normal:
         def fit(k: int) -> None:
             weighted = columns[k] if self.weights is None else columns[k] * self.weights
             sums[k], products[k] = self.dummies.sums(weighted), columns @ weighted
-            effects[k] = self.solve(sums[k], np.sqrt(products[k, k]) * _ROUGH / _TOLERANCE)
+            effects[k] = self.solve(sums[k], np.sqrt(products[k, k]), tolerance=_ROUGH)
 
         _each_column(fit, columns)
         return effects, products - effects @ sums.T, np.sqrt(products.diagonal())

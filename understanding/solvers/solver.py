@@ -29,6 +29,8 @@ _MOST_BLOCKED = 2
 _SCATTERED_ITERATIONS = 30
 # A direction whose variance is this many times what the design alone would give may have no information at all.
 _FLAT = 1e6
+# After a last step this short, the errors from before it have eight digits.
+_SAME_INFORMATION = 3e-9
 _MANY_ROWS, _HARMLESS_LOSS = 100_000, 1e4
 
 
@@ -267,12 +269,14 @@ class Solver:
         is_last_step = (
             converged and not touching and not is_plateau and not (stop.limit and self.family.is_bounded)
         )
-        beta = stop.beta + stop.step if is_last_step and objective.size(stop.step) < 10 else stop.beta
+        moved = objective.size(stop.step) if is_last_step else 0.0
+        beta = stop.beta + stop.step if 0 < moved < 10 else stop.beta
         deviance = stop.expansion.deviance - _cost(penalty, stop.beta)
         # At a maximum at infinity the step is long, and may carry a row back from its limit.
         if stop.limit and not objective.deviance(beta) <= deviance + stop.limit.gain:
             beta = stop.beta
-        if touching or (not self.family.has_one_information and not stop.constraint):
+        is_stale = not self.family.has_one_information or (moved > _SAME_INFORMATION and not stop.limit)
+        if touching or (is_stale and not stop.constraint):
             # On the boundary the expected information is infinite, and would give errors of zero.
             point = objective.expand(beta, expected=not touching)
             deviance, information = point.deviance, point.penalised(penalty, beta).information

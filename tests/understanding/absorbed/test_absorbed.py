@@ -312,3 +312,21 @@ def test_clustered_errors_are_those_of_pyfixest(table, formula, options, expecte
     """From pyfixest 0.60's feols and fepois, with vcov={"CRV1": ...}."""
     fit = und.fit(formula, r_data(*table.split("::")), covariance="hc1", **options)
     assert_allclose(fit.coefficients.iloc[0, :2], expected, rtol=1e-8)
+
+
+def test_poisson_errors_are_those_at_the_last_step():
+    formula = "prisoners ~ law + income + absorb(state) + absorb(year)"
+    fit, dummies = both(formula, r_data("AER", "Guns"), family="poisson", covariance="hc0")
+    assert_allclose(
+        fit.coefficients.std_error, dummies.coefficients.std_error[fit.coefficients.index], rtol=1e-9
+    )
+
+
+def test_sums_of_a_few_repeated_values_round_beyond_the_usual_tolerance():
+    formula = "log(churchatd) ~ state + pid7na + racef + absorb(fearraces) + absorb(angryracism) + absorb(bornagain)"
+    data = r_data("stevedata", "TV16")
+    quick, slow = (
+        pred.cross_validate(und.Absorbed(formula), data, pred.KFold(3, 1), method=method)
+        for method in ("auto", "refit")
+    )
+    assert_allclose(quick.table.predicted, slow.table.predicted, rtol=1e-8)
