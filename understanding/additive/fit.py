@@ -26,7 +26,7 @@ from understanding.inference.errors import RobustFit
 from understanding.inference.estimates import Estimates
 from understanding.inference.intervals import WaldIntervals
 from understanding.inference.maximum import Maximum
-from understanding.linalg.root import Linear, Root
+from understanding.linalg.root import Linear, Root, shortened
 from understanding.parametric import ParametricFit
 from understanding.problems import Problem, kind_of
 
@@ -130,7 +130,7 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
                 or not np.isfinite(self.covariance_root).all()
             ):
                 continue
-            triangle = np.linalg.qr(matrix[:, columns], "r")
+            triangle = shortened(matrix[:, columns])
             axes, spreads, _ = np.linalg.svd(triangle @ self.covariance_root[columns], full_matrices=False)
             df = min(
                 max(int(self._degrees[1][columns].sum() + 0.95), 1), int((spreads > 1e-9 * spreads[0]).sum())

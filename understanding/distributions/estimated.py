@@ -12,13 +12,12 @@ from understanding.distributions.distribution import Deferred, Distribution, Stu
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.distributions.likelihood import Inputs
-from understanding.distributions.normal_mixture import NormalMixture
+from understanding.distributions.normal_mixture import LARGEST_MEAN, NormalMixture
 from understanding.distributions.predictive import Predictive
 from understanding.tolerances import TINY
 
 # Of Gauss-Hermite rules: for the linear predictor alone; or for it and the dispersion.
 _NODES, _NODES_OF_BOTH = (15, 1), (9, 3)
-_LARGEST_MEAN = 1e100
 
 
 def with_estimation_error(
@@ -47,7 +46,7 @@ def _mixture(family: GlmFamily, df: float, eta: Floats, spread: Floats, dispersi
     etas = eta + spread * np.sqrt(inflation) * np.tile(errors, len(scores))[:, None]
     shares = np.outer(of_scores, of_errors).ravel()
     # Under an inverse link, a node may lie where the mean is infinite.
-    means = np.clip(family.mean([etas]), TINY, _LARGEST_MEAN)
+    means = np.clip(family.mean([etas]), TINY, LARGEST_MEAN)
     dispersions = dispersion * inflation if family.estimates_dispersion else dispersion
     spreads, spacing = spread * np.sqrt(inflation[:: len(errors)]), float(np.diff(errors).min())
     return NormalMixture(family, means, dispersions, shares / shares.sum(), eta, spreads, spacing)

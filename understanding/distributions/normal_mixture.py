@@ -19,8 +19,8 @@ _STEP = 0.6
 _AROUND = _STEP * np.arange(-20, 21)[:, None]
 # Components that are narrower than this share of their spacing leave ripples of more than 1e-5.
 _OVERLAP = 0.8
-# Only the share of eta that gives an infinite mean leads the search for a quantile so far.
-_PAST_THE_POLE = 1e90
+# It stands for an infinite mean. Only the share of eta past a link's pole leads a quantile anywhere near it.
+LARGEST_MEAN = 1e100
 
 
 class _Around(NamedTuple):
@@ -65,7 +65,7 @@ class NormalMixture(Predictive):
 
     def quantile(self, share: Any) -> Floats:
         values = super().quantile(share)
-        return np.where(values > _PAST_THE_POLE, np.inf, values)
+        return np.where(values > 1e-10 * LARGEST_MEAN, np.inf, values)
 
     def _either(self, y: Floats, usual: Callable[..., Floats], close: Callable[..., Floats]) -> Floats:
         y, family, (low, high) = np.broadcast_to(y, len(self)), self.family, self.family.means

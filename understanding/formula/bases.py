@@ -160,7 +160,9 @@ class NaturalSplines:
             self.knots[[0, -1]],
         )
         within = np.clip(x, *ends)
-        return spline(within) + (x - within)[:, None] * spline(ends, 1)[(x > ends[0]).astype(int)]
+        values, beyond = spline(within), np.flatnonzero(x != within)
+        values[beyond] += (x - within)[beyond, None] * spline(ends, 1)[(x[beyond] > ends[0]).astype(int)]
+        return values
 
 
 def _knots(

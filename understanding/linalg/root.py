@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from understanding.arrays import Floats, require_memory
+from understanding.cores import RUN, runs
 
 # An array, or one of scipy's sparse arrays. Code that takes one keeps to the operations that they share.
 type Linear = Any
@@ -18,6 +19,13 @@ def as_array(matrix: Linear) -> Floats:
         return matrix
     require_room(*matrix.shape)
     return matrix.toarray()
+
+
+def shortened(rows: Floats) -> Floats:
+    """At most a row for each column, with the same cross-products. Runs that fit the cache are factored first."""
+    if len(rows) > RUN > 8 * rows.shape[1]:
+        rows = np.vstack([np.linalg.qr(rows[run], "r") for run in runs(len(rows))])
+    return np.linalg.qr(rows, "r") if len(rows) > rows.shape[1] else rows
 
 
 def require_room(rows: int, columns: int, copies: float = 3) -> None:
@@ -83,8 +91,7 @@ class Root:
     def through(self, rows: Root) -> Root:
         """The root of R M R', where M is the cross-product of `rows`, which have this root's columns."""
         if rows.sparse is None:
-            shortened = np.linalg.qr(rows.dense, "r") if len(rows) > rows.dense.shape[1] else rows.dense
-            return Root(self.toarray() @ shortened.T)
+            return Root(self.toarray() @ shortened(rows.dense).T)
         return Root(self.dense, self.sparse @ rows.sparse.T, rows.dense.T)
 
     def variances(self) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from understanding.arrays import Floats
-from understanding.cores import runs
 from understanding.data.dataset import Data
 from understanding.design import Design
 from understanding.display import Described, Facts, Note, Summary, Table
@@ -17,6 +16,7 @@ from understanding.distributions.tails import Test
 from understanding.docstrings import documented
 from understanding.errors import DataError, FormulaError, OptionError, counted
 from understanding.formula import Functions
+from understanding.linalg.root import shortened
 from understanding.regression.model import Regression
 
 MAX_TERMS = 200
@@ -192,7 +192,7 @@ def _triangle(design: Design) -> Floats:
     weights = design.unit_weights
     columns -= weights @ columns / weights.sum()
     columns *= np.sqrt(weights)[:, None]
-    factor = np.linalg.qr(np.vstack([np.linalg.qr(columns[rows], "r") for rows in runs(design.n)]), "r")
+    factor = np.linalg.qr(shortened(columns), "r")
     return factor / np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
 
 

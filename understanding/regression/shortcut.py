@@ -137,9 +137,8 @@ def _beside_separation(
 
 def _smear_sums(transform: Transform, fits: FoldFits, folds: Folds, block: Block) -> tuple[Floats, Floats]:
     sums, totals = [], []
-    for inputs, training in folds.training(fits.family, fits.betas, block):
-        weights = training * block.unit_weights
-        residuals = np.where(training, block.y - fits.family.mean(inputs), 0)
+    for inputs, weights in folds.training(fits.family, fits.betas, block):
+        residuals = np.where(weights > 0, block.y - fits.family.mean(inputs), 0)
         sums.append(np.vecdot(transform.smear_terms(residuals), weights))
         totals.append(weights.sum(axis=1))
     return np.concatenate(sums, axis=1), np.concatenate(totals)

@@ -20,7 +20,7 @@ from understanding.linalg.coded import Coded
 from understanding.linalg.conditioning import Basis
 from understanding.linalg.gram import Gram
 from understanding.linalg.matrix import Dense, Mixed
-from understanding.linalg.root import Linear, require_room
+from understanding.linalg.root import Linear, require_room, shortened
 from understanding.shrinkage.spectrum import Spectrum
 from understanding.shrinkage.standardising import Moments, Scaling, stacked
 from understanding.solvers.solver import Solver
@@ -161,7 +161,7 @@ class Training:
     def _root(self) -> Floats:
         self._require_room()
         return self.blocks.reduce(
-            partial(_root, self.scaling, self.mean), lambda *parts: _shortened(np.vstack(parts))
+            partial(_root, self.scaling, self.mean), lambda *parts: shortened(np.vstack(parts))
         )
 
     @cached_property
@@ -327,12 +327,8 @@ def _root(scaling: Scaling, mean: float, block: Block) -> Floats:
     for part in map(block.take, runs(len(block.y))):
         rows = stacked(part)
         rows = np.vstack([scaling.apply(rows[:-1]), rows[-1] - mean])
-        root = _shortened(np.vstack([root, (rows * np.sqrt(part.unit_weights)).T]))
+        root = shortened(np.vstack([root, (rows * np.sqrt(part.unit_weights)).T]))
     return root
-
-
-def _shortened(matrix: Floats) -> Floats:
-    return np.linalg.qr(matrix, "r") if len(matrix) > matrix.shape[1] else matrix
 
 
 @dataclass(frozen=True, eq=False)

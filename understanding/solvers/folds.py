@@ -79,10 +79,10 @@ class Folds(NamedTuple):
             return block.weights[self.repeats, self.labels]
         return block.weigh((~self.held(block)).astype(float))
 
-    def training(self, family: Likelihood, betas: Floats, block: Block) -> Iterator[tuple[Inputs, Bools]]:
-        """The inputs and the training mask, for as many folds at a time as the cache holds."""
+    def training(self, family: Likelihood, betas: Floats, block: Block) -> Iterator[tuple[Inputs, Floats]]:
+        """The inputs and the training `weights`, for as many folds at a time as the cache holds."""
         for chunk in runs(len(betas), max(_WORKING_CELLS // len(block.y), 1)):
-            yield inputs_of(family, betas[chunk], block), ~self.take(chunk).held(block)
+            yield inputs_of(family, betas[chunk], block), self.take(chunk).weights(block)
 
 
 class FoldFits(NamedTuple):
@@ -298,9 +298,8 @@ def _own_sums(family: Likelihood, beta: Floats, folds: Folds, block: Block) -> t
 
 def _gradients(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
     gradients = []
-    for chunk in runs(len(betas), max(_WORKING_CELLS // len(block.y), 1)):
-        scores = family.score(block.y, inputs_of(family, betas[chunk], block))
-        weights = folds.take(chunk).weights(block)
+    for inputs, weights in folds.training(family, betas, block):
+        scores = family.score(block.y, inputs)
         for score in scores:
             score *= weights
         gradients.append(gradient_of(family, block, scores))
@@ -318,13 +317,13 @@ def _informations(family: Likelihood, betas: Floats, folds: Folds, block: Block)
 def _impossible_rows(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Ints:
     chunks = folds.training(family, betas, block)
     return np.concatenate(
-        [(training & ~np.asarray(is_possible(family, inputs))).sum(axis=1) for inputs, training in chunks]
+        [((weights > 0) & ~np.asarray(is_possible(family, inputs))).sum(axis=1) for inputs, weights in chunks]
     )
 
 
 def _shape_sums(family: Likelihood, betas: Floats, folds: Folds, block: Block) -> Floats:
     sums = [
-        np.vecdot(family.shape_sums(block.y, family.mean(inputs), True), block.weigh(1.0 * training))
-        for inputs, training in folds.training(family, betas, block)
+        np.vecdot(family.shape_sums(block.y, family.mean(inputs), True), weights)
+        for inputs, weights in folds.training(family, betas, block)
     ]
     return np.concatenate(sums, axis=1)
