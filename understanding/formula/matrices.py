@@ -124,7 +124,11 @@ class Layout:
                     else:
                         lookup.take(source[rows], out=column, mode="clip")
 
-        in_threads(write, runs(n, 65_536))
+        # A basis is stored by rows, so a run of it must stay in the cache while its columns are read.
+        widest = max(
+            (len(own) for choices in sources for own in choices if own and own[0][1] is None), default=1
+        )
+        in_threads(write, runs(n, max(65_536 // widest, 2048)))
         return columns
 
     def _sources(self, name: str, piece: Piece, value: Column) -> list[tuple[Any, Floats | None]]:
