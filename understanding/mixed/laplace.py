@@ -21,7 +21,9 @@ from understanding.mixed.sparse import Absorbed, Pattern, Penalised
 
 # Modes that need more halvings than this in all lie far out, where a line search has overshot.
 _MOST_STEPS, _MOST_HALVINGS = 100, 100
-_SETTLED, _HOPELESS = 1e-9, 1e15
+_SETTLED, _CLOSE, _HOPELESS = 1e-9, 1e-5, 1e15
+# Beside a larger pivot, rounding takes over 1% of the prior's share of the factor.
+_LARGEST_PIVOT = 5e13
 _NUDGE = 1e-4
 _CELLS_AT_ONCE = 200_000
 # Below this, the root of 1 / theta leaves a negative binomial no different from the Poisson.
@@ -151,6 +153,13 @@ class GeneralisedEvaluation(Evaluation):
         self.value = self.penalised.cholesky.log_determinant - 2 * model.saturated(self.shaped)
         self.value += deviance if model.nodes == 1 else self._integrate()
 
+    @property
+    def is_resolved(self) -> bool:
+        return (
+            len(self.model.covariance.stops) == 1
+            or float(self.newton.cholesky.entries.max()) < _LARGEST_PIVOT
+        )
+
     def _find_modes(self) -> float:
         """The penalised deviance at the modes, which are sought from the last ones if that succeeds."""
         model, pattern = self.model, self.model.pattern
@@ -178,7 +187,7 @@ class GeneralisedEvaluation(Evaluation):
 
         if (found := expand(effects))[0] > hopeless:
             return np.nan
-        halvings = iter(range(_MOST_HALVINGS))
+        halvings, last = iter(range(_MOST_HALVINGS)), np.inf
         for _ in range(_MOST_STEPS):
             deviance, self.eta, self.scores, curvatures = found
             self.newton, self.effects = Penalised(pattern, self.scaled, curvatures), effects
@@ -186,16 +195,18 @@ class GeneralisedEvaluation(Evaluation):
             step = self.newton.cholesky.solve(self.pull.copy())[:, 0]
             if not (size := np.abs(step).max()) < np.inf:
                 break
-            if size < _SETTLED:
+            # Steps stop shrinking at the scores' rounding, which grows with the counts. Where one grouping's effects
+            # can offset another's, only the prior damps it.
+            if size < _SETTLED or last / 2 < size < _CLOSE:
                 model.modes[pattern.at] = effects[pattern.at] @ self.root.T
                 return deviance
             while not (
-                (found := expand(effects + step))[0] <= deviance + 1e-11 * abs(deviance) or size < 1e-5
+                (found := expand(effects + step))[0] <= deviance + 1e-11 * abs(deviance) or size < _CLOSE
             ):
                 if next(halvings, None) is None:
                     return np.nan
                 step = step / 2
-            effects = effects + step
+            effects, last = effects + step, size
         return np.nan
 
     def _at_nodes(self, some: slice) -> Floats:

@@ -24,6 +24,7 @@ from understanding.solvers.secant import SETTLED, Point, descend
 # No search starts closer to a variance of zero, where the gradient vanishes.
 _LEAST_START = 0.02
 _RESTARTS, _LOOSEST, _NUDGE = 4, 1e-4, 1e-6
+_ROUNDING, _ROUGHEST = 1e-14, 1e-3
 # Up to so many entries of Z, and crossed effects, a maximum on the boundary is checked from other starts.
 _CHEAP, _CHEAP_TAIL = 50_000, 500
 # Up to so many, so is one within a few standard errors of it.
@@ -173,6 +174,11 @@ class Evaluation(ABC):
         """Effects by coefficients: how far each effect falls as a coefficient rises."""
 
     @property
+    def is_resolved(self) -> bool:
+        """Whether rounding leaves enough digits to tell one grouping's effects from another's."""
+        return True
+
+    @property
     def scale_gradient(self) -> Floats:
         """Of the logarithm of `scale`."""
         return np.zeros(len(self.x))
@@ -302,6 +308,8 @@ def _climb(
         covariance, theta = covariance.aligned(covariance.matrix(reached))
         if converged or last.value > rival:
             break
+        # No line search can confirm a gain that is lost in the value's rounding, but the gradient still points the way.
+        tolerance = max(tolerance, min(_ROUNDING * abs(last.value), _ROUGHEST))
     with np.errstate(all="ignore"):
         point = replace(model, covariance=covariance).at(np.append(theta * (theta >= ZERO), others))
-    return Optimum(point, converged and bool(np.isfinite(point.value)))
+    return Optimum(point, converged and bool(np.isfinite(point.value) and point.is_resolved))

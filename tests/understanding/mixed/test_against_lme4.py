@@ -90,6 +90,15 @@ def test_huge_effects_that_offset_huge_coefficients():
     assert fit.converged and -2 * fit.loglik == pytest.approx(7036980.64145, abs=2e-4)
 
 
+def test_nested_groups_of_huge_counts():
+    """The likelihood and the standard deviations are glmer's, and the errors glmmTMB's."""
+    rows = r_data("dslabs", "gapminder").dropna(subset="population")
+    fit = und.fit("population ~ scale(year) + (1 | region / country)", rows, family="poisson")
+    assert fit.converged and fit.loglik == pytest.approx(-2340608192.1928, abs=1e-3)
+    assert_allclose(fit.std_devs, [1.0015, 1.7378], rtol=2e-3)
+    assert_allclose(fit.coefficients["std_error"], [0.259111, 1.92803e-6], rtol=0.01)
+
+
 def test_a_higher_peak_on_the_boundary_is_found():
     """The likelihood also peaks inside, 0.7 lower. The value is lmer's, with the slope's column scaled."""
     fit = und.fit("agree ~ sex + disagree + (disagree || education)", r_data("HSAUR", "womensrole"))
