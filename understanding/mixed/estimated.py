@@ -13,7 +13,6 @@ from understanding.arrays import Bools, Floats
 from understanding.data.dataset import Dataset
 from understanding.distributions.distribution import Distribution
 from understanding.distributions.glm import GlmFamily
-from understanding.distributions.tails import critical_value
 from understanding.errors import NotOffered, counted, listing
 from understanding.fits import Conditional, Predicted
 from understanding.formula import Predictors, Unseen
@@ -279,10 +278,8 @@ class MixedEstimates(RandomEffectsFit):
     def _mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         """For the mean of the row's own group, which for a new group may be anywhere in the population."""
         placed = self._placed(predictors)
-        hidden = quadratic(placed.known + placed.new, self.learnt.hidden_covariance(self.design.n))
-        degrees = placed.degrees(hidden / self.learnt.scale)
-        margin = np.sqrt(placed.variance + hidden) * critical_value(degrees, level)
-        return self.family.mean([placed.eta + np.outer([-1, 1], margin)])
+        margins = placed.margins(level, self.design.n)
+        return self.family.mean([placed.eta + np.outer([-1, 1], margins)])
 
     def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:
         (predictors, complete), bounds = self.encode(data, unseen), np.full((2, len(data)), np.nan)

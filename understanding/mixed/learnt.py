@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from understanding.arrays import Bools, Floats
+from understanding.cores import runs
 from understanding.distributions.distribution import Deferred, Distribution, Student
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.links import Link
@@ -26,7 +28,7 @@ from understanding.mixed.training import Training
 from understanding.mixed.uncertainty import Uncertainty
 from understanding.tolerances import TINY
 
-_MOST_NODES, _ROWS_AT_ONCE = 401, 4000
+_MOST_NODES, _ROWS_AT_ONCE, _MOST_STEPS = 401, 4000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,7 @@ class Learnt:
     shifts: Floats
     cholesky: Cholesky
     smear: Floats
+    restricted: bool = False
 
     @classmethod
     def of(cls, training: Training, rows: Rows, optimum: Optimum) -> Learnt:
@@ -77,6 +80,7 @@ class Learnt:
             np.ascontiguousarray(point.shifts),
             point.penalised.cholesky,
             _smear(training, rows, point),
+            training.restricted,
         )
 
     def covariance_at(self, theta: Floats) -> Floats:
@@ -93,17 +97,14 @@ class Learnt:
         """From effects of variance `scale`, which `cholesky` and `shifts` describe, to those of the slots."""
         return self.z_whitener @ self.structure.root(self.theta)
 
-    def hidden_covariance(self, rows: int) -> Floats:
-        """What raises each variance to half the standard error that an estimate of zero has in a balanced design.
-
-        A smaller one cannot be told from zero, and would leave the interval for a group's own mean far too narrow.
-        """
-        random, least = self.random, np.zeros(len(self.theta))
-        groups = np.array(
-            [len(random.groupings[block.grouping]) for block in random.blocks for _ in block.each]
-        )
-        least[self.structure.on_diagonal == 1] = np.sqrt(groups / 2) / rows
-        return self.covariance_at(np.sqrt(np.maximum(least - self.theta**2, 0)))
+    @cached_property
+    def groups(self) -> Floats:
+        """How many inform each variance in theta; 0 for its other entries."""
+        random, counts = self.random, np.zeros(len(self.theta))
+        counts[self.structure.on_diagonal == 1] = [
+            len(random.groupings[block.grouping]) for block in random.blocks for _ in block.each
+        ]
+        return counts
 
     def conditional_errors(self) -> Floats:
         """Each effect's standard deviation given the data and the estimates."""
@@ -254,6 +255,34 @@ class Placed:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(squares > 1e-7 * total**2, np.maximum(2 * total**2 / squares, 1), np.inf)
 
+    def margins(self, level: float, rows: int) -> Floats:
+        """Of intervals for eta in each row's own group, from a fit to so many rows.
+
+        Only REML's variances are centred well enough for `_new_group_margins`. The others keep the t.
+        """
+        learnt = self.learnt
+        is_new = ~self.is_known.all(axis=1) & (learnt.restricted and self.uncertainty is not None)
+        # Half the standard error of an estimate of zero, in a balanced design. A smaller variance cannot be told
+        # from zero, and would leave the t interval far too narrow.
+        least = np.sqrt(learnt.groups / 2) / rows
+        shortfall = learnt.covariance_at(np.sqrt(np.maximum(least - learnt.theta**2, 0)))
+        hidden = quadratic(self.known + self.new * ~is_new[:, None], shortfall)
+        total, degrees = self.variance + hidden, self.degrees(hidden / learnt.scale)
+        margins = np.sqrt(total) * critical_value(degrees, level)
+        # The noise in a typical group's mean; and the error of a variance at zero, where the Hessian gives none.
+        noise, error = (
+            quadratic(self.new, learnt.covariance_at(np.sqrt(own)))
+            for own in (learnt.groups / rows, 2 * least)
+        )
+        at = np.flatnonzero(is_new & (noise > 0))
+        squared_error = np.maximum(2 * total[at] ** 2 / degrees[at], error[at] ** 2)
+        parts = np.array(
+            [total[at], self.between[at], noise[at], 2 * (total + noise)[at] ** 2 / squared_error]
+        )
+        for some in runs(len(at), _ROWS_AT_ONCE):
+            margins[at[some]] = _new_group_margins(level, *parts[:, some])
+        return margins
+
     def predictive(self, weights: Floats) -> Distribution:
         """Of a new observation with these precision weights, on the formula's scale."""
         family, dispersions = self.learnt.family, self.learnt.dispersion / weights
@@ -262,6 +291,35 @@ class Placed:
         # The error of the variances lengthens the tails, which is allowed for at the usual level.
         spread = np.sqrt(self.variance) * critical_value(np.maximum(self.degrees(), 3)) / critical_value()
         return Deferred(partial(_mixture, family), (self.eta, spread, dispersions), _ROWS_AT_ONCE)
+
+
+def _new_group_margins(
+    level: float, total: Floats, between: Floats, noise: Floats, degrees: Floats
+) -> Floats:
+    """Quantiles of a normal error, mixed over the confidence distribution of its variance.
+
+    What is estimated like a chi-square is the variance of a group's observed mean, so its `noise` is taken off
+    afterwards. A t on Satterthwaite's degrees of freedom would widen without need as `between` nears zero.
+    """
+    # The log of a chi-square over its degrees of freedom, on a grid that reaches far into its long left tail.
+    degrees, grid = np.clip(degrees, 1, 1e8), np.linspace(-2.8, 1.4, 43)[:, None]
+    logs = np.sinh(grid) * np.sqrt(8 / degrees)
+    shares = np.cosh(grid) * np.exp(degrees / 2 * (logs - np.expm1(logs)))
+    shares /= shares.sum(axis=0)
+    stretch = np.exp(-logs)
+    sharpness = (
+        stretch * (total - between) + np.maximum(stretch * (between + noise) - noise, 0) + TINY
+    ) ** -0.5
+    # The tail is convex, so Newton's steps rise to the quantile from below.
+    margins = np.zeros(len(total))
+    for _ in range(_MOST_STEPS):
+        scores = margins * sharpness
+        excess = (shares * ndtr(-scores)).sum(axis=0) - (1 - level) / 2
+        step = excess * np.sqrt(2 * np.pi) / (shares * sharpness * np.exp(-(scores**2) / 2)).sum(axis=0)
+        margins += step
+        if not (step > 1e-6 * margins).any():
+            break
+    return margins
 
 
 def _mixture(family: GlmFamily, eta: Floats, spread: Floats, dispersions: Floats) -> NormalMixture:

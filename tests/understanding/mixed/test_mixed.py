@@ -75,6 +75,17 @@ def test_a_balanced_design_has_the_exact_interval_for_a_new_group():
     )
 
 
+def test_a_new_groups_mean_has_the_interval_of_the_generalised_pivot():
+    """Six groups of five rows, whose means vary as a chi-square."""
+    rows = r_data("lme4", "Dyestuff")
+    means, fit = rows.groupby("Batch").Yield.mean(), und.fit("Yield ~ 1 + (1 | Batch)", rows)
+    noise = rows.groupby("Batch").Yield.var().mean() / 5
+    variances = means.var() * 5 / stats.chi2.ppf(np.arange(0.5, 2000) / 2000, 5)
+    spreads = np.sqrt(variances / 6 + np.maximum(variances - noise, 0))
+    upper = fit.intervals(pd.DataFrame({"Batch": ["new"]})).upper.iloc[0]
+    assert stats.norm.cdf(upper, means.mean(), spreads).mean() == pytest.approx(0.975, abs=5e-4)
+
+
 def test_a_new_group_gets_the_mean_over_groups():
     new = pd.DataFrame({"period": 1, "herd": [99, np.nan], "x": 0.0, "g": 99})
     fit = und.fit(CASES, HERDS)
