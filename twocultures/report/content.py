@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import pandas as pd
 
 from twocultures.report.performance import ValidationTable
-from twocultures.report.relabelling import for_a_journal, relabelled, with_footnotes
+from twocultures.report.relabelling import for_a_journal, named_once, relabelled, with_footnotes
 from twocultures.report.wording import Worded, Wording, as_names
 from understanding.additive.model import AdditiveFit
 from understanding.display import Block, Described, Detail, Facts, Note, Plot, Summary, Table, Text
@@ -66,7 +66,7 @@ class Captioned(Described):
         if isinstance(self.result, Effects):
             # The same effects over the quartiles, and standardised, would be further tables under one caption.
             kept = [block for block in own.blocks if not isinstance(block, Table) or "change" in block.frame]
-            own = replace(own, blocks=kept)
+            own = replace(own, blocks=[named_once(b) if isinstance(b, Table) else b for b in kept])
         tables, plots = ([block for block in own.blocks if isinstance(block, kind)] for kind in (Table, Plot))
         columns = [name for table in tables if isinstance(table, Table) for name in table.frame]
         for name in self.drop:

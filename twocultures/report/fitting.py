@@ -12,6 +12,7 @@ from understanding.display.grid import Column, Grid
 # All in widths of a digit, as a page of A4 holds them in type of 10 and of 8 points.
 ROOM, ROOM_IN_SMALL_TYPE = 94, 118
 GAP, INDENT = 2, 2
+CONTINUED = " (continued)"
 _NARROWEST_TEXT = 22
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
@@ -28,17 +29,34 @@ class Panel(NamedTuple):
 
 
 def panels_of(grid: Grid) -> list[Panel]:
-    """As few as fit, split between headings where possible. Brackets take a second line if that avoids a split."""
-    if not _fits(grid, grid.columns) and _fits(grid, folded := list(map(_folded, grid.columns))):
-        return [_panel(replace(grid, columns=folded))]
-    parts: list[list[Column]] = [[]]
-    for span, run in groupby(grid.columns, lambda column: column.span):
+    """As few as fit. Brackets take a second line if that saves a panel."""
+    parts = min(_split(grid, grid.columns), _split(grid, list(map(_folded, grid.columns))), key=len)
+    first, *rest = grid.in_panels(parts)
+    title = grid.title and grid.title + CONTINUED
+    return [_panel(first), *(_panel(replace(part, title=title)) for part in rest)]
+
+
+def _split(grid: Grid, columns: Sequence[Column]) -> list[list[Column]]:
+    """Into parts of about equal width, and between headings if there are several."""
+    room = ROOM_IN_SMALL_TYPE - _width(grid, grid.stubs)
+    has_several = len({column.span for column in columns} - {""}) > 1
+    pieces: list[list[Column]] = []
+    for span, run in groupby(columns, lambda column: column.span):
         group = list(run)
-        for piece in [group] if span and _fits(grid, group) else [[column] for column in group]:
-            if parts[-1] and not _fits(grid, parts[-1] + piece):
-                parts.append([])
+        pieces += [group] if span and has_several and _width(grid, group) <= room else [[c] for c in group]
+    widths = [_width(grid, piece) for piece in pieces]
+
+    def within(most: int) -> list[list[Column]]:
+        parts: list[list[Column]] = [[]]
+        used = 0
+        for piece, width in zip(pieces, widths, strict=True):
+            if parts[-1] and used + width > most:
+                parts, used = [*parts, []], 0
             parts[-1] += piece
-    return [_panel(part) for part in grid.in_panels(parts)]
+            used += width
+        return parts
+
+    return min(map(within, range(min(room, 0), room + 1)), key=len)
 
 
 def _folded(column: Column) -> Column:
@@ -47,8 +65,8 @@ def _folded(column: Column) -> Column:
     return replace(column, cells=cells) if column.numeric else column
 
 
-def _fits(grid: Grid, columns: Sequence[Column]) -> bool:
-    return sum(_least(column, grid) + GAP for column in (*grid.stubs, *columns)) <= ROOM_IN_SMALL_TYPE
+def _width(grid: Grid, columns: Sequence[Column]) -> int:
+    return sum(_least(column, grid) + GAP for column in columns)
 
 
 def _panel(grid: Grid) -> Panel:

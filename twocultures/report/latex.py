@@ -11,7 +11,7 @@ from itertools import pairwise
 from twocultures.report.content import Reportable, as_summary, or_left_out
 from twocultures.report.figure_files import FigureFiles
 from twocultures.report.files import signed
-from twocultures.report.fitting import GAP, INDENT, ROOM, Panel, panels_of
+from twocultures.report.fitting import CONTINUED, GAP, INDENT, ROOM, Panel, panels_of
 from twocultures.report.privacy import without_row_labels
 from understanding.display import Block, Code, Facts, Note, Plot, Summary, Table, Text
 from understanding.display.grid import lay_out, spans_of
@@ -209,9 +209,8 @@ def _table(panel: Panel) -> str:
         if size:
             lines.insert(0, size + "\\setlength{\\tabcolsep}{4pt}")
         if grid.title:
-            lines.insert(
-                0, f"\\textbf{{{_escape(grid.title)}{' (continued)' if at else ''}}}\\par\\smallskip"
-            )
+            title = grid.title.removesuffix(CONTINUED) + CONTINUED if at else grid.title
+            lines.insert(0, f"\\textbf{{{_escape(title)}}}\\par\\smallskip")
         if grid.footnote and at == len(parts) - 1:
             lines.append(f"\\par\\smallskip{{\\footnotesize {_escape(grid.footnote)}\\par}}")
         tables.append(_unbroken(lines) if len(lines) > 1 else lines[0])

@@ -56,6 +56,16 @@ def _compared(text: str, column: str | None, wording: Wording) -> str:
     return "".join(wording.level(column, piece) for piece in _COMPARISON.split(text))
 
 
+def named_once(table: Table) -> Table:
+    """A factor's name stands only beside the first of its rows."""
+    index = table.frame.index
+    *outer, names = map(index.get_level_values, range(index.nlevels))
+    names = names.where(~index.duplicated(), "")
+    return replace(
+        table, frame=table.frame.set_axis(pd.MultiIndex.from_arrays([*outer, names]) if outer else names)
+    )
+
+
 def for_a_journal(table: Table, drop: Sequence[str], level: float | None) -> Table:
     """Without the columns in `drop`, and with p-values as the other tables of a paper have them.
 

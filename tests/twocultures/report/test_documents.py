@@ -59,6 +59,17 @@ def test_a_wide_table_continues_below_itself_and_loses_no_cell(tmp_path):
     assert max(len(table.columns) for table in tables) < 25
 
 
+def test_the_parts_of_a_wide_table_are_equally_wide_and_keep_its_caption():
+    text = tc.to_latex(tc.caption("Table 1", pd.DataFrame(np.arange(1000, 1020)[None], ["a"])))
+    assert text.count("{l" + "r" * 10 + "}") == 2
+    assert text.count("Table 1 (continued)") == 1
+
+
+def test_captioned_effects_name_a_factor_once():
+    effects = und.fit("hwy ~ drv", tc.datasets.load("mpg")).effects()
+    assert tc.to_markdown(tc.caption("Table 2", effects)).count("drv") == 1
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 @pytest.mark.parametrize("compiled", ["a b.tex", "whole.tex"])
 def test_the_latex_compiles_alone_and_inside_a_document(tmp_path, compiled):
