@@ -35,7 +35,8 @@ def require_shipped(fit, some):
         some[list(loaded.baseline.columns)].assign(_row=0).to_sql("t", database, index=False)
         found = np.array(database.execute(query).fetchall(), dtype=float)[:, 0]
         expected = (expected if of is None else expected[of]).to_numpy()
-        # The manual says where SQL gives NULL in place of an average over groups or imputations.
+        # The manual says where SQL gives NULL in place of an infinite mean, or an average over groups or imputations.
+        expected = np.where(np.isinf(expected), np.nan, expected)
         known = (
             ~np.isnan(found) if fit.design.formula.random or "Multiply" in fit.model.label else slice(None)
         )

@@ -19,7 +19,7 @@ from understanding.design.weights import MOST_CASES
 from understanding.display import Block, Facts, Note, Summary, Table
 from understanding.distributions.distribution import Distribution
 from understanding.docstrings import documented
-from understanding.errors import NotOffered, OptionError, counted, require_choice
+from understanding.errors import DataError, FitError, NotOffered, OptionError, counted, require_choice
 from understanding.fits import Fit
 from understanding.formula import Unseen
 from understanding.formula.spelling import calls
@@ -282,13 +282,17 @@ class Searched(Fit):
         -------
         DataFrame
             For each term of the scope: whether it is `selected`, and the `share` of the samples that select it.
+            A sample that cannot be fitted, such as one without an event, selects nothing.
         """
         counts, terms = np.zeros(len(self.scope.formula.terms)), self.scope.formula.terms
 
         cases = case_by_case(self.scope, self.model.weights)
 
         def search(rows: Ints) -> list[int]:
-            steps = self.model.search(scope_of(self.model.regression, resampled_design(cases, rows)))
+            try:
+                steps = self.model.search(scope_of(self.model.regression, resampled_design(cases, rows)))
+            except (DataError, FitError):
+                return []
             return list(steps[-1].subset)
 
         for subset in bootstrap(search, cases.data, replicates, self._seed if seed is None else seed):

@@ -58,6 +58,8 @@ class JointSolver(Solver):
 
     @cached_property
     def starts(self) -> Starts:
+        if self.family.zeros and not self.basis.blocks.reduce(lambda block: block.y.any(), max):
+            raise FitError("These resampled rows have only zeros, so there is nothing to model.")
         starts = Starts(self.basis, self.family)
         if starts.is_exact:
             raise FitError(

@@ -12,6 +12,7 @@ from understanding.arrays import Bools, Floats
 from understanding.cores import in_threads
 from understanding.distributions.lifetimes import Cox, Spells
 from understanding.distributions.likelihood import Likelihood
+from understanding.errors import FitError
 from understanding.linalg.blocks import Block, Blocks, gathered
 from understanding.linalg.conditioning import condition
 from understanding.linalg.constraints import Constraint
@@ -43,7 +44,9 @@ class PartialLikelihood(Objective):
             gathered(blocks, lambda block: block.y.T).T,
             gathered(blocks, lambda block: block.unit_weights),
         )
-        return cls(blocks, RiskSets.of(Spells.of(y), weights, family.counted))
+        if not (spells := Spells.of(y)).event.any():
+            raise FitError("These resampled rows have no event, so there is nothing to model.")
+        return cls(blocks, RiskSets.of(spells, weights, family.counted))
 
     @cached_property
     def _parts(self) -> list[tuple[Block, slice]]:

@@ -143,3 +143,9 @@ def test_a_response_of_a_hundred_orders_of_magnitude_is_named():
     formula = "uncert ~ C(sf_uncert) * sf_value + units + value"
     with pytest.raises(und.FitError, match="uncert ranges in size from"):
         und.fit(formula, r_data("gt", "constants"), family="inverse_gaussian", link="inverse")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_resamples_of_only_zeros_are_left_out_of_a_bootstrap():
+    fit = und.fit("y ~ 1", pd.DataFrame({"y": [4] + [0] * 9}), family="poisson", hurdle="~ 1")
+    assert "were left out" in " ".join(fit.confint(method="bootstrap", replicates=39).notes)

@@ -154,3 +154,9 @@ def test_a_search_of_noise_shows_no_skill_and_is_not_ranked_by_aic():
 def test_bad_input_is_named(call, message):
     with pytest.raises(und.TwoCulturesError, match=message):
         call()
+
+
+def test_a_resample_without_an_event_selects_nothing():
+    """With one event in 23 rows, about 36% of resamples have none."""
+    fit = und.Stepwise("Surv(Temperature, Blowby == 2) ~ Erosion + Total").fit(r_data("DAAG", "orings"))
+    assert fit.stability(30).share.max() < 0.85
