@@ -21,7 +21,9 @@ from pytensor.graph import graph_replace, rewrite_graph
 from understanding.arrays import Floats
 from understanding.bayes.group_graph import (
     Effects,
+    GroupInputs,
     Spreads,
+    decoupled,
     effect_arguments,
     plain_effects,
     whitened_effects,
@@ -29,7 +31,6 @@ from understanding.bayes.group_graph import (
 from understanding.bayes.laws import LAWS
 from understanding.bayes.whitening import Standardised, Whitening
 from understanding.shrinkage.posterior import SCALE_DF
-from understanding.tolerances import TINY
 
 
 class _Parameter(NamedTuple):
@@ -159,16 +160,15 @@ def density(problem: Standardised, whitening: Whitening) -> Density:
         np.array(by_column),
         np.array([prior.typical_ratio, pilot.get("sigma", 1.0), prior.flat_sigma]),
     )
-    further: tuple[Any, ...] = ()
-    sizes, of_effects = tuple[int, ...](), np.empty(0)
-    if (groups := problem.groups) is not None:
-        guide = groups.guide(problem.design, problem.law, whitening.mode @ problem.columns + problem.offset)
-        further, of_effects = effect_arguments(groups, guide)
-        sizes, pilot = tuple(len(block.each) for block in groups.blocks), pilot | {"sigma": guide.sigma}
     scalars = [_PARAMETERS[name].unconstrain(pilot[name]) for name in problem.law.parameters]
     start = np.concatenate(
-        [scalars, [np.log(pilot["ratio"])], np.zeros(len(free) * (1 + (prior.shape != "normal"))), of_effects]
+        [scalars, [np.log(pilot["ratio"])], np.zeros(len(free) * (1 + (prior.shape != "normal")))]
     )
+    further: tuple[Any, ...] = ()
+    sizes: tuple[int, ...] = ()
+    if (guide := whitening.guide) is not None:
+        further, start = effect_arguments(guide, whitening.basis @ problem.columns, pilot.get("sigma"), start)
+        sizes = tuple(len(block.each) for block in guide.groups.blocks)
     evaluate = compiled(problem.design.target.family.name, prior.shape, sizes)
     return Density(evaluate, (*(np.ascontiguousarray(part, float) for part in arguments), *further), start)
 
@@ -190,7 +190,7 @@ def whitened(family: str, shape: str, sizes: tuple[int, ...] = ()) -> tuple[list
     )
     y, weights, offset = (by_row[k] for k in range(3))
     stated, fixed, learnt, penalised, origin, precision, pull, adapts = (by_column[k] for k in range(8))
-    width = by_column.shape[1]
+    width, inputs = by_column.shape[1], GroupInputs.symbols()
     with pm.Model(model=None) as model:
         at = {name: _PARAMETERS[name].declare() for name in LAWS[family].parameters}
         ratio = settings[0] * pm.HalfStudentT("ratio", SCALE_DF, 1.0)
@@ -198,33 +198,33 @@ def whitened(family: str, shape: str, sizes: tuple[int, ...] = ()) -> tuple[list
         sigma = at.get("sigma", pt.ones(()))
         scales = (stated + sigma * (fixed + learnt * ratio)) * _LOCAL_SCALES[shape](width)
         sharpness = (settings[1] / sigma) ** 2
+        if sizes:
+            # A coefficient that is told from the groups spreads as they do, which would otherwise make a funnel.
+            spreads = Spreads.of(sizes, inputs, sigma)
+            sharpness = spreads.sharpness(inputs.shares)
         variance = 1 / (precision * sharpness + adapts / scales**2)
         centre = pull * sharpness * variance
-        if sizes:
-            # With few groups the intercept's spread grows with theirs, which would make a funnel.
-            spreads, shares = Spreads.of(sizes), (1 - adapts) * basis[:, 0] ** 2
-            variance *= 1 + spreads.of_mean * shares / (shares.sum() ** 2 + TINY)
         beta = origin + (centre + pt.sqrt(variance) * score) @ basis
         pm.Potential("jacobian", pt.log(variance) / 2)
         pm.Potential("prior", -penalised * ((beta / scales) ** 2 / 2 + pt.log(scales)))
         pm.Potential("flat_sigma", settings[2] * pt.log(sigma))
         eta = beta @ columns + offset
-        effects = whitened_effects(sizes, spreads, eta, sigma) if sizes else Effects([], eta, [], [])
+        effects = whitened_effects(sizes, inputs, spreads, eta) if sizes else Effects(eta, [], [])
         pm.Potential("likelihood", _KERNELS[family](y, effects.eta, at, weights))
     scalars = pt.stack([*at.values(), ratio])
     (reported,) = model.replace_rvs_by_values([pt.concatenate([beta, scalars, *effects.reported])])
     logp = rewrite_graph(model.logp(), include=["local_remove_check_parameter", "canonicalize", "stabilize"])
     values, count = model.value_vars, len(at) + 1
     gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
+    point = decoupled(x, inputs) if sizes and "sigma" in at else x
     # The ratio is declared at a scale of 1, and the caller's start is for its own.
-    parts = [
-        *(x[k] for k in range(count - 1)),
-        x[count - 1] - pt.log(settings[0]),
-    ]
+    parts = [*(point[k] for k in range(count - 1)), point[count - 1] - pt.log(settings[0])]
     lengths = [width] * (1 + (shape != "normal")) + effects.lengths
     for value, (start, stop) in zip(
         values[count:], pairwise(accumulate(lengths, initial=count)), strict=True
     ):
-        parts.append(x[start:stop] if value.ndim else x[start])
+        parts.append(point[start:stop] if value.ndim else point[start])
     outputs = graph_replace([logp, gradient, reported], dict(zip(values, parts, strict=True)))
-    return [x, columns, basis, by_row, by_column, settings, *effects.inputs], outputs
+    if point is not x:
+        outputs[1] = pt.grad(None, x, known_grads={point: outputs[1]})
+    return [x, columns, basis, by_row, by_column, settings, *(inputs if sizes else ())], outputs

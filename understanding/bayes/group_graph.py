@@ -10,7 +10,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from understanding.arrays import Floats
-from understanding.bayes.groups import GROUP_DF, LKJ, Groups, Guide
+from understanding.bayes.groups import GROUP_DF, LKJ, Groups
+from understanding.bayes.guide import Guide
 
 
 def _root(name: str, size: int) -> Any:
@@ -35,70 +36,136 @@ def plain_effects(groups: Groups) -> Any:
     return total
 
 
-class Spreads(NamedTuple):
-    """The root of each block's covariance; and the inputs for its number of groups and for the prior's scale."""
+class GroupInputs(NamedTuple):
+    """Symbols in the graph, or their values. Blocks and slots are in the sampler's order.
 
-    roots: list[Any]
+    `by_slot` and `mixing` hold the fields of each `SlotGuide`, and `shares` those of the coefficients' coordinates.
+    `settings` are the prior's scale, then the arguments of `decoupled`.
+    """
+
+    codes: Any
     counts: Any
-    scale: Any
+    by_slot: Any
+    mixing: Any
+    shares: Any
+    variances: Any
+    settings: Any
+    finest: Any
 
     @classmethod
-    def of(cls, sizes: Sequence[int]) -> Spreads:
-        counts, scale = pt.lvector("counts"), pt.dvector("scale")
-        return cls([scale[0] * _root(f"root_{k}", size) for k, size in enumerate(sizes)], counts, scale)
+    def symbols(cls) -> GroupInputs:
+        kinds = (
+            pt.lmatrix,
+            pt.lvector,
+            pt.dtensor3,
+            pt.dtensor3,
+            pt.dmatrix,
+            pt.dvector,
+            pt.dvector,
+            pt.lvector,
+        )
+        return cls(*(kind(name) for kind, name in zip(kinds, cls._fields, strict=True)))
 
-    @property
-    def of_mean(self) -> Any:
-        """The variance of the mean of the groups' first effects, which the data cannot tell from the intercept."""
-        return sum(root[0, 0] ** 2 / self.counts[k] for k, root in enumerate(self.roots))
+
+class Spreads(NamedTuple):
+    """The root of each block's covariance; each slot's variance; and sigma squared and those, over the guide's."""
+
+    roots: list[Any]
+    variances: Any
+    ratios: Any
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], inputs: GroupInputs, sigma: Any) -> Spreads:
+        roots = [inputs.settings[0] * _root(f"root_{k}", size) for k, size in enumerate(sizes)]
+        variances = pt.concatenate([(root**2).sum(axis=1) for root in roots])
+        return cls(roots, variances, pt.concatenate([sigma[None] ** 2, variances]) / inputs.variances)
+
+    def sharpness(self, shares: Any) -> Any:
+        """How many times the guide's precision an estimate has, from its `Guide.shares`."""
+        within = shares[..., 0]
+        return within / self.ratios[0] + (1 - within) / (shares[..., 1:] * self.ratios).sum(axis=-1)
 
 
 class Effects(NamedTuple):
-    """The graph's further inputs; eta with the effects; what is reported; and the length of each new parameter."""
+    """Eta with the effects; what is reported; and the length of each new parameter."""
 
-    inputs: list[Any]
     eta: Any
     reported: list[Any]
     lengths: list[Any]
 
 
-def whitened_effects(sizes: Sequence[int], spreads: Spreads, eta: Any, sigma: Any) -> Effects:
+def whitened_effects(sizes: Sequence[int], inputs: GroupInputs, spreads: Spreads, eta: Any) -> Effects:
     """Each effect is a standard score about its approximate mean, given all that comes before it.
 
     For one effect and gaussian errors that is its exact conditional distribution, so there is no funnel whether the
     groups are large or small.
     """
-    codes, by_slot, (roots, counts, scale) = pt.lmatrix("codes"), pt.dtensor3("by_slot"), spreads
     reported, lengths, slot = [], [size * (size + 1) // 2 for size in sizes], 0
     for block, size in enumerate(sizes):
-        root, rows, count = roots[block], codes[block], counts[block]
+        root, rows, count = spreads.roots[block], inputs.codes[block], inputs.counts[block]
         scores, spherical, effects = pm.Flat(f"scores_{block}", shape=(size * count,)), list[Any](), []
         for k in range(size):
-            z, targets, weights = by_slot[0, slot + k], by_slot[1, slot + k], by_slot[2, slot + k] / sigma**2
-            information = pt.zeros((count,))[rows].inc(by_slot[2, slot + k] * z**2) / sigma**2
+            z, targets, multipliers = (inputs.by_slot[slot + k, part] for part in range(3))
+            sharpness = spreads.sharpness(inputs.mixing[slot + k, 0])
+            information = pt.zeros((count,))[rows].inc(multipliers * z) * sharpness
             given = sum((root[k, j] * earlier for j, earlier in enumerate(spherical)), pt.zeros((count,)))
-            pull = pt.zeros((count,))[rows].inc(weights * z * (targets - eta)) - information * given
-            variance = 1 / (1 + information * root[k, k] ** 2)
-            spherical.append(
-                root[k, k] * pull * variance + pt.sqrt(variance) * scores[k * count : (k + 1) * count]
+            pull = (
+                pt.zeros((count,))[rows].inc(multipliers * (targets - eta)) * sharpness - information * given
             )
+            variance, own = 1 / (1 + information * root[k, k] ** 2), scores[k * count : (k + 1) * count]
+            if block < len(sizes) - 1:
+                # The mean of crossed effects is an error that all groups share. It adds a covariance of rank one.
+                common = (inputs.mixing[slot + k, 1, 2:] * spreads.variances).sum()
+                common /= 1 + common * (information * variance).sum()
+                pull -= information * common * (pull * variance).sum()
+                along = root[k, k] * information * pt.sqrt(variance)
+                stretch = pt.sqrt(1 + common * (along**2).sum())
+                own += along * (common * (along * own).sum() / (1 + stretch))
+                pm.Potential(f"stretch_{slot + k}", pt.log(stretch))
+            spherical.append(root[k, k] * pull * variance + pt.sqrt(variance) * own)
             pm.Potential(f"effects_{slot + k}", (pt.log(variance) - spherical[k] ** 2) / 2)
             effects.append(given + root[k, k] * spherical[k])
             eta = eta + z * effects[k][rows]
         reported += [root.ravel(), *effects]
         lengths.append(size * count)
         slot += size
-    return Effects([codes, counts, by_slot, scale], eta, reported, lengths)
+    return Effects(eta, reported, lengths)
 
 
-def effect_arguments(groups: Groups, guide: Guide) -> tuple[tuple[Any, ...], Floats]:
-    """The values of `Effects.inputs`, and a start for its parameters."""
-    codes = np.array([groups.codes[block.grouping] for block in groups.blocks], dtype=np.int64)
-    by_slot = np.array([groups.z[[slot for slot, _ in groups.slots]], guide.targets, guide.weights])
-    start, logs = [], iter(np.log(guide.std_devs / groups.scale))
+def decoupled(x: Any, inputs: GroupInputs) -> Any:
+    """The logs of sigma and of the finest groups' standard deviations, from the sampler's values in their places.
+
+    Those are the rows' mean log variance and the logs of signal over noise, whose information is orthogonal. With
+    nearly a group for each row, the posterior of the plain logs has a sharp bend. The Jacobian is 1.
+    """
+    logs, (share, unit) = x[inputs.finest], (inputs.settings[k] for k in (1, 2))
+    log_sigma = x[0] - share * pt.softplus(2 * logs).sum() / 2
+    return x[0].set(log_sigma)[inputs.finest].set(logs + log_sigma - unit)
+
+
+def effect_arguments(
+    guide: Guide, directions: Floats, sigma: float | None, start: Floats
+) -> tuple[GroupInputs, Floats]:
+    """The inputs' values, for coordinates that move eta in these directions; and the start with the effects' own."""
+    groups, order = guide.groups, [slot for slot, _ in guide.groups.slots]
+    slots, counts = list(map(guide.of_slot, range(len(order)))), list(map(groups.count, groups.blocks))
     for block in groups.blocks:
-        size = len(block.each)
-        start.append(np.diag([next(logs) for _ in range(size)])[np.tril_indices(size)])
-    start += [np.zeros(len(block.each) * groups.count(block)) for block in groups.blocks]
-    counts = np.array(list(map(groups.count, groups.blocks)), dtype=np.int64)
-    return (codes, counts, by_slot, np.array([groups.scale])), np.concatenate(start)
+        rows, columns = np.tril_indices(len(block.each))
+        finest = len(start) + np.flatnonzero(rows == columns)
+        start = np.append(start, np.diag(np.log(guide.std_devs[block.slots] / groups.scale))[rows, columns])
+    share = counts[-1] / len(guide.eta)
+    unit = np.log(groups.scale * (sigma or 1) * np.sqrt(guide.weights.sum() / counts[-1]))
+    if sigma is not None:
+        start[finest] += unit - start[0]
+        start[0] += share * np.logaddexp(0, 2 * start[finest]).sum() / 2
+    inputs = GroupInputs(
+        np.array([groups.codes[block.grouping] for block in groups.blocks], dtype=np.int64),
+        np.array(counts, dtype=np.int64),
+        np.array([slot[:3] for slot in slots]),
+        np.array([[slot.shares, np.pad(slot.common, (2, 0))] for slot in slots]),
+        np.ascontiguousarray(guide.shares(directions, guide.std_devs)),
+        np.append(sigma or 1, guide.std_devs[order]) ** 2,
+        np.array([groups.scale, share, unit]),
+        finest.astype(np.int64),
+    )
+    return inputs, np.append(start, np.zeros(len(guide.effects)))

@@ -1,25 +1,23 @@
-"""Random effects under a prior: their columns, their prior's scale, and rough values that guide the sampler."""
+"""Random effects under a prior: their columns, their prior's scale, and their draws."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints, require_memory
-from understanding.bayes.laws import Law
 from understanding.design import Design
-from understanding.design.grouping import is_constant_within
+from understanding.mixed.gaussian import pattern_of
 from understanding.mixed.identification import require_identified
+from understanding.mixed.sparse import Pattern
 from understanding.mixed.terms import Block, RandomDesign
 
 # A standard deviation's prior is half-t on so many degrees of freedom, and a correlation matrix's is LKJ.
 GROUP_DF, LKJ = 3, 2.0
 _LINK_SCALES = {"logit": 2.5, "log": 1.0}
-_ROUNDS = 10
 
 
 def std_dev_name(random: RandomDesign, block: Block, slot: int) -> str:
@@ -29,15 +27,6 @@ def std_dev_name(random: RandomDesign, block: Block, slot: int) -> str:
 
 def correlation_name(random: RandomDesign, block: Block, pair: tuple[int, int]) -> str:
     return f"{','.join(random.names[slot] for slot in pair)}|{random.groupings[block.grouping].name}_corr"
-
-
-class Guide(NamedTuple):
-    """For each slot, a linear model of each row: the `targets` that its effect should meet, and their `weights`."""
-
-    targets: Floats
-    weights: Floats
-    std_devs: Floats
-    sigma: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,45 +70,15 @@ class Groups:
         """In that order, each with its rows' groups."""
         return [(slot, self.codes[block.grouping]) for block in self.blocks for slot in block.each]
 
+    @cached_property
+    def pattern(self) -> Pattern:
+        return pattern_of(self.random, self.codes)
+
     def require_room(self, draws: int) -> None:
         what = f"{draws:,} draws of {self.random.firsts[-1]:,} random effects"
         require_memory(
             8.0 * draws * self.random.firsts[-1], what, "Use fewer draws, or und.Mixed.", copies=10
         )
-
-    def guide(self, design: Design, law: Law, fixed: Floats) -> Guide:
-        """By backfitting with EM updates of the variances, around a pilot's linear predictor."""
-        rows, parts = design.batch.observed, np.zeros((len(self.slots), design.n))
-        at, variances = law.pilot(rows, fixed, design.n), np.full(len(parts), (self.scale / 2) ** 2)
-        effects = [np.zeros(codes.max() + 1) for _, codes in self.slots]
-        for _ in range(_ROUNDS):
-            used = 0.0
-            for k, (slot, codes) in enumerate(self.slots):
-                score, information = law.working(rows, fixed + parts.sum(axis=0), at)
-                precision = np.bincount(codes, information * self.z[slot] ** 2) + 1 / variances[k]
-                step = (np.bincount(codes, score * self.z[slot]) - effects[k] / variances[k]) / precision
-                effects[k] += np.clip(step, -self.scale, self.scale)
-                parts[k], used = (
-                    effects[k][codes] * self.z[slot],
-                    used + np.sum(1 - 1 / (precision * variances[k])),
-                )
-                variances[k] = np.mean(effects[k] ** 2 + 1 / precision)
-            at = law.pilot(rows, fixed + parts.sum(axis=0), max(design.n - used, design.n / 10))
-        eta = fixed + parts.sum(axis=0)
-        score, information = law.working(rows, eta, at)
-        information = np.maximum(np.broadcast_to(information, design.n), 1e-12 * np.max(information))
-        targets, weights = (
-            np.tile(eta + score / information, (len(parts), 1)),
-            np.tile(information, (len(parts), 1)),
-        )
-        for (k, (_, codes)), (later, (slot, finer)) in combinations(enumerate(self.slots), 2):
-            if finer.max() > codes.max() and is_constant_within(codes, finer):
-                # The finer groups' effects are noise, which their rows share.
-                weights[k] /= 1 + variances[later] * np.bincount(finer, weights[k] * self.z[slot] ** 2)[finer]
-            else:
-                targets[k] -= parts[later]
-        sigma = at.get("sigma", 1.0)
-        return Guide(targets, weights * sigma**2, np.sqrt(variances), sigma)
 
     def read(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
         """From draws of each block's Cholesky factor and effects: `Draws.effects`, and the scalars by name."""

@@ -16,6 +16,7 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats, require_memory
 from understanding.bayes.groups import Groups
+from understanding.bayes.guide import Guide, inverse_root
 from understanding.bayes.laws import LAWS, Law, Scalars
 from understanding.bayes.prior import Prior
 from understanding.design import Design
@@ -28,7 +29,8 @@ from understanding.solvers.newton import maximise
 from understanding.solvers.objective import Expansion, Objective
 from understanding.solvers.solver import Solver
 
-_ROUNDS = 6
+# With groups, each round takes only one of Newton's steps.
+_ROUNDS, _GROUPED_ROUNDS = 6, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,22 +143,22 @@ class Whitening(NamedTuple):
     pull: Floats
     adapts: Floats
     pilot: dict[str, float]
-    mode: Floats
+    guide: Guide | None
 
     @classmethod
     def of(cls, problem: Standardised) -> Whitening:
         width, prior = len(problem.columns), problem.prior
         require_memory(8.0 * width**2, "The sampler's coordinates", "Use fewer columns.", copies=8)
-        beta, information, strengths, pilot = _pilot(problem)
+        beta, information, strengths, pilot, guide = _pilot(problem)
         has_local = prior.shape != "normal"
         inner = ~problem.free if has_local else problem.padded(prior.shared, False)
         outer, hessian = ~inner, information + np.diag(strengths)
-        spread = _inverse_root(hessian[outer][:, outer])
+        spread = inverse_root(hessian[outer][:, outer])
         coupling = spread @ spread.T @ hessian[outer][:, inner]
         left = hessian[inner][:, inner] - hessian[inner][:, outer] @ coupling
         if has_local:
             # Each slope has a scale of its own, so the axes stay, and each gets its marginal precision.
-            total, turn = 1 / (_inverse_root(left) ** 2).sum(axis=1), np.eye(inner.sum())
+            total, turn = 1 / (inverse_root(left) ** 2).sum(axis=1), np.eye(inner.sum())
         else:
             total, turn = np.linalg.eigh(left)
         basis, origin = np.zeros((width, width)), np.zeros(width)
@@ -166,31 +168,32 @@ class Whitening(NamedTuple):
         precision, pull = np.ones(width), np.zeros(width)
         precision[inner] = np.maximum(total - strengths[inner], 0)
         pull[inner] = beta[inner] @ turn * total * (precision[inner] > 1e-9 * strengths[inner])
-        return cls(origin, basis, precision, pull, inner.astype(float), pilot, beta)
+        return cls(origin, basis, precision, pull, inner.astype(float), pilot, guide)
 
 
-def _inverse_root(matrix: Floats) -> Floats:
-    scale = np.sqrt(matrix.diagonal())
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    return vectors / np.sqrt(np.maximum(values, 1e-15)) / scale[:, None]
-
-
-def _pilot(problem: Standardised) -> tuple[Floats, Floats, Floats, dict[str, float]]:
+def _pilot(problem: Standardised) -> tuple[Floats, Floats, Floats, dict[str, float], Guide | None]:
     """The mode, information and prior precisions at rough values of the other parameters, by MacKay's updates."""
     prior, law, n = problem.prior, problem.law, problem.design.n
     shared, own = problem.padded(prior.shared, False), problem.padded(prior.own, 0)
     beta, ratio = problem.unpenalised_start(), prior.typical_ratio
-    at = law.pilot(problem.rows, beta @ problem.columns + problem.offset, n)
+    eta, used = beta @ problem.columns + problem.offset, 0.0
+    at = law.pilot(problem.rows, eta, n)
+    guide = None if problem.groups is None else Guide.start(problem.groups, beta, eta)
     if at.get("sigma", 1.0) <= 1e-14 * np.abs(problem.rows.y).max() and "sigma" in at:
         raise DataError("The unpenalised terms fit the response exactly, so sigma has no posterior.")
-    for rounds_left in reversed(range(_ROUNDS)):
+    for rounds_left in reversed(range(_ROUNDS if guide is None else _GROUPED_ROUNDS)):
         sigma = at.get("sigma", 1.0)
         scales = own + shared * prior.tau(np.array(sigma), np.array(ratio))
         strengths = np.where(problem.free, np.inf, scales) ** -2.0
-        beta, information = problem.mode(strengths, at, beta)
+        if guide is None:
+            beta, information = problem.mode(strengths, at, beta)
+            eta = beta @ problem.columns + problem.offset
+        else:
+            guide, information = guide.improved(law, problem.rows, at, problem.columns, strengths)
+            beta, eta, used = guide.beta, guide.eta, guide.used
         if rounds_left:
-            fitted = 1 - strengths * (_inverse_root(information + np.diag(strengths)) ** 2).sum(axis=1)
+            fitted = 1 - strengths * (inverse_root(information + np.diag(strengths)) ** 2).sum(axis=1)
             squares = shared @ beta**2 / sigma**2 + prior.typical_ratio**2
             ratio = float(np.sqrt(squares / (shared @ fitted + 1)))
-            at = law.pilot(problem.rows, beta @ problem.columns + problem.offset, max(n - fitted.sum(), 1))
-    return beta, information, strengths, at | {"ratio": ratio}
+            at = law.pilot(problem.rows, eta, max(n - used - fitted.sum(), 1))
+    return beta, information, strengths, at | {"ratio": ratio}, guide
