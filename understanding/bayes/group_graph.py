@@ -23,6 +23,21 @@ def _root(name: str, size: int) -> Any:
     return pm.expand_packed_triangular(size, packed)
 
 
+def _sampled_root(name: str, size: int) -> Any:
+    """`_root` from log standard deviations and angles. The factor's own entries would narrow as a variance falls."""
+    if size == 1:
+        return _root(name, 1)
+    free = pm.expand_packed_triangular(size, pm.Flat(name, shape=(size * (size + 1) // 2,)))
+    logs, angles = pt.diagonal(free), free * np.tri(size, k=-1)
+    rows = pt.sinh(angles) + np.eye(size)
+    squares = (rows**2).sum(axis=1)
+    half_t = logs - (GROUP_DF + 1) / 2 * pt.softplus(2 * logs - np.log(GROUP_DF))
+    # LKJ's density, with the Jacobian of scaling each row to a length of 1.
+    lkj = pt.log(pt.cosh(angles)).sum(axis=1) - (LKJ + (size - 1) / 2) * pt.log(squares)
+    pm.Potential(f"{name}_prior", half_t + lkj)
+    return rows * (pt.exp(logs) / pt.sqrt(squares))[:, None]
+
+
 def plain_effects(groups: Groups) -> Any:
     """Each row's sum of effects, in the non-centred form. The effects are named as in Bambi, as ``Intercept|g``."""
     random, total = groups.random, 0
@@ -76,7 +91,7 @@ class Spreads(NamedTuple):
 
     @classmethod
     def of(cls, sizes: Sequence[int], inputs: GroupInputs, sigma: Any) -> Spreads:
-        roots = [inputs.settings[0] * _root(f"root_{k}", size) for k, size in enumerate(sizes)]
+        roots = [inputs.settings[0] * _sampled_root(f"root_{k}", size) for k, size in enumerate(sizes)]
         variances = pt.concatenate([(root**2).sum(axis=1) for root in roots])
         return cls(roots, variances, pt.concatenate([sigma[None] ** 2, variances]) / inputs.variances)
 
