@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, gammaincinv, ndtr
 
 import understanding as und
 
@@ -32,6 +32,7 @@ class Study:
     is_collinear: bool = False
     has_zeros: bool = False
     noise: float = 1.0
+    is_gamma: bool = False
 
 
 STUDIES = {
@@ -54,6 +55,7 @@ STUDIES = {
     "more: Cox, interaction": Study("cox", "x:z"),
     "special: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
     "special: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
+    "special: linear, gamma": Study("linear", is_gamma=True),
 }
 
 
@@ -66,6 +68,7 @@ def sample(study, rng):
     x = 0.5 * z + np.sqrt(0.75) * rng.normal(size=n) + shift
     g = 1.0 * (rng.logistic(size=n) < 0.5 * x)
     x = np.exp(0.7 * x) if study.is_skewed else x
+    x = gammaincinv(0.7, ndtr(x)) if study.is_gamma else x
     x = np.maximum(x - 0.8, 0) if study.has_zeros else x
     z = x + 0.01 * rng.normal(size=n) if study.is_collinear else z
     columns = {"x": x, "z": z, "g": g, "x:z": x * z, "x:g": x * g, "I(x ** 2)": x**2}

@@ -13,20 +13,21 @@ from numpy.random import Generator
 
 from understanding.arrays import Bools, Floats, Ints, require_memory
 from understanding.cores import runs
-from understanding.data.columns import as_factor
+from understanding.data.columns import Factor, as_factor
 from understanding.data.dataset import Dataset
 from understanding.formula import Encoding
 from understanding.imputation import draws, ranks
-from understanding.imputation.columns import MOST_LEVELS, Number, Outcome, features_of
-from understanding.imputation.forms import chosen_form
-from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
+from understanding.imputation.columns import MOST_LEVELS, Incomplete, Number, Outcome, features_of
+from understanding.imputation.forms import ROWS_FOR_A_PARAMETER, chosen_form
+from understanding.imputation.outcome import OTHERS, Coded, Form, OutcomeModel
 from understanding.imputation.roles import imputable, without_groups
 from understanding.imputation.setting import Setting
 
 _CELLS_AT_ONCE = 500_000
-# The proposals among which a number is chosen, and the rounds of matching from which such draws start.
+# The proposals among which a number is chosen, and the rounds of each stage from which such draws start.
 _PROPOSALS, _STARTING_ROUNDS = 20, 2
-_OUTSIDE = 1e6
+_OUTSIDE, _TAIL_ZOOM = 1e6, 4
+_MOST_INDICATORS, _MOST_CELLS = 300, 1_000_000
 
 
 class Shape(NamedTuple):
@@ -67,7 +68,10 @@ class Layout:
     @cached_property
     def _is_many(self) -> list[bool]:
         # With few groups, the means of other features would tell the group, and so a mean would tell the row's value.
-        return [int(group.max()) >= max(MOST_LEVELS, 3 * self.own_width) for group in self.setting.groups]
+        # Large counts fix a group's level far more closely than such means do.
+        affordable = min(_MOST_INDICATORS, _MOST_CELLS // len(self.fixed))
+        most = max(MOST_LEVELS, 3 * self.own_width, affordable if self.setting.has_large_counts else 0)
+        return [int(group.max()) >= most for group in self.setting.groups]
 
     @cached_property
     def indicators(self) -> Floats:
@@ -212,10 +216,10 @@ class Chains:
         for done in range(rounds):
             data, response = self.data(chain), setting.response_with(self.of(chain))
             rows = form.rows(data, response, model)
-            if form.zooms and 2 * done < rounds:
-                # Beside a close fit's own errors those of the first values are large, and would be slow to shrink.
-                whole = rows.take(np.flatnonzero(setting.is_whole))
-                model = replace(OutcomeModel.fitted(form, whole, model, self.rng), coded=rows)
+            if 2 * done < rounds and (form.zooms or done < _STARTING_ROUNDS):
+                # Matched values with high leverage, or beside a close fit's small errors, would hold the coefficients
+                # near their own for dozens of rounds.
+                model = replace(OutcomeModel.fitted(form, _trusted(rows, form), model, self.rng), coded=rows)
             else:
                 model = OutcomeModel.fitted(form, rows, model, self.rng)
             for position in sorted(
@@ -228,7 +232,7 @@ class Chains:
                     self._put(position, self._beside(position, chain, model.having(self.data(chain))), own)
                 elif column.units is None:
                     model = model.having(self.data(chain))
-                    for zoom in (1, *form.zooms) if isinstance(column, Number) else (1,):
+                    for zoom in (1, *_zooms(form, column, shapes[position])):
                         self._put(
                             position, self._compatible(position, chain, model, shapes[position], zoom), own
                         )
@@ -293,6 +297,26 @@ class Chains:
                 changed[OTHERS] = rows[:, is_other]
             weights[some] += model.log_likelihood(at, changed).reshape(-1, len(gaps))
         return candidates[draws.choose(weights, self.rng), np.arange(len(gaps))]
+
+
+def _zooms(form: Form, column: Incomplete, shape: Shape) -> tuple[int, ...]:
+    """In a long tail, a measured response leaves a value far less room than there is between candidates."""
+    if not isinstance(column, Number):
+        return ()
+    is_narrow = (column.is_log or shape.is_ranked) and form.setting.response.target.outcome == "number"
+    return form.zooms or ((_TAIL_ZOOM,) if is_narrow and form.cuts is None else ())
+
+
+def _trusted(rows: Coded, form: Form) -> Coded:
+    """The complete rows if they can bear the model, and the rows of any level, group or class that they lack."""
+    setting, batch, kept = form.setting, rows.batch, form.setting.is_whole
+    if kept.sum() < ROWS_FOR_A_PARAMETER * batch.predictors.encoding.width and not form.zooms:
+        return rows
+    levels = [own.codes for name in setting.names if isinstance(own := batch.data[name], Factor)]
+    classes = [batch.y] if batch.response.target.family.outcome == "classes" else []
+    for codes in (*levels, *setting.groups, *classes):
+        kept = kept | ~np.isin(codes, codes[setting.is_whole])
+    return rows.take(np.flatnonzero(kept))
 
 
 class Imputer:

@@ -17,13 +17,13 @@ from understanding.data.dataset import Dataset
 from understanding.design.response import Response
 from understanding.distributions.glm import GlmFamily
 from understanding.imputation.new_rows import Margin, features_by
-from understanding.imputation.outcome import Form, OutcomeModel
+from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
 from understanding.imputation.roles import imputable, is_factor
 from understanding.tolerances import TINY
 
 # The log-likelihood that a wider model must gain: at the least, and for each further parameter.
 _LEAST_GAIN, _GAIN = 3.0, 1.0
-_ROWS_FOR_A_PARAMETER, _MOST_ROWS = 5, 20_000
+ROWS_FOR_A_PARAMETER, _MOST_ROWS = 5, 20_000
 _FEWEST_VALUES = 5
 # The classes of a ranked response are equally wide in its normal score, and so are small in the tails.
 _MOST_CLASSES, _FEWEST_IN_A_CLASS = 16, 5
@@ -36,6 +36,9 @@ _ZOOMS = tuple(4**k for k in range(1, 8))
 def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     """`data` are completed by matching. Their imputed rows take part only if the others are too few."""
     setting, width = plain.setting, plain.rows(data, response).batch.predictors.encoding.width
+    if setting.has_large_counts:
+        # One such row fixes its group's level.
+        width -= np.asarray(data[OTHERS]).shape[1]
     computed = [own.name for own in setting.relations] + [own.name for own in setting.bands]
     curves = tuple(
         Margin.of(name, [data[name]], False)
@@ -45,11 +48,11 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
         and len(np.unique(np.asarray(data[name]))) >= _FEWEST_VALUES
     )
     at = np.flatnonzero(setting.is_whole)
-    if len(at) < _ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
+    if len(at) < ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
         at = np.arange(len(data))
-    if len(at) < _ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
+    if len(at) < ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
         curves = ()
-    if len(at) < _ROWS_FOR_A_PARAMETER * width:
+    if len(at) < ROWS_FOR_A_PARAMETER * width:
         return plain
     at = at[:: len(at) // _MOST_ROWS + 1]
 
@@ -63,8 +66,9 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     best = first = fitted(replace(plain, curves=curves))
     if best.family.is_least_squares:
         best = widened(widened(best, len(curves), spreads=curves), 1, has_tails=True)
-    is_number = isinstance(best.family, GlmFamily) and response.target.outcome == "number"
-    left = _unexplained(first) if is_number else 1.0
+    is_glm = isinstance(best.family, GlmFamily)
+    is_number = is_glm and response.target.outcome == "number"
+    left = _unexplained(first) if is_number or (is_glm and setting.has_large_counts) else 1.0
     # Where the terms explain the response's extremes, a class would hide their size, and let any value suit them.
     cuts = _cuts(response.y[at]) if is_number and left >= _CLOSE else np.empty(0)
     if len(cuts) and not (ranked := fitted(replace(plain, cuts=cuts, curves=curves))).is_sharp:

@@ -17,6 +17,8 @@ from understanding.imputation.draws import residuals_of
 _LOGS = ("log", "log2", "log10")
 _UNCHANGING = ("I", "C", "factor", "ordered", "center", "scale", "standardize", "offset", "np.negative")
 _MOST_COMPARED, _FEWEST_STEPS, _STRAIGHT = 2000, 5, 0.9995
+# Where gaps depend strongly on the response, the second stands for a bias below a fifth of a standard error.
+_SKEWED, _TOLERATED = 0.5, 3.0
 
 
 def is_straight(node: Node) -> bool:
@@ -38,7 +40,23 @@ def is_skewed(column: Column) -> bool:
     if values.min() <= 0 or len(np.unique(values)) < 3:
         return False
     skew, logged = (abs(float(np.mean(features_of(x) ** 3))) for x in (values, np.log(values)))
-    return skew > max(0.5, 2 * logged)
+    return skew > max(_SKEWED, 2 * logged)
+
+
+def skew_biases_matching(values: Floats, terms: Floats, response: Floats) -> bool:
+    """Whether a number with gaps is so skewed that it matters. `terms` and `response` are features.
+
+    Its mean given the response is then no function of one linear predictor, and its tail has few donors. The bias, in
+    standard errors, is about in proportion to the skewness, the share of gaps and the number's own t statistic.
+    """
+    is_seen = ~np.isnan(values)
+    if len(np.unique(values[is_seen])) < _FEWEST_STEPS:
+        return False
+    scores = features_of(values[is_seen])[:, 0]
+    if (skew := abs(np.mean(scores * scores * scores))) < _SKEWED:
+        return False
+    without, given = (residuals_of(x[is_seen], scores).var() for x in (terms, np.hstack([terms, response])))
+    return bool((skew * (1 - is_seen.mean())) ** 2 * len(scores) * (without - given) > _TOLERATED**2 * given)
 
 
 def has_curve_of(name: str, data: Dataset, numbers: Sequence[str]) -> bool:

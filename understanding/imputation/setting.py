@@ -34,7 +34,7 @@ from understanding.imputation.hazards import exposures
 from understanding.imputation.lookups import Lookup, find_lookups
 from understanding.imputation.relations import Relation, deduced, find_relations
 from understanding.imputation.roles import curved, groupings, imputable, is_factor
-from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns
+from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns, skew_biases_matching
 from understanding.model import Model
 
 _WIDEST_TERM = 200
@@ -42,6 +42,8 @@ _WIDEST_TERM = 200
 _REACH = 10
 # So many rows must agree with another of their group before a column is taken to have one value in each.
 _FEWEST_AGREEING = 15
+# Of the row that an average event is in.
+_LARGE_COUNT = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,13 +196,31 @@ class Setting:
         return not all(map(self.may_match, self.data.missing(self.names))) or self.formula.is_survival
 
     def may_match(self, name: str) -> bool:
-        """Whether the method is open and the column has no curve. Matching also shrinks hazard ratios."""
+        """Whether the method is open, and the column has no curve and is nearly linear in the response.
+
+        Matching also shrinks hazard ratios.
+        """
         if self.method or self.formula.is_survival or set(self.followers) & set(self.formula.predictors):
             return False
         numbers = [own for own in imputable(self.formula) if own in self._numbers]
-        return name not in curved(self.formula) and not (
-            name in numbers and has_curve_of(name, self.data, numbers)
-        )
+        if name in curved(self.formula) or name not in numbers:
+            return name not in curved(self.formula)
+        # A fold's fit only predicts, which a small bias in its coefficients does not harm.
+        if not self.given.resampled and name not in self._units:
+            values, terms = np.asarray(self.data[name], float)[self.answered], self.of_terms[self.answered]
+            if self.has_large_counts or skew_biases_matching(values, terms, self._response_features):
+                return False
+        return not has_curve_of(name, self.data, numbers)
+
+    @cached_property
+    def has_large_counts(self) -> bool:
+        """Such rows decide the fit, and fix a missing value far more closely than matching, which weighs all alike."""
+        y, trials, target = self.response.y, self.response.trials, self.response.target
+        if trials is not None:
+            y = trials * y * (1 - y)
+        elif target.outcome != "number" or target.family.link.name == "identity" or (y % 1).any():
+            return False
+        return bool(y @ y > _LARGE_COUNT * y.sum())
 
     @cached_property
     def incomplete(self) -> list[Incomplete]:

@@ -14,6 +14,17 @@ def test_large_counts_lose_no_precision_by_matching(left, family):
     rows["y"] = rng.poisson(1e6 * rate) if family == "poisson" else rng.binomial(10**6, rate / (1 + rate))
     rows = rows.assign(f=10**6 - rows.y, x=rows.x.mask(rng.random(240) < 0.25))
     complete = und.fit(f"{left} ~ x + z", rows, family=family)
-    pooled = und.MultiplyImputed(complete.model).fit(rows).coefficients.loc["x"]
+    pooled = und.MultiplyImputed(complete.model, method="matching").fit(rows).coefficients.loc["x"]
+    assert pooled.std_error < 1.5 * complete.coefficients.std_error["x"]
+    assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
+
+
+def test_groups_of_very_different_counts_lose_no_precision_by_default():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=200), "g": np.arange(200) % 8})
+    rows["y"] = rng.poisson(np.exp(rows.x / 2 + 1.5 * rows.g))
+    rows["x"] = rows.x.mask(rng.random(200) < 0.25)
+    complete = und.fit("y ~ x + (1 | g)", rows, family="poisson")
+    pooled = und.MultiplyImputed(complete.model, 2, iterations=4).fit(rows).coefficients.loc["x"]
     assert pooled.std_error < 1.5 * complete.coefficients.std_error["x"]
     assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
