@@ -37,6 +37,8 @@ class Joint(Likelihood):
 
     base: GlmFamily
     zeros: Zeros | None = None
+    # Whether the weights are a survey's, whose total is not the sample size.
+    sampled: bool = False
     zero: Any = None
     ratio: Any = None
     shape: Any = None

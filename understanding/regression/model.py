@@ -154,6 +154,8 @@ class Regression(Model):
         # A negative binomial count over a longer exposure is not a mean of several, as its weight would make it.
         if target.weights_are == "exposure" and target.family.shapes:
             target = replace(target, family=Joint.of(target.family))
+        if target.weights_are == "sampling" and isinstance(target.family, Joint):
+            target = replace(target, family=replace(target.family, sampled=True))
         return replace(response, target=target)
 
     def _require_suits(self, family: Likelihood) -> None:

@@ -200,7 +200,8 @@ class JointSolver(Solver):
         if self.family.base.extra != "nu" or (nu := np.exp(stop.beta[0])) > _HEAVY_NU:
             return False
         free = self.starts.parts["mean"].rank - (len(stop.constraint.matrix) if stop.constraint else 0)
-        return bool(self.basis.total_weight * nu / (nu + 1) < _FEWEST_CLOSE * free)
+        cases = self.basis.n if self.family.sampled else self.basis.total_weight
+        return bool(cases * nu / (nu + 1) < _FEWEST_CLOSE * free)
 
     def _unbounded(self) -> FitError:
         if "dispersion" in self.family.parts:

@@ -127,6 +127,16 @@ def test_a_spike_through_a_few_rows_is_passed_over():
     assert fit.loglik == pytest.approx(und.fit(formula, data).loglik)
 
 
+@pytest.mark.parametrize("weight", [1e-3, 1e3])
+def test_a_spike_is_told_by_the_rows_whatever_the_scale_of_sampling_weights(weight):
+    options = {"family": "student_t", "weights": "w", "weights_are": "sampling"}
+    spiked, sound = (
+        r_data(*name).assign(w=weight) for name in (("robustbase", "alcohol"), ("datasets", "stackloss"))
+    )
+    assert und.fit("Mass ~ V + poly(logSolubility, 2) + RM + P", spiked, **options).nu == np.inf
+    assert und.fit("`stack.loss` ~ .", sound, **options).nu == pytest.approx(1.1, abs=0.05)
+
+
 def test_a_term_is_not_tested_against_a_higher_peak_without_it(monkeypatch):
     monkeypatch.setattr("understanding.solvers.joint._FEWEST_CLOSE", 0)
     formula = "Mass ~ V * poly(logSolubility, 2) + RM + P"
