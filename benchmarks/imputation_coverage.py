@@ -55,7 +55,7 @@ STUDIES = {
     "more: Cox, interaction": Study("cox", "x:z"),
     "special: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
     "special: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
-    "special: linear, gamma": Study("linear", is_gamma=True),
+    "other: linear, gamma": Study("linear", is_gamma=True),
 }
 
 
