@@ -278,7 +278,7 @@ class Solver:
         is_stale = not self.family.has_one_information or (moved > _SAME_INFORMATION and not stop.limit)
         if touching or (is_stale and not stop.constraint):
             # On the boundary the expected information is infinite, and would give errors of zero.
-            point = objective.expand(beta, expected=not touching)
+            point = objective.expand(beta, expected=not (touching or self.family.has_one_information))
             deviance, information = point.deviance, point.penalised(penalty, beta).information
         if touching and information.inverse_root() is None and not self.family.free_shapes:
             information = boundary.concave_part(objective).expand(beta).penalised(penalty, beta).information
