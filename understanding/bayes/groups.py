@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from understanding.arrays import Floats, Ints, require_memory
 from understanding.design import Design
-from understanding.mixed.gaussian import pattern_of
 from understanding.mixed.identification import require_identified
-from understanding.mixed.sparse import Pattern
 from understanding.mixed.terms import Block, RandomDesign
+
+if TYPE_CHECKING:
+    from understanding.mixed.sparse import Pattern
 
 # A standard deviation's prior is half-t on so many degrees of freedom, and a correlation matrix's is LKJ.
 GROUP_DF, LKJ = 3, 2.0
@@ -72,6 +74,8 @@ class Groups:
 
     @cached_property
     def pattern(self) -> Pattern:
+        from understanding.mixed.gaussian import pattern_of  # It loads numba.
+
         return pattern_of(self.random, self.codes)
 
     def require_room(self, draws: int) -> None:

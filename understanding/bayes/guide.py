@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from understanding.bayes.groups import Groups
 from understanding.bayes.laws import Law, Scalars
 from understanding.design.grouping import is_constant_within
 from understanding.distributions.likelihood import Observed
-from understanding.mixed.sparse import Penalised
 from understanding.tolerances import TINY
+
+if TYPE_CHECKING:
+    from understanding.mixed.sparse import Penalised
 
 # Under a link, Newton's method is trusted to move no row further than this.
 _LONGEST_STEP = 2.0
@@ -56,6 +58,8 @@ class Guide:
         return cls(groups, beta, np.zeros(groups.pattern.size), std_devs, eta, eta, np.ones(len(eta)))
 
     def _penalised(self, std_devs: Floats) -> Penalised:
+        from understanding.mixed.sparse import Penalised  # It loads numba.
+
         return Penalised(self.groups.pattern, np.ascontiguousarray(self.groups.z.T * std_devs), self.weights)
 
     @cached_property
