@@ -218,7 +218,9 @@ class Setting:
         y, trials, target = self.response.y, self.response.trials, self.response.target
         if trials is not None:
             y = trials * y * (1 - y)
-        elif target.outcome != "number" or target.family.link.name == "identity" or (y % 1).any():
+        elif (
+            target.outcome != "number" or not target.family.discrete or target.family.link.name == "identity"
+        ):
             return False
         return bool(y @ y > _LARGE_COUNT * y.sum())
 
