@@ -158,7 +158,7 @@ def _block(block: Block, level: int, draw: Callable[[Plot], str]) -> str:
             parts = [_block(inner, level + bool(block.title), draw) for inner in block.blocks]
             return "\n\n".join(filter(None, [heading, *parts])) if any(parts) else ""
         case Text():
-            return f"\\textbf{{{_escape(block)}}}" if block.lead else _escape(block)
+            return f"\\textbf{{{_escape(block)}}}\\par\\nopagebreak" if block.lead else _escape(block)
         case Note():
             return f"{{\\small\\emph{{{_escape(block.text)}}}\\par}}"
         case Code():
