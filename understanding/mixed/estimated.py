@@ -264,7 +264,9 @@ class MixedEstimates(RandomEffectsFit):
         )
         spread = np.sqrt(np.maximum(quadratic(z, self.learnt.covariance), 0))
         rule = zip(*normal_grid(0.7, 10), strict=True)
-        return np.sum([share * self.design.smear(residuals + node * spread) for node, share in rule], axis=0)
+        # A random slope can spread the logs so far that the mean over groups passes the largest number.
+        with np.errstate(over="ignore"):
+            return np.sum([share * self.design.smear(residuals + at * spread) for at, share in rule], axis=0)
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         (predictors, complete), values = self.encode(data, unseen), np.full(len(data), np.nan)

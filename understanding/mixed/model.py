@@ -34,6 +34,7 @@ from understanding.mixed.marginal import Optimum
 from understanding.mixed.shortcut import placed_folds, suits_warm_starts
 from understanding.mixed.training import Training
 from understanding.model import FormulaModel, Shortcut
+from understanding.tolerances import EPSILON
 
 _MOST_NODES = 100
 # Effects so many times the residuals may be on their way to an exact fit.
@@ -167,8 +168,10 @@ def _runs_to_exact_fit(training: Training, optimum: Optimum) -> bool:
         return False
     if not (optimum.converged and point.family.is_least_squares):
         return not optimum.converged
-    # Rounding can end the search too. The scale then comes from the effects alone, and not from any residuals.
-    return bool(observed.weights @ (observed.y - training.eta(point)) ** 2 < 1e-3 * point.scale)
+    # Rounding can end the search too. The scale then comes from the effects alone, or from that rounding.
+    squares = observed.weights @ (observed.y - training.eta(point)) ** 2
+    total = observed.weights @ (observed.y - np.average(observed.y, weights=observed.weights)) ** 2
+    return bool(squares < 1e-3 * point.scale or squares < EPSILON * total)
 
 
 def _from_warm_starts(training: Training, folds: Ints, precisions: Floats | None) -> Shortcut | None:

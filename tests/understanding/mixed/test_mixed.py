@@ -374,6 +374,18 @@ def test_the_note_on_overdispersed_intervals_tells_known_groups_from_new():
     assert "held-out residuals" not in new and "new groups" in new
 
 
+def test_a_time_that_is_twelve_times_the_year_plus_the_month_is_refused():
+    with pytest.raises(und.DataError, match="together fit t exactly"):
+        und.fit("t ~ Year * Traffic + (Year + Traffic | Month)", r_data("Stat2Data", "PeaceBridge2012"))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_known_groups_are_predicted_though_the_mean_over_groups_overflows():
+    spinach = r_data("drc", "spinach")
+    fit = und.fit("log(SLOPE) ~ DOSE + HERBICIDE + (DOSE | CURVE)", spinach).without_rows()
+    assert fit.predict(spinach).mean() == pytest.approx(spinach.SLOPE.mean(), rel=0.05)
+
+
 def test_an_exact_fit_is_refused_though_rounding_ends_its_search():
     with pytest.raises(und.DataError, match="together fit size exactly"):
         und.fit("size ~ girls + Freq + (girls | boys)", r_data("vcdExtra", "Geissler"))
