@@ -22,6 +22,7 @@ from understanding.external.series import unpredicted
 from understanding.linalg.blocks import LocalBlocks
 from understanding.linalg.conditioning import condition
 from understanding.linalg.null_space import NullSpace
+from understanding.linalg.root import shortened
 from understanding.settings import quiet_libraries
 
 _COLUMN = re.compile(r"(.*)column_(\d+)", re.DOTALL)
@@ -34,7 +35,7 @@ _VARIANCES = ("sigma2", "var.measurement_error")
 _SETTLED = 0.02
 # A standard error of this size, on the log or logit scale for a scaled column, is that of an estimate that ran off.
 _FLAT = 100
-_NO_OVERDISPERSION = 1e-6
+_NO_OVERDISPERSION, _COLLINEAR = 1e-6, 1e3
 _ASYMMETRY, _SHARE_OF_ZEROS = 1e-6, 0.1
 
 
@@ -136,6 +137,11 @@ class Estimation:
             # Centred, a separated level's huge variance would swamp the intercept's. Such a column needs no centring.
             centres = matrix.mean(axis=0) * ((matrix == 0).mean(axis=0) < _SHARE_OF_ZEROS)
             scaling[0, 1:] = -(centres * np.diag(scaling))[1:]
+        if self.estimator.rescales and self.periods is None and len(matrix) > matrix.shape[1] > 1:
+            # Nearly collinear columns have huge coefficients, whose rounding is beyond such an estimator's tolerance.
+            triangle = shortened(matrix @ scaling) / np.sqrt(len(matrix))
+            if np.linalg.cond(triangle) > _COLLINEAR:
+                return scaling @ np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
         return scaling.reshape(matrix.shape[1], matrix.shape[1])
 
     @cached_property

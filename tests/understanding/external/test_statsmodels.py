@@ -312,3 +312,12 @@ def test_separated_levels_leave_the_other_errors_as_they_are_without_their_rows(
         expected = model.fit(data[~data.g.isin(separated)]).coefficients.std_error
         expected = expected[["x"]] if separated == ["a"] else expected
         pd.testing.assert_series_equal(errors, expected, rtol=5e-3)
+
+
+def test_a_robust_fit_settles_beside_a_copy_of_a_column_in_single_precision():
+    nuts = r_data("COUNT", "nuts")
+    nuts = nuts.assign(rest=smf.ols("sheight ~ height", nuts).fit().resid * 1e7)
+    fit = und.Statsmodels("log(cover) ~ height + sheight", "RLM").fit(nuts)
+    expected = smf.rlm("np.log(cover) ~ height + rest", nuts).fit()
+    assert fit.converged
+    assert fit.coefficients.std_error["sheight"] == pytest.approx(1e7 * expected.bse["rest"], rel=1e-4)
