@@ -104,8 +104,12 @@ def _split(key: Hashable, known: Container[str]) -> tuple[str, str]:
     """A coefficient's part and its name. An index of one level writes them as ``part:name``."""
     if isinstance(key, tuple):
         return str(key[0]), ": ".join(map(str, key[1:]))
-    part, _, name = str(key).partition(":")
-    return (part, name) if key not in known and (name in known or name == "Intercept") else ("", str(key))
+    # A class may have a colon in its own name.
+    pieces = str(key).split(":")
+    for at in range(1, len(pieces)) if key not in known else ():
+        if (name := ":".join(pieces[at:])) in known or name == "Intercept":
+            return ":".join(pieces[:at]), name
+    return "", str(key)
 
 
 def _other(name: str, has_cuts: bool, wording: Wording) -> Entry:

@@ -18,6 +18,7 @@ from understanding.data.rows import Rows
 from understanding.design.batch import Batch
 from understanding.design.response import Response, Target
 from understanding.design.weights import typical_weight
+from understanding.distributions.glm import GlmFamily
 from understanding.distributions.lifetimes import Spells
 from understanding.errors import DataError
 from understanding.formula import Encoding, Formula, Predictors
@@ -237,6 +238,12 @@ class Design:
             design.reduce(lambda rows: int(mixed(keys_of(values(rows))).sum())) for design in (self, other)
         )
         return first % 2**64 == second % 2**64
+
+    @property
+    def is_all_at_end(self) -> bool:
+        """Whether the response is all zeros of a count, or all failures or all successes."""
+        family, extent = self.target.family, self.extent
+        return isinstance(family, GlmFamily) and extent.low == extent.high and extent.low in family.means
 
     def smear(self, residuals: Floats) -> Floats:
         """What `Transform.restore` needs of the residuals on the formula's scale."""

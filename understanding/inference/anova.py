@@ -214,7 +214,7 @@ def all_terms(fit: TestedFit) -> Test | None:
         fit.family,
         fit.rank - fit.design.formula.intercept * (fit.family.predictors + fit.family.free_shapes),
     )
-    if df <= 0 or fit.is_exact:
+    if df <= 0 or fit.is_exact or fit.design.is_all_at_end:
         return None
     if fit.robust is None and fit.estimator.is_ml and not family.shapes:
         if not np.isfinite(gain := fit.null_deviance - fit.deviance):

@@ -131,6 +131,9 @@ class LinearFit(FormulaFit):
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the intercepts (if there are any) and the offset. NaN if no such fit exists."""
+        # The solver's null model stops half a case short of the end of the range.
+        if self.design.formula.intercept and self.design.is_all_at_end:
+            return 0.0
         deviance = Solver.of(
             self.design.null_blocks(), self.family, self.design.formula.intercept
         ).null.deviance

@@ -202,6 +202,8 @@ class Regression(Model):
             With `coefficients`, tests, effects and checks.
         """
         design = self.design(data)
+        if design.target.family.is_bounded and design.is_all_at_end and not design.resampled:
+            raise _constant(design)
         with design.threads():
             fit = self.estimate(design, precisely=not design.resampled)
         if not fit.converged and fit.family.estimates_dispersion and not design.resampled:
@@ -325,10 +327,15 @@ def _is_at_limit(solution: Solution) -> bool:
     return bool(solution.separation or (solution.flat and isinstance(solution.family, Joint)))
 
 
+def _constant(design: Design) -> DataError:
+    name, value = design.target.name, design.extent.low
+    return DataError(f"{name} is {value:g} in all {design.n:,} rows, so there is nothing to model.")
+
+
 def _require_zeros_and_others(family: Joint, design: Design) -> None:
     name, extent = design.target.name, design.extent
     if extent.low == extent.high:
-        raise DataError(f"{name} is {extent.low:g} in all {design.n:,} rows, so there is nothing to model.")
+        raise _constant(design)
     if family.zeros == "hurdle" and extent.low > 0:
         instead = f", or model I({name} - 1), which starts at 0" if family.discrete else ""
         raise DataError(f"A hurdle needs some zeros, but {name} has none. Leave out hurdle={instead}.")

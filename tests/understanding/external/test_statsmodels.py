@@ -321,3 +321,9 @@ def test_a_robust_fit_settles_beside_a_copy_of_a_column_in_single_precision():
     expected = smf.rlm("np.log(cover) ~ height + rest", nuts).fit()
     assert fit.converged
     assert fit.coefficients.std_error["sheight"] == pytest.approx(1e7 * expected.bse["rest"], rel=1e-4)
+
+
+def test_a_class_with_a_colon_in_its_name_heads_its_part_of_a_table():
+    fit = und.Statsmodels("hos.cat ~ sex", "MNLogit").fit(r_data("survival", "cgd"))
+    printed = str(tc.coefficient_table(fit))
+    assert "US:NIH" in printed and "[T." not in printed

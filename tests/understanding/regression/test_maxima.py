@@ -394,3 +394,11 @@ def test_firth_finishes_with_the_exact_curvature_where_every_row_is_separated(mo
     assert_allclose(
         (fit.design.y - mean + leverages * (0.5 - mean)) @ x / np.abs(x).max(axis=0), 0, atol=1e-6
     )
+
+
+def test_all_successes_leave_the_terms_nothing_to_explain():
+    data = pd.DataFrame({"s": [3, 4, 5, 2, 6], "f": 0, "x": range(5)})
+    fit = und.fit("cbind(s, f) ~ x", data)
+    assert fit.null_deviance == 0 and fit.overall_test is None
+    with pytest.raises(und.DataError, match="nothing to model"):
+        und.fit("cbind(s, f) ~ x", data, family="quasibinomial", link="identity")
