@@ -80,7 +80,7 @@ CALLS = {
     "fit, binomial": fitted(und.Regression(B)),
     "fit, negative binomial": fitted(und.Regression(K, "negative_binomial")),
     "fit, multinomial": fitted(und.Regression(C)),
-    "fit, ordinal": fitted(und.Regression("ordered(c) ~ . - y - b - k - c")),
+    "fit, ordinal": fitted(und.Regression("ordered(c, ['p', 'q', 'r']) ~ . - y - b - k - c")),
     "fit, Firth": fitted(und.Regression(B, method="firth")),
     "fit, HC3": fitted(und.Regression(Y, covariance="hc3")),
     "intervals": lambda data: und.fit(Y, data).intervals(data, "observation"),
