@@ -19,6 +19,8 @@ _STEP = 0.6
 _AROUND = _STEP * np.arange(-20, 21)[:, None]
 # Components that are narrower than this share of their spacing leave ripples of more than 1e-5.
 _OVERLAP = 0.8
+# A finer rule over the whole of eta's error, in its standard deviations.
+_FINE = np.linspace(-6.4, 6.4, 400)[:, None]
 # It stands for an infinite mean. Only the share of eta past a link's pole leads a quantile anywhere near it.
 LARGEST_MEAN = 1e100
 
@@ -39,6 +41,7 @@ class NormalMixture(Predictive):
     """The components lie `spacing` standard deviations apart, in one layer for each value of the dispersion.
 
     A count of a million fixes eta to 0.001, and would fall between them. Such a value gets nodes of its own.
+    Near the end of the range, as at a count of 1, it bounds eta on one side only, and gets a finer rule throughout.
     `spreads` is layers by rows.
     """
 
@@ -69,25 +72,43 @@ class NormalMixture(Predictive):
 
     def _either(self, y: Floats, usual: Callable[..., Floats], close: Callable[..., Floats]) -> Floats:
         y, family, (low, high) = np.broadcast_to(y, len(self)), self.family, self.family.means
+        half = self.step / 2 if family.discrete else 0
         with np.errstate(all="ignore"):
-            noise = np.sqrt(self.dispersions[0] * family.variance(y))
-            width = noise / np.abs(family.link.derivative(family.link.forward(y)))
-            # Near the end of the range, as at a count of 1, a value says too little of eta to be narrow.
-            is_narrow = (width < _OVERLAP * self.spacing * self.spreads[0]) & (
-                2 * noise < np.minimum(y - low, high - y)
-            )
+            inside = np.clip(y, low + half, high - half)
+            noise = np.sqrt(self.dispersions[0] * family.variance(inside))
+            width = noise / np.abs(family.link.derivative(family.link.forward(inside)))
+            is_narrow = width < _OVERLAP * self.spacing * self.spreads[0]
+            is_near_end = ~(2 * noise < np.minimum(y - low, high - y))
         if not is_narrow.any():
             return usual(self, y)
         values = np.empty(len(self))
-        for ask, rows in ((close, np.flatnonzero(is_narrow)), (usual, np.flatnonzero(~is_narrow))):
-            values[rows] = ask(self.take(rows), y[rows]) if len(rows) else 0.0
+        for ask, is_asked in (
+            (usual, ~is_narrow),
+            (close, is_narrow & ~is_near_end),
+            (lambda some, at: usual(some._finer(), at), is_narrow & is_near_end),
+        ):
+            if len(rows := np.flatnonzero(is_asked)):
+                values[rows] = ask(self.take(rows), y[rows])
         return values
 
+    def _by_layer(self) -> tuple[Floats, Floats]:
+        """Each layer's share, and its dispersions."""
+        count = len(self.spreads)
+        return self.shares.reshape(count, -1).sum(axis=1), self.dispersions[:: len(self.shares) // count]
+
+    @np.errstate(all="ignore")
+    def _finer(self) -> Predictive:
+        shares, dispersions = self._by_layer()
+        shares = np.outer(shares, np.exp(-(_FINE**2) / 2)).ravel()
+        etas = (self.eta + self.spreads[:, None] * _FINE).reshape(len(shares), -1)
+        means = np.clip(self.family.mean([etas]), TINY, LARGEST_MEAN)
+        return Predictive(
+            self.family, means, np.repeat(dispersions, len(_FINE), axis=0), shares / shares.sum()
+        )
+
     def _layers(self, y: Floats) -> Iterator[tuple[float, _Around]]:
-        family, count = self.family, len(self.spreads)
-        centre, shares = family.link.forward(y), self.shares.reshape(count, -1).sum(axis=1)
-        dispersions = self.dispersions[:: len(self.shares) // count]
-        for share, spread, dispersion in zip(shares, self.spreads, dispersions, strict=True):
+        family, centre = self.family, self.family.link.forward(y)
+        for share, dispersion, spread in zip(*self._by_layer(), self.spreads, strict=True):
             width = np.sqrt(dispersion / family.information_at(centre))
             scores = ((etas := centre + width * _AROUND) - self.eta) / spread
             log_weights = np.log(_STEP * width / spread / np.sqrt(2 * np.pi)) - scores**2 / 2

@@ -36,6 +36,22 @@ def test_values_that_are_more_precise_than_their_predictor(name, link, mean, spr
     assert_allclose(found.log_density(y), np.log(SHARES @ density), atol=2e-3)
 
 
+@pytest.mark.parametrize(
+    ("name", "link", "mean", "spread", "dispersion", "law"),
+    [
+        ("poisson", "identity", 1e-10, 23.0, 1, lambda eta: stats.poisson(np.maximum(eta, 0))),
+        ("poisson", "log", 2.0, 4.0, 1, lambda eta: stats.poisson(np.exp(eta))),
+        ("binomial", "logit", 0.7, 5.0, 1 / 11, lambda eta: stats.binom(11, special.expit(eta))),
+    ],
+)
+def test_counts_near_the_end_of_the_range_of_a_vague_predictor(name, link, mean, spread, dispersion, law):
+    family, counts = FAMILIES[name].using(link), np.arange(12)
+    found = with_estimation_error(family, *np.tile([[mean], [spread], [dispersion]], 12), 1e12)
+    exact = law(family.link.forward(np.array(mean)) + spread * SCORES)
+    assert_allclose(found.cdf(counts * dispersion), SHARES @ exact.cdf(counts), atol=1e-3)
+    assert_allclose(np.exp(found.log_density(counts * dispersion)), SHARES @ exact.pmf(counts), atol=1e-3)
+
+
 def test_a_count_for_a_far_greater_exposure_has_the_interval_of_its_mean():
     rows = pd.DataFrame({"y": [18, 25, 31, 26], "people": 1000})
     fit = und.fit("y ~ offset(log(people))", rows, family="poisson")
