@@ -38,6 +38,7 @@ from understanding.nonlinear.solving import count_redundant, solve
 from understanding.nonlinear.squares import Evaluation, Squares
 
 MOST_VALUES = 1000
+_MOST_DIGITS = 100
 
 
 @documented
@@ -143,6 +144,8 @@ class Nonlinear(FormulaModel):
         minimum, from_start = solve(squares, self._starts, seed)
         if minimum is None:
             raise FitError(_no_start_message(squares, design, self._starts))
+        if not minimum.is_sound:
+            _require_origin_in_reach(squares.rows, minimum.parameters)
         notes = spelling_notes(curve, design.data.names, self._declared, bool(self._starts))
         if from_start is not None:
             notes.append(
@@ -231,3 +234,18 @@ def _no_start_message(squares: Squares, design: Design, start: Mapping[str, Floa
         f"The curve is infinite or undefined in some rows for all the parameters that were tried{where}. "
         "Drop such rows, change the curve, or give start=."
     )
+
+
+def _require_origin_in_reach(rows: Evaluation, parameters: Floats) -> None:
+    """Growth of a fifth a year, taken back to the year 0, starts from a number too small to be squared."""
+    sizes = np.abs(np.log10(np.abs(np.where(parameters, parameters, 1))))
+    extreme = [name for name, own in rows.slices.items() if sizes[own].max() > _MOST_DIGITS]
+    for name, column in rows.columns.items() if extreme else ():
+        if 0 < np.ptp(column) < np.abs(column).min():
+            origin = float(
+                f"{np.median(column):.{2 + int(np.log10(np.abs(column).max() / np.ptp(column)))}g}"
+            )
+            raise FitError(
+                f"{name} lies so far from 0 that {extreme[0]} leaves the range of numbers before the curve fits. "
+                f"Measure it from a value of its own: write ({name} {'+' if origin < 0 else '-'} {abs(origin):.15g})."
+            )

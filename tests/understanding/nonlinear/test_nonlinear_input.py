@@ -106,3 +106,13 @@ def test_anova_refuses_curves_that_are_not_nested_and_remarks_on_an_irregular_te
     with pytest.raises(und.DataError, match="not nested"):
         und.anova(fit("a * exp(-k * time)"), fit("c + a / (k + time)"))
     assert "rough guide" in und.anova(und.fit("y ~ 1", DATA), fit("c + a * exp(-k * time)")).notes[-1]
+
+
+@pytest.mark.parametrize("rate", [0.3, -0.2])
+def test_fast_change_in_calendar_years_is_refused_with_an_origin_that_works(rate):
+    years = np.arange(1990, 2021)
+    rows = pd.DataFrame({"year": years, "y": 5 + np.exp(rate * (years - 2000)) + 0.01 * (-1) ** years})
+    with pytest.raises(und.FitError, match=r"year lies so far from 0 that b .* write \(year - 2000\)"):
+        und.Nonlinear("y ~ a + b * exp(k * year)").fit(rows)
+    fit = und.Nonlinear("y ~ a + b * exp(k * (year - 2000))").fit(rows)
+    np.testing.assert_allclose(fit.parameters, [5, 1, rate], rtol=0.01)
