@@ -17,6 +17,7 @@ from understanding.data.dataset import Data, Dataset
 from understanding.design import Design
 from understanding.design.weights import MOST_CASES
 from understanding.display import Block, Facts, Note, Summary, Table
+from understanding.display.noted import NotedFrame, with_notes
 from understanding.distributions.distribution import Distribution
 from understanding.docstrings import documented
 from understanding.errors import DataError, FitError, NotOffered, OptionError, counted, require_choice
@@ -282,38 +283,42 @@ class Searched(Fit):
         -------
         DataFrame
             For each term of the scope: whether it is `selected`, and the `share` of the samples that select it.
-            A sample that cannot be fitted, such as one without an event, selects nothing.
+            Samples that cannot be fitted, such as those without an event, are left out and counted in a note.
         """
         counts, terms = np.zeros(len(self.scope.formula.terms)), self.scope.formula.terms
 
         cases = case_by_case(self.scope, self.model.weights)
 
-        def search(rows: Ints) -> list[int]:
+        def search(rows: Ints) -> list[int] | None:
             try:
                 steps = self.model.search(scope_of(self.model.regression, resampled_design(cases, rows)))
             except (DataError, FitError):
-                return []
+                return None
             return list(steps[-1].subset)
 
-        for subset in bootstrap(search, cases.data, replicates, self._seed if seed is None else seed):
+        found = bootstrap(search, cases.data, replicates, self._seed if seed is None else seed)
+        for subset in (fitted := [subset for subset in found if subset is not None]):
             counts[subset] += 1
         selected = [k in self._steps[-1].subset for k in range(len(terms))]
         index = pd.Index([term.name for term in terms], name="term")
-        return pd.DataFrame({"selected": selected, "share": counts / replicates}, index=index)
+        table = pd.DataFrame({"selected": selected, "share": counts / (len(fitted) or np.nan)}, index=index)
+        failed = replicates - len(fitted)
+        notes = (f"The shares leave out {failed:,} of {replicates:,} samples, which could not be fitted.",)
+        return with_notes(table, "How often the bootstrap selects each term", notes if failed else ())
 
     @cached_property
-    def _stability_block(self) -> Block:
+    def _stability_blocks(self) -> list[Block]:
         replicates = min(int(_PRINTING_BUDGET / self._work), _REPLICATES)
         if self.scope.cases > max(MOST_CASES, self.scope.n):
-            return Note("The table has too many cases for a bootstrap of the search.")
+            return [Note("The table has too many cases for a bootstrap of the search.")]
         if replicates < _FEWEST_REPLICATES or not self.scope.formula.terms:
-            return Note("Call .stability() to see how often the bootstrap selects each term.")
-        table = (
-            self.stability(replicates).sort_values(["selected", "share"], ascending=False).head(_MOST_SHOWN)
-        )
+            return [Note("Call .stability() to see how often the bootstrap selects each term.")]
+        shares = self.stability(replicates)
+        table = shares.sort_values(["selected", "share"], ascending=False).head(_MOST_SHOWN)
         table["selected"] = table["selected"].map({True: "yes", False: "no"})
         title = f"How often {replicates} bootstrap samples select each term"
-        return Table(table, title, formats={"share": "percent"})
+        notes = shares.notes if isinstance(shares, NotedFrame) else ()
+        return [Table(table, title, formats={"share": "percent"}), *map(Note, notes)]
 
     @property
     def account(self) -> Account:
@@ -340,7 +345,7 @@ class Searched(Fit):
         blocks: list[Block] = [
             Facts(facts),
             Table(self.coefficients),
-            self._stability_block,
+            *self._stability_blocks,
             Facts(likelihood_facts(self)),
         ]
         return Summary(self.model.label, [*blocks, *map(Note, (caveat, *self.notes, *self._findings()))])

@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 
 import numpy as np
@@ -156,7 +157,10 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-def test_a_resample_without_an_event_selects_nothing():
-    """With one event in 23 rows, about 36% of resamples have none."""
+def test_resamples_without_an_event_are_left_out_and_counted():
+    """With two events in 23 rows, 12% of resamples have none."""
     fit = und.Stepwise("Surv(Temperature, Blowby == 2) ~ Erosion + Total").fit(r_data("DAAG", "orings"))
-    assert fit.stability(30).share.max() < 0.85
+    table = fit.stability(30)
+    failed = int(re.search(r"leave out (\d+) of 30", str(table))[1])
+    assert 1 <= failed <= 9
+    np.testing.assert_allclose(selections := table.share * (30 - failed), selections.round(), atol=1e-9)
