@@ -242,8 +242,9 @@ class Design:
     @property
     def is_all_at_end(self) -> bool:
         """Whether the response is all zeros of a count, or all failures or all successes."""
-        family, extent = self.target.family, self.extent
-        return isinstance(family, GlmFamily) and extent.low == extent.high and extent.low in family.means
+        if not isinstance(family := self.target.family, GlmFamily):
+            return False
+        return self.extent.low == self.extent.high and self.extent.low in family.means
 
     def smear(self, residuals: Floats) -> Floats:
         """What `Transform.restore` needs of the residuals on the formula's scale."""

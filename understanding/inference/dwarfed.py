@@ -20,6 +20,7 @@ from understanding.tolerances import EPSILON
 _HUGE, _MOST = 1e3, 1e8
 # With linear predictors of this root mean square, a step that matters can pass for short.
 _STEEP = 1e5
+_BEYOND_EXP = 709
 
 
 class _Column(NamedTuple):
@@ -57,6 +58,15 @@ def require_resolved_response(design: Design) -> None:
         raise FitError(
             f"{design.target.name} ranges in size from {sizes.min():.3g} to {sizes.max():.3g}, so the maximum is "
             "lost in rounding. Look for mixed units, or model its log."
+        )
+
+
+def require_zeros_in_reach(design: Design, eta: Floats) -> None:
+    """For a hurdle fit that has failed. The zeros set the scale of the mean's columns, and say nothing of it."""
+    if (far := (design.y == 0) & (np.abs(eta) > _BEYOND_EXP)).any():
+        raise FitError(
+            f"Only the rows above zero inform the mean, and {design.data.locate(far)} lies so far from them that the "
+            "maximum is lost in rounding. Look for a missing-value code or mixed units, or take logs."
         )
 
 

@@ -240,6 +240,14 @@ class MaximumFit(LinearFit, EstimatedFit):
     def caveats(self) -> tuple[str, ...]:
         return (*super().caveats, *self._aliasing)
 
+    def _runaway(self, cause: str) -> list[Problem]:
+        _, response, mean = self._largest
+        text = (
+            f"Runaway means: some fitted means reach {mean:.2g}, where the largest response is {response:.3g}, "
+            f"since {cause}."
+        )
+        return [Problem("runaway", text)] if mean > _RUNAWAY * response > 0 else []
+
     @cached_property
     def problems(self) -> tuple[str, ...]:
         solution, family = self.solution, self.family
@@ -257,17 +265,11 @@ class MaximumFit(LinearFit, EstimatedFit):
             found.append(Problem("flat", text))
         if solution.boundary:
             found.append(Problem("boundary", self._boundary(solution.boundary)))
-        elif (
-            family.outcome == "number"
-            and not family.is_least_squares
-            and self._largest[2] > _RUNAWAY * self._largest[1] > 0
-        ):
-            text = (
-                f"Runaway means: some fitted means reach {self._largest[2]:.2g}, where the largest response is "
-                f"{self._largest[1]:.3g}, since the {family.name} likelihood hardly penalises a mean that is too "
-                "large. Take the log of a skewed predictor, or use family='gamma'."
+        elif family.outcome == "number" and not family.is_least_squares:
+            found += self._runaway(
+                f"the {family.name} likelihood hardly penalises a mean that is too large. Take the log of a skewed "
+                "predictor, or use family='gamma'"
             )
-            found.append(Problem("runaway", text))
         if self.is_exact:
             text = (
                 "The fit is exact, so nothing is left from which to estimate errors, tests or a likelihood."

@@ -225,9 +225,14 @@ class JointFit(RegressionFit):
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
-        if self.converged:
+        if not self.converged:
+            return (unconverged("Give its parts fewer terms, or take the log of skewed ones."),)
+        if self._limits.problems or not self.family.zeros:
             return self._limits.problems
-        return (unconverged("Give its parts fewer terms, or take the log of skewed ones."),)
+        cause = (
+            "rows with a zero do not hold the mean down. Look for a missing-value code in them, or take logs"
+        )
+        return tuple(self._runaway(cause))
 
     @property
     def notes(self) -> tuple[str, ...]:

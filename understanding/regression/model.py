@@ -21,7 +21,12 @@ from understanding.distributions.links import LINKS
 from understanding.docstrings import documented
 from understanding.errors import DataError, FormulaError, OptionError, require_choice
 from understanding.formula import Formula, Functions, parse
-from understanding.inference.dwarfed import require_moderate, require_resolved_response, require_true_limit
+from understanding.inference.dwarfed import (
+    require_moderate,
+    require_resolved_response,
+    require_true_limit,
+    require_zeros_in_reach,
+)
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
 from understanding.inference.maximum import Maximum
@@ -206,8 +211,11 @@ class Regression(Model):
             raise _constant(design)
         with design.threads():
             fit = self.estimate(design, precisely=not design.resampled)
-        if not fit.converged and fit.family.estimates_dispersion and not design.resampled:
-            require_resolved_response(design)
+        if not fit.converged and not design.resampled:
+            if fit.family.estimates_dispersion:
+                require_resolved_response(design)
+            if self.hurdle:
+                require_zeros_in_reach(design, fit.eta)
         return fit.validated()
 
     def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> RegressionFit:

@@ -159,3 +159,20 @@ def test_a_response_of_a_hundred_orders_of_magnitude_is_named():
 def test_resamples_of_only_zeros_are_left_out_of_a_bootstrap():
     fit = und.fit("y ~ 1", pd.DataFrame({"y": [4] + [0] * 9}), family="poisson", hurdle="~ 1")
     assert "were left out" in " ".join(fit.confint(method="bootstrap", replicates=39).notes)
+
+
+def test_a_code_in_a_row_with_a_zero_is_named_where_it_inflates_the_hurdles_mean():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    rows = pd.DataFrame({"x": x, "y": rng.gamma(3, np.exp(0.3 * x)) * (rng.random(200) < 0.7)})
+    assert not und.fit("y ~ x", rows, family="gamma", hurdle="~ 1").problems
+    rows.loc[0] = 999, 0
+    assert [p.kind for p in und.fit("y ~ x", rows, family="gamma", hurdle="~ 1").problems] == ["runaway"]
+
+
+def test_a_hurdle_that_fails_beside_a_far_zero_names_its_row():
+    model = und.Regression(
+        "norm_l ~ ns(day_7, 3) * poly(day_8, 2)", "gamma", weights="day_3", hurdle="~ ns(day_7, 3)"
+    )
+    with pytest.raises(und.FitError, match="row 22 lies so far"):
+        model.fit(r_data("gt", "illness"))
