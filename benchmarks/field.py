@@ -115,6 +115,11 @@ def _examine(model, data):
         raise Fault(wrong)
     _require_shown(fit)
     some = data.iloc[:: len(data) // 200 + 1]
+    try:
+        fit.predict(some, unseen="average")
+    except und.TwoCulturesError:
+        # A row that was dropped is a new one, and may be refused on purpose. The fit's own rows may not.
+        some = data.loc[fit.design.data.index].iloc[:: fit.design.n // 200 + 1]
     expected = fit.predict(some, unseen="average")
     for copy in (pickle.loads(pickle.dumps(fit)), fit.without_rows()):
         np.testing.assert_allclose(copy.predict(some, unseen="average"), expected, rtol=1e-12)
