@@ -10,6 +10,8 @@ from understanding.arrays import Floats
 _ROUND_STEPS = np.outer(10.0 ** -np.arange(15), [1, 0.5, 0.2]).ravel()
 # The bulk reaches this share of its own length beyond the central 99% of the values.
 _REACH = 0.15
+# Knots closer than this share of the bulk would coincide once they are measured from its middle.
+_APART = 1e-12
 
 
 def roundest(low: Floats, high: Floats) -> Floats:
@@ -56,7 +58,9 @@ def knots_of(ordered: Floats, most: int) -> tuple[Floats, int, int]:
     beyond = [
         end for end, is_wild in zip(ends[1], (ordered[0] < low, ordered[-1] > high), strict=True) if is_wild
     ]
-    knots = np.unique([*ends[0], *inner[(inner > low) & (inner < high)], *beyond])
+    inner = np.unique(inner[(inner > low) & (inner < high)])
+    inner = inner[np.minimum(np.diff(inner, prepend=low), high - inner) > _APART * (high - low)]
+    knots = np.unique([*ends[0], *inner, *beyond])
     first, last = np.searchsorted(knots, ends[0])
     return knots, int(first), int(last)
 

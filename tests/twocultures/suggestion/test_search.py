@@ -304,3 +304,8 @@ def test_a_product_that_would_explode_where_there_are_no_rows_is_not_taken():
     data["y"] = np.exp(0.1 * data.a + 1.5 * data.a * (data.g == "x") + 0.3 * data.y)
     fit = TermSearch("y ~ a + g").fit(data)
     assert fit.predict(pd.DataFrame({"a": [10], "g": "x"}))[0] < 5 * data.y.max()
+
+
+def test_knots_stay_apart_in_a_column_that_spans_many_orders_of_size():
+    knots, first, last = knots_of(np.logspace(-60, 10, 300), 30)
+    assert (np.diff((knots - knots[last]) / (knots[last] - knots[first])) > 0).all()
