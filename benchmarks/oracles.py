@@ -101,8 +101,9 @@ def _of_glm(fit, axes, to_design):
     if np.abs((to_design @ result.params - fit.parameters[kept]) / per_case).max() > 0.01:
         return "estimates differ from statsmodels'"
     if not np.allclose(ours, errors, rtol=2e-3):
-        # Its covariance loses digits where the working weights lie far apart. A QR of the same weights does not.
-        triangle = np.linalg.qr(axes * np.sqrt(model.weights)[:, None], "r")
+        # Where the working weights lie far apart, it clips them and loses digits. A QR of them does neither.
+        weights = design.unit_weights * family.link.inverse_deriv(eta) ** 2 / family.variance(result.mu)
+        triangle = np.linalg.qr(axes * np.sqrt(weights)[:, None], "r")
         errors = np.linalg.norm(to_design @ np.linalg.inv(triangle), axis=1) * np.sqrt(result.scale)
     return "" if np.allclose(ours, errors, rtol=2e-3) else "standard errors differ from statsmodels'"
 
