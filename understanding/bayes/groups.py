@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # A standard deviation's prior is half-t on so many degrees of freedom, and a correlation matrix's is LKJ.
 GROUP_DF, LKJ = 3, 2.0
 _LINK_SCALES = {"logit": 2.5, "log": 1.0}
+# Effects with this standard deviation, in residual ones, shrink by about 1e-10.
+_AS_FIXED = 1e5
 
 
 def std_dev_name(random: RandomDesign, block: Block, slot: int) -> str:
@@ -77,6 +79,18 @@ class Groups:
         from understanding.mixed.gaussian import pattern_of  # It loads numba.
 
         return pattern_of(self.random, self.codes)
+
+    def fit_exactly(self, columns: Floats, values: Floats) -> bool:
+        """Whether some effects and coefficients give these values, though they could not give any others."""
+        from understanding.mixed.sparse import Penalised
+
+        n = len(values)
+        both = np.column_stack([values - values.mean(), np.cos(np.arange(n) ** 2.0)])
+        free = Penalised(self.pattern, np.ascontiguousarray(self.z.T * _AS_FIXED), np.ones(n))
+        fixed, left = np.hsplit(free.absorb(np.column_stack([np.ones(n), *columns, both])).left, [-2])
+        left = left - fixed @ np.linalg.lstsq(fixed, left)[0]
+        (own, arbitrary), (size, other_size) = np.linalg.norm([left, both], axis=1)
+        return bool(own <= 1e-8 * size and arbitrary > 1e-4 * other_size)
 
     def require_room(self, draws: int) -> None:
         what = f"{draws:,} draws of {self.random.firsts[-1]:,} random effects"

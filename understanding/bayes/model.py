@@ -36,6 +36,7 @@ from understanding.errors import (
 from understanding.forecasting.folds import FoldForecast, weighs_by_precision
 from understanding.formula import Predictors
 from understanding.formula.spelling import has_random_effects
+from understanding.mixed.identification import exact_fit
 from understanding.mixed.terms import RandomDesign
 from understanding.model import FormulaModel, Shortcut
 from understanding.shrinkage.folds import FoldFits
@@ -175,6 +176,7 @@ class BayesianRidge(FormulaModel):
             posterior = Exact.of(training, prior, self.chains * self.draws, seed)
         else:
             _require_residuals(design, training)
+            _require_residuals_within_groups(problem)
             from understanding.bayes.nuts import sample
 
             posterior = sample(problem, self.chains, self.draws, seed)
@@ -251,6 +253,13 @@ def _require_residuals(design: Design, training: Training) -> None:
             f"The terms fit {design.formula.response.name} exactly, so sigma has no posterior to sample. "
             "Drop the term that repeats the response."
         )
+
+
+def _require_residuals_within_groups(problem: Standardised) -> None:
+    if problem.groups is None or not problem.law.glm.is_least_squares:
+        return
+    if problem.groups.fit_exactly(problem.columns, problem.rows.y - problem.offset):
+        raise exact_fit(problem.design, "The fixed and random terms together")
 
 
 def _names(setting: str, value: Any) -> tuple[str, ...]:

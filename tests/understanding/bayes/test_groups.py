@@ -75,3 +75,12 @@ def test_the_sampler_starts_at_the_fit_of_large_counts():
     guide = Whitening.of(_problem(design, prior)).guide
     expected = smf.glm("y ~ x + C(g)", rows, family=sm.families.Poisson()).fit().fittedvalues
     assert_allclose(np.exp(guide.eta), expected, rtol=1e-4)
+
+
+def test_an_exact_fit_by_terms_and_groups_together_is_refused_before_sampling():
+    rng, groups = np.random.default_rng(0), np.arange(40) % 8
+    rows = pd.DataFrame(
+        {"g": groups, "x": (x := rng.normal(size=40)), "y": 2 * x + rng.normal(size=8)[groups]}
+    )
+    with pytest.raises(und.DataError, match="together fit y exactly"):
+        und.BayesianRidge("y ~ x + (1 | g)").fit(rows)
