@@ -23,7 +23,7 @@ type Zeros = Literal["zero_inflation", "hurdle"]
 MULTIMODAL_BELOW = {"power": 1.15, "nu": 1.5}
 _NUDGE, _LEAST_SHARE = 1e-5, 1e-6
 # A row far from the others could have a dispersion of 0 or infinity, and so no distribution.
-_MOST_LOG = 300
+_MOST_LOG = 690
 
 
 @dataclass(frozen=True, kw_only=True)
