@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, gammaincinv, ndtr
 
 import understanding as und
+from understanding.dispatch import model_for
 
 MISSING = 0.3
 
@@ -20,7 +21,8 @@ MISSING = 0.3
 class Study:
     """x and z are correlated 0.5, and g is binary and related to both. `gaps` names the incomplete columns.
 
-    If it `is_collinear`, z is x plus a little noise, and the response depends on their difference.
+    If it `is_collinear`, z is x plus a little noise, and the response depends on their difference. With an `added`
+    error, of that distribution, x is z plus the error.
     """
 
     family: str
@@ -33,6 +35,8 @@ class Study:
     has_zeros: bool = False
     noise: float = 1.0
     is_gamma: bool = False
+    added: str = ""
+    intercept: float = 0.0
 
 
 STUDIES = {
@@ -55,6 +59,12 @@ STUDIES = {
     "more: Cox, interaction": Study("cox", "x:z"),
     "special: linear, square, two columns": Study("linear", "I(x ** 2)", "xz"),
     "special: linear, interaction, nearly exact": Study("linear", "x:z", noise=0.02),
+    "large: z + exponential": Study("linear", rows=5000, added="exponential"),
+    "large: z + lognormal": Study("linear", rows=5000, added="lognormal"),
+    "large: z + exponential, both incomplete": Study("linear", gaps="xz", rows=5000, added="exponential"),
+    "large: linear, 2,000 groups": Study("linear", rows=5000, groups=2000),
+    "large: small counts": Study("poisson", rows=5000, intercept=1),
+    "large: large counts, 600 groups": Study("poisson", rows=1000, groups=600, intercept=7),
     "other: linear, gamma": Study("linear", is_gamma=True),
 }
 
@@ -70,6 +80,7 @@ def sample(study, rng):
     x = np.exp(0.7 * x) if study.is_skewed else x
     x = gammaincinv(0.7, ndtr(x)) if study.is_gamma else x
     x = np.maximum(x - 0.8, 0) if study.has_zeros else x
+    x = z + getattr(rng, study.added)(size=n) if study.added else x
     z = x + 0.01 * rng.normal(size=n) if study.is_collinear else z
     columns = {"x": x, "z": z, "g": g, "x:z": x * z, "x:g": x * g, "I(x ** 2)": x**2}
     truth = pd.Series({"x": 0.7, "z": -0.5, "g": 0.5} | ({study.extra: 0.5} if study.extra else {}))
@@ -79,6 +90,8 @@ def sample(study, rng):
     if study.family == "cox":
         life, end = rng.exponential(np.exp(-eta)), rng.exponential(2, n)
         data["time"], data["y"] = np.minimum(life, end), 1.0 * (life < end)
+    elif study.family == "poisson":
+        data["y"], truth["Intercept"] = rng.poisson(np.exp(eta + study.intercept)), study.intercept
     else:
         data["y"] = (
             eta + study.noise * rng.normal(size=n)
@@ -86,7 +99,8 @@ def sample(study, rng):
             else 1.0 * (rng.logistic(size=n) < eta)
         )
         truth["Intercept"] = 0.0
-    score = (data["y"] - data["y"].mean()) / data["y"].std()
+    score = np.log1p(data["y"]) if study.family == "poisson" else data["y"]
+    score = (score - score.mean()) / score.std()
     start = brentq(lambda a: expit(a + score).mean() - MISSING, -10, 10)
     for name in study.gaps:
         data.loc[rng.random(n) < expit(start + score), name] = np.nan
@@ -98,7 +112,8 @@ def coverage(study, runs, seed, **options):
     rng, errors, held = np.random.default_rng(seed), [], []
     for run in range(runs):
         formula, data, truth = sample(study, rng)
-        table = und.MultiplyImputed(formula, **options).fit(data, seed=run).coefficients.loc[truth.index]
+        model = model_for(formula, family="poisson") if study.family == "poisson" else formula
+        table = und.MultiplyImputed(model, **options).fit(data, seed=run).coefficients.loc[truth.index]
         errors.append(table["estimate"] - truth)
         held.append((table["lower"] <= truth) & (truth <= table["upper"]))
     errors = pd.DataFrame(errors)

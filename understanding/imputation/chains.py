@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,98 +12,36 @@ from numpy.random import Generator
 
 from understanding.arrays import Bools, Floats, Ints, require_memory
 from understanding.cores import runs
-from understanding.data.columns import Factor, as_factor
 from understanding.data.dataset import Dataset
+from understanding.distributions.glm import GlmFamily
 from understanding.formula import Encoding
 from understanding.imputation import draws, ranks
-from understanding.imputation.columns import MOST_LEVELS, Incomplete, Number, Outcome, features_of
-from understanding.imputation.forms import ROWS_FOR_A_PARAMETER, chosen_form
-from understanding.imputation.outcome import OTHERS, Coded, Form, OutcomeModel
-from understanding.imputation.roles import imputable, without_groups
+from understanding.imputation.columns import Incomplete, Number, Outcome, features_of
+from understanding.imputation.forms import chosen_form, parameters_of, trusted
+from understanding.imputation.layout import Layout
+from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
+from understanding.imputation.roles import without_groups
 from understanding.imputation.setting import Setting
 
 _CELLS_AT_ONCE = 500_000
 # The proposals among which a number is chosen, and the rounds of each stage from which such draws start.
 _PROPOSALS, _STARTING_ROUNDS = 20, 2
 _OUTSIDE, _TAIL_ZOOM = 1e6, 4
-_MOST_INDICATORS, _MOST_CELLS = 300, 1_000_000
 
 
 class Shape(NamedTuple):
     """How a number follows the other predictors: by a curve of the `bent` feature, and by its ranks.
 
     One that `is_matched` has only a straight term. Matching suits that, and relies less on the model being right.
+
+    It `shifts` the columns, at these positions, that are a sum of the others and an error that is far from normal. No
+    regression on them would describe it, so their own density weighs its candidates instead.
     """
 
-    bent: int | None
-    is_ranked: bool
+    bent: int | None = None
+    ranking: ranks.Ranking | None = None
     is_matched: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The features of all columns side by side: the complete ones, the incomplete ones, then those of the groups.
-
-    Few groups enter as indicators. Many enter as each feature's mean over the other rows of the group.
-    """
-
-    setting: Setting
-
-    @cached_property
-    def fixed(self) -> Floats:
-        setting = self.setting
-        return np.hstack([setting.of_terms, setting.of_scales, setting.of_others, setting.of_response])
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        widths = [column.features(column.values[:1]).shape[-1] for column in self.setting.incomplete]
-        ends = np.cumsum([self.fixed.shape[1], *widths]).tolist()
-        return [slice(start, stop) for start, stop in pairwise(ends)]
-
-    @property
-    def own_width(self) -> int:
-        return self.spans[-1].stop
-
-    @cached_property
-    def _is_many(self) -> list[bool]:
-        # With few groups, the means of other features would tell the group, and so a mean would tell the row's value.
-        # Large counts fix a group's level far more closely than such means do.
-        affordable = min(_MOST_INDICATORS, _MOST_CELLS // len(self.fixed))
-        most = max(MOST_LEVELS, 3 * self.own_width, affordable if self.setting.has_large_counts else 0)
-        return [int(group.max()) >= most for group in self.setting.groups]
-
-    @cached_property
-    def indicators(self) -> Floats:
-        few = [group for group, many in zip(self.setting.groups, self._is_many, strict=True) if not many]
-        return np.hstack([self.fixed[:, :0], *(features_of(as_factor(group)) for group in few)])
-
-    @cached_property
-    def averaged(self) -> list[tuple[slice, Ints]]:
-        """Where the means of each grouping stand."""
-        many = [group for group, many in zip(self.setting.groups, self._is_many, strict=True) if many]
-        first, size = self.own_width + self.indicators.shape[1], self.own_width - 1
-        return [(slice(first + k * size, first + (k + 1) * size), group) for k, group in enumerate(many)]
-
-    @property
-    def width(self) -> int:
-        return self.averaged[-1][0].stop if self.averaged else self.own_width + self.indicators.shape[1]
-
-    @cached_property
-    def is_response(self) -> Bools:
-        marked = np.zeros(self.width, dtype=bool)
-        marked[self.fixed.shape[1] - self.setting.of_response.shape[1] : self.fixed.shape[1]] = True
-        for column, span in zip(self.setting.incomplete, self.spans, strict=True):
-            marked[span] = isinstance(column, Outcome)
-        return marked
-
-    @cached_property
-    def is_other(self) -> Bools:
-        """The features that the formula lacks."""
-        marked, own = ~self.is_response, imputable(self.setting.formula)
-        marked[: self.setting.of_terms.shape[1] + self.setting.of_scales.shape[1]] = False
-        for column, span in zip(self.setting.incomplete, self.spans, strict=True):
-            marked[span] &= column.name not in own
-        return marked
+    shifts: tuple[tuple[int, ranks.Ranking], ...] = ()
 
 
 class Chains:
@@ -127,15 +64,16 @@ class Chains:
         self.is_known[layout.fixed.shape[1] : layout.own_width] = False
 
     def _average(self, span: slice, rows: Ints | slice = slice(None)) -> None:
-        for place, group in self.layout.averaged:
+        for place, (group, _), has_level in self.layout.averaged:
             counted = np.zeros(len(group))
             counted[rows] = 1
-            others = np.maximum(np.bincount(group, counted)[group] - counted, 1)
+            # A mean that held a seen value but not a missing one would predict the first far better.
+            left_out = not (has_level and counted.all())
+            sizes = np.maximum(np.bincount(group, counted)[group] - left_out * counted, 1)
             for chain in self.features:
                 for k in range(span.start, span.stop):
-                    chain[:, place.start + k - 1] = (
-                        np.bincount(group, chain[:, k])[group] - chain[:, k]
-                    ) / others
+                    totals = np.bincount(group, chain[:, k])[group]
+                    chain[:, place.start + k - 1] = (totals - left_out * chain[:, k]) / sizes
 
     def _put(self, position: int, values: Floats, chains: slice = slice(None)) -> None:
         column, span = self.columns[position], self.layout.spans[position]
@@ -149,6 +87,21 @@ class Chains:
         kept[self.layout.spans[position]] = False
         return kept
 
+    def _regressors(self, position: int, kept: Bools, chains: slice = slice(None)) -> Floats:
+        """The `kept` features. Once it has values, the column's own means give way to draws of its groups' effects.
+
+        Its gaps are filled all at once, so values drawn about one another's old mean would vary too much in a group.
+        """
+        features, span = self.features[chains].compress(kept, axis=2), self.layout.spans[position]
+        if self.layout.averaged and self.is_known[span.start]:
+            places = [(np.cumsum(kept) - 1)[own.place.start - 1 :][span] for own in self.layout.averaged]
+            for chain, scores in zip(features, self.features[chains, :, span], strict=True):
+                chain[:, np.concatenate(places)] = 0
+                for at, own in zip(places[::-1], self.layout.averaged[::-1], strict=True):
+                    drawn = [draws.group_effects(chain, x, own.groups.codes, self.rng) for x in scores.T]
+                    chain[:, at] = np.transpose(drawn)
+        return features
+
     def match(self, position: int, settling: bool = False) -> None:
         """Predictive mean matching. While `settling`, its regression is fitted to complete rows only.
 
@@ -157,7 +110,7 @@ class Chains:
         """
         column, kept = self.columns[position], self._predictors(position)
         if column.units is None:
-            features, seen, values = self.features.compress(kept, axis=2), column.seen, column.values
+            features, seen, values = self._regressors(position, kept), column.seen, column.values
             if settling and (whole := self.layout.setting.is_whole[seen]).sum() > features.shape[2] + 2:
                 seen, values = seen[whole], values[whole]
             self._put(position, self._matched(position, features, seen, column.gaps, values))
@@ -206,20 +159,21 @@ class Chains:
 
     def data(self, chain: int) -> Dataset:
         others = self.features[chain].compress(self.layout.is_other, axis=1)
-        return self.layout.setting.completed(self.of(chain)).assign({OTHERS: others})
+        return self.layout.setting.completed(self.of(chain)).assign({OTHERS: others, **self.layout.factors})
 
     def draw_compatibly(self, chain: int, form: Form, shapes: Sequence[Shape], iterations: int) -> None:
         """Bartlett's method: a value's chance given the other predictors, times that of the row's response given it."""
         setting, own, model = self.layout.setting, slice(chain, chain + 1), None
         # A tail that was never seen takes longer to fill.
-        rounds = iterations * (2 if any(shape.is_ranked for shape in shapes) else 1)
+        rounds = iterations * (2 if any(shape.ranking for shape in shapes) else 1)
         for done in range(rounds):
             data, response = self.data(chain), setting.response_with(self.of(chain))
             rows = form.rows(data, response, model)
             if 2 * done < rounds and (form.zooms or done < _STARTING_ROUNDS):
                 # Matched values with high leverage, or beside a close fit's small errors, would hold the coefficients
                 # near their own for dozens of rounds.
-                model = replace(OutcomeModel.fitted(form, _trusted(rows, form), model, self.rng), coded=rows)
+                some = rows.take(trusted(rows, form, 0 if form.zooms else parameters_of(rows, form)))
+                model = replace(OutcomeModel.fitted(form, some, model, self.rng), coded=rows)
             else:
                 model = OutcomeModel.fitted(form, rows, model, self.rng)
             for position in sorted(
@@ -231,11 +185,9 @@ class Chains:
                 elif shapes[position].is_matched:
                     self._put(position, self._beside(position, chain, model.having(self.data(chain))), own)
                 elif column.units is None:
-                    model = model.having(self.data(chain))
-                    for zoom in (1, *_zooms(form, column, shapes[position])):
-                        self._put(
-                            position, self._compatible(position, chain, model, shapes[position], zoom), own
-                        )
+                    model = self._compatible(
+                        position, chain, model.having(self.data(chain)), shapes[position]
+                    )
 
     def _responses(self, position: int, model: OutcomeModel) -> Floats:
         """Matched on the model's own prediction."""
@@ -247,36 +199,84 @@ class Chains:
         """Matched on the other columns and on the sum of the model's other terms, which suits any of their curves."""
         column, own = (
             self.columns[position],
-            self.features[chain].compress(self._predictors(position), axis=1),
+            self._regressors(position, self._predictors(position), slice(chain, chain + 1))[0],
         )
         features = np.hstack([own, features_of(model.without(column.name))])[None]
         return self._matched(position, features, column.seen, column.gaps, column.values)
 
-    def _covariates(self, position: int, chain: int, bent: int | None = None) -> Floats:
-        own = self.features[chain].compress(self._predictors(position) & ~self.layout.is_response, axis=1)
-        return own if bent is None else draws.with_curve(own, bent, self.columns[position].seen)
+    def _covariates(self, position: int, chain: int, shape: Shape) -> Floats:
+        kept = self._predictors(position) & ~self.layout.is_response
+        for shifted, _ in shape.shifts:
+            for start in (0, *(own.place.start - 1 for own in self.layout.averaged)):
+                kept[start:][self.layout.spans[shifted]] = False
+        own = self._regressors(position, kept, slice(chain, chain + 1))[0]
+        return own if shape.bent is None else draws.with_curve(own, shape.bent, self.columns[position].seen)
 
-    def shape(self, position: int, form: Form) -> Shape:
+    def shapes(self, form: Form) -> list[Shape]:
+        first = [self._shape(k, form, ()) for k in range(len(self.columns))]
+        shifts = tuple(
+            (k, own.ranking)
+            for k, own in enumerate(first)
+            if own.ranking and own.ranking.is_shift and own.bent is None and self.columns[k].units is None
+        )
+        return [
+            self._shape(k, form, shifts) if shifts and k not in dict(shifts) else own
+            for k, own in enumerate(first)
+        ]
+
+    def _shape(self, position: int, form: Form, shifts: tuple[tuple[int, ranks.Ranking], ...]) -> Shape:
+        shape = Shape(shifts=shifts)
         if not isinstance(column := self.columns[position], Number):
-            return Shape(None, False)
+            return shape
         scores = column.features(column.values)[:, 0]
-        bent = draws.bent_feature(self._covariates(position, 0)[column.seen], scores)
-        if (
-            bent is None
-            and not form.zooms
-            and column.units is None
-            and self.layout.setting.may_match(column.name)
-        ):
-            return Shape(None, False, True)
-        return Shape(bent, ranks.needs_ranks(self._covariates(position, 0, bent)[column.seen], scores))
+        shape = shape._replace(
+            bent=draws.bent_feature(self._covariates(position, 0, shape)[column.seen], scores)
+        )
+        is_plain = shape == Shape() and not form.zooms
+        if is_plain and column.units is None and self.layout.setting.may_match(column.name):
+            return Shape(is_matched=True)
+        features = self._covariates(position, 0, shape)[column.seen]
+        return shape._replace(
+            ranking=ranks.ranking(features, column.values, scores, self.layout.setting.is_whole[column.seen])
+        )
 
-    def _compatible(self, position: int, chain: int, model: OutcomeModel, shape: Shape, zoom: int) -> Floats:
-        """A level's chances are exact. A number is chosen among candidates."""
-        column, span = self.columns[position], self.layout.spans[position]
-        features, gaps = self._covariates(position, chain, shape.bent), column.gaps
+    def _shifting(
+        self, position: int, chain: int, shifted: int, how: ranks.Ranking, candidates: Floats
+    ) -> Floats:
+        """The log density of the `shifted` column's values, under each candidate for a column that predicts it."""
+        column, other = self.columns[position], self.columns[shifted]
+        features = self._covariates(shifted, chain, Shape())
+        values = how.scaled(other.every(self.imputed[shifted][chain]))
+        slopes = draws.slopes_of(features, values)[:, 0]
+        errors, places = (
+            values - features @ slopes,
+            np.cumsum(self._predictors(shifted) & ~self.layout.is_response) - 1,
+        )
+        own = places[self.layout.spans[position]]
+        moves = (column.features(candidates) - features[column.gaps][:, own]) @ slopes[own]
+        return ranks.log_density(errors, errors[column.gaps] - moves)
+
+    def _compatible(self, position: int, chain: int, model: OutcomeModel, shape: Shape) -> OutcomeModel:
+        """Draws a column's values, and returns the model with any levels that moved with them."""
+        column = self.columns[position]
+        for zoom in (1, *_zooms(model.form, column, shape)):
+            candidates, weights = self._offered(position, chain, shape, zoom)
+            if zoom == 1 and column.is_discrete:
+                model = self._relevelled(position, chain, model, candidates, weights)
+            weights += self._likelihoods(position, chain, model, column.gaps, candidates)
+            chosen = candidates[draws.choose(weights, self.rng), np.arange(len(column.gaps))]
+            self._put(position, chosen, slice(chain, chain + 1))
+        return model
+
+    def _offered(self, position: int, chain: int, shape: Shape, zoom: int) -> tuple[Floats, Floats]:
+        """Candidates by gaps, and the logs of their chances given the other predictors. A factor offers every level."""
+        column = self.columns[position]
+        features, gaps = self._covariates(position, chain, shape), column.gaps
         every = column.every(self.imputed[position][chain])
-        if isinstance(column, Number) and shape.is_ranked:
-            candidates, weights = ranks.proposed(features, every, gaps, _PROPOSALS, zoom, self.rng)
+        if isinstance(column, Number) and shape.ranking:
+            candidates, weights = ranks.proposed(
+                features, every, gaps, shape.ranking, _PROPOSALS, zoom, self.rng
+            )
             candidates = column.nearest(candidates)
         elif isinstance(column, Number):
             scores, weights = draws.proposed(
@@ -286,37 +286,62 @@ class Chains:
         else:
             candidates = np.repeat(np.arange(column.classes, dtype=float)[:, None], len(gaps), axis=1)
             weights = self._log_chances(position, chain, features, every, features[gaps])
-        weights -= self._barred(position, candidates)
+        for shifted, how in shape.shifts:
+            weights = weights + self._shifting(position, chain, shifted, how, candidates)
+        return candidates, weights - self._barred(position, candidates)
+
+    def _likelihoods(
+        self, position: int, chain: int, model: OutcomeModel, at: Ints, candidates: Floats
+    ) -> Floats:
+        """The log-likelihoods of the rows `at` under their candidates."""
+        column, span, found = self.columns[position], self.layout.spans[position], np.empty(candidates.shape)
         is_other, width = self.layout.is_other, model.rows.predictors.encoding.width
-        for some in runs(len(candidates), 4 * _CELLS_AT_ONCE // (len(gaps) * min(width, 100)) + 1):
+        for some in runs(len(candidates), 4 * _CELLS_AT_ONCE // (len(at) * min(width, 100)) + 1):
             values = candidates[some].ravel()
-            at, changed = np.resize(gaps, len(values)), {column.name: column.as_column(values)}
+            copies, changed = np.resize(at, len(values)), {column.name: column.as_column(values)}
             if is_other[span].any():
-                rows = self.features[chain, at]
+                rows = self.features[chain, copies]
                 rows[:, span] = column.features(values)
                 changed[OTHERS] = rows[:, is_other]
-            weights[some] += model.log_likelihood(at, changed).reshape(-1, len(gaps))
-        return candidates[draws.choose(weights, self.rng), np.arange(len(gaps))]
+            found[some] = model.log_likelihood(copies, changed).reshape(-1, len(at))
+        return found
+
+    def _relevelled(
+        self, position: int, chain: int, model: OutcomeModel, candidates: Floats, weights: Floats
+    ) -> OutcomeModel:
+        """Where a group shows no value, its level is drawn together with all its values.
+
+        Drawn in turn, a level that is one step off and values that cannot take that step would hold each other.
+        The level moves so as to keep the mean of the group's first row under each of that row's candidates.
+        """
+        column = self.columns[position]
+        if not (self.layout.levelled and isinstance(model.family, GlmFamily)):
+            return model
+        codes = self.layout.levelled[-1]
+        if not len(places := np.flatnonzero(~np.isin(codes[column.gaps], codes[column.seen]))):
+            return model
+        # A group's first row is then the one to which its level is fitted in the first rounds.
+        places = places[np.argsort(-model.rows.y[column.gaps[places]], kind="stable")]
+        at, offered, chances = column.gaps[places], candidates[:, places], weights[:, places]
+        _, firsts, group = np.unique(codes[at], return_index=True, return_inverse=True)
+        changed = {column.name: column.as_column(offered[:, firsts].ravel())}
+        etas = model.etas(np.tile(at[firsts], len(offered)), changed).reshape(len(offered), -1)
+        shifts, totals = model.etas(at[firsts], {}) - etas, chances[:, firsts]
+        for shift, total in zip(shifts, totals, strict=True):
+            fits = self._likelihoods(position, chain, model.shifted(at, shift[group]), at, offered)
+            each = np.logaddexp.reduce(chances + fits)
+            total += np.bincount(group, each) - each[firsts]
+        chosen = draws.choose(totals, self.rng)
+        weights[:, places[firsts]] = np.where(np.arange(len(offered))[:, None] == chosen, 0, -np.inf)
+        return model.shifted(at, shifts[chosen[group], group])
 
 
 def _zooms(form: Form, column: Incomplete, shape: Shape) -> tuple[int, ...]:
     """In a long tail, a measured response leaves a value far less room than there is between candidates."""
     if not isinstance(column, Number):
         return ()
-    is_narrow = (column.is_log or shape.is_ranked) and form.setting.response.target.outcome == "number"
+    is_narrow = (column.is_log or shape.ranking) and form.setting.response.target.outcome == "number"
     return form.zooms or ((_TAIL_ZOOM,) if is_narrow and form.cuts is None else ())
-
-
-def _trusted(rows: Coded, form: Form) -> Coded:
-    """The complete rows if they can bear the model, and the rows of any level, group or class that they lack."""
-    setting, batch, kept = form.setting, rows.batch, form.setting.is_whole
-    if kept.sum() < ROWS_FOR_A_PARAMETER * batch.predictors.encoding.width and not form.zooms:
-        return rows
-    levels = [own.codes for name in setting.names if isinstance(own := batch.data[name], Factor)]
-    classes = [batch.y] if batch.response.target.family.outcome == "classes" else []
-    for codes in (*levels, *setting.groups, *classes):
-        kept = kept | ~np.isin(codes, codes[setting.is_whole])
-    return rows.take(np.flatnonzero(kept))
 
 
 class Imputer:
@@ -351,8 +376,8 @@ class Imputer:
         """The models behind compatible draws: the response's, and each column's."""
         chains = self._matched(1)
         response = self.setting.response_with(chains.of(0))
-        form = chosen_form(Form(self.setting, self.bases), chains.data(0), response)
-        return form, [chains.shape(position, form) for position in range(len(chains.columns))]
+        form = chosen_form(Form(self.layout, self.bases), chains.data(0), response)
+        return form, chains.shapes(form)
 
     def method_of(self, position: int) -> str:
         column = self.setting.incomplete[position]

@@ -95,6 +95,10 @@ class Incomplete(ABC):
         return 0
 
     @property
+    def is_discrete(self) -> bool:
+        return True
+
+    @property
     def is_nominal(self) -> bool:
         """Whether no one score can order its values."""
         return False
@@ -164,6 +168,10 @@ class Number(Incomplete):
             return np.where(values > support[-1], np.rint(values), seen) if self._has_tail else seen
         values = np.rint(values) if self._is_whole else values
         return np.where(values > 0, values, self.values.min()) if self.is_log else values
+
+    @property
+    def is_discrete(self) -> bool:
+        return self._support is not None
 
     @cached_property
     def _is_whole(self) -> bool:

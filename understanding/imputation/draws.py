@@ -31,7 +31,7 @@ _SMOOTHING, _REACH = 0.7, 5.0
 _BENT, _ROWS_FOR_A_FEATURE, _MOST_COMPARED = 0.7, 5, 2000
 
 
-def _slopes(features: Floats, scores: Floats) -> Floats:
+def slopes_of(features: Floats, scores: Floats) -> Floats:
     """Of a least-squares fit, or of a batch of them. The prior counts for less as the fit comes closer."""
     gram, products = features.mT @ features, features.mT @ scores[..., None]
     prior, rows = np.diag(1.0 * (np.arange(features.shape[-1]) > 0)), features.shape[-2]
@@ -43,7 +43,7 @@ def _slopes(features: Floats, scores: Floats) -> Floats:
 
 
 def residuals_of(features: Floats, scores: Floats) -> Floats:
-    return scores - features @ _slopes(features, scores)[:, 0]
+    return scores - features @ slopes_of(features, scores)[:, 0]
 
 
 def with_curve(features: Floats, bent: int, seen: Ints) -> Floats:
@@ -70,6 +70,24 @@ def bent_feature(features: Floats, scores: Floats) -> int | None:
     return min((k for k in left if left[k] < limit), key=left.__getitem__, default=None)
 
 
+def variances(residuals: Floats, group: Ints) -> tuple[float, float]:
+    """Within groups and between them, by the method of moments."""
+    sizes = np.bincount(group)
+    means = np.bincount(group, residuals) / sizes
+    if len(sizes) == len(group):
+        return max(residuals.var(), TINY), 0.0
+    within = max(np.sum((residuals - means[group]) ** 2) / (len(group) - len(sizes)), TINY)
+    return within, max(np.average(means**2 - within / sizes, weights=sizes), 0)
+
+
+def group_effects(features: Floats, scores: Floats, group: Ints, rng: Generator) -> Floats:
+    """For each row, a draw of its group's random intercept in a linear regression."""
+    residuals, sizes = residuals_of(features, scores), np.bincount(group)
+    within, between = variances(residuals, group)
+    shares = between / (within + sizes * between)
+    return rng.normal(shares * np.bincount(group, residuals), np.sqrt(shares * within))[group]
+
+
 def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> tuple[Ints, Floats]:
     """Predictive mean matching for a batch of chains: each gap's donor, as a position among the rows that are seen.
 
@@ -82,7 +100,7 @@ def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Gener
     chains, rows, width = features.shape
     drawn = rng.integers(len(seen), size=(chains, len(seen)))
     sample = features.reshape(-1, width).take(seen[drawn] + rows * np.arange(chains)[:, None], axis=0)
-    predicted = (features @ _slopes(sample, scores[drawn]))[..., 0]
+    predicted = (features @ slopes_of(sample, scores[drawn]))[..., 0]
     count, donors = min(_DONORS, len(seen)), np.empty((chains, len(gaps)), dtype=np.intp)
     steps, shares = rng.integers(count, size=donors.shape), rng.random(donors.shape)
     # Rounding makes equal rows tie exactly.
@@ -130,11 +148,11 @@ def proposed(
     With a `zoom` above 1, the strata cover a window that is so many times narrower, laid at random over that value.
     """
     rows, width = features.shape
-    residuals = scores - features @ (slopes := _slopes(features, scores)[:, 0])
+    residuals = scores - features @ (slopes := slopes_of(features, scores)[:, 0])
     squares = max(float(residuals @ residuals), TINY)
     spread = np.sqrt(squares / rng.chisquare(max(rows - width, 1)))
     # Fitting noise draws the coefficients' error with its own covariance.
-    centres = features[gaps] @ (slopes + spread * _slopes(features, rng.normal(size=(rows,)))[:, 0])
+    centres = features[gaps] @ (slopes + spread * slopes_of(features, rng.normal(size=(rows,)))[:, 0])
     present, residuals = (scores[gaps] - centres) / spread, residuals / np.sqrt(squares / rows)
     reach = np.arcsinh(max(_REACH, np.abs(residuals).max(), np.abs(present).max()) / 2) * 1.001
     own = (np.arcsinh(present / 2) / reach + 1) / 2

@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from understanding.arrays import Floats
+from understanding.arrays import Floats, Ints
+from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response
 from understanding.distributions.glm import GlmFamily
+from understanding.imputation.columns import MOST_LEVELS
 from understanding.imputation.new_rows import Margin, features_by
-from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
+from understanding.imputation.outcome import Coded, Form, OutcomeModel
 from understanding.imputation.roles import imputable, is_factor
 from understanding.tolerances import TINY
 
 # The log-likelihood that a wider model must gain: at the least, and for each further parameter.
 _LEAST_GAIN, _GAIN = 3.0, 1.0
-ROWS_FOR_A_PARAMETER, _MOST_ROWS = 5, 20_000
+_ROWS_FOR_A_PARAMETER, _MOST_ROWS = 5, 20_000
 _FEWEST_VALUES = 5
 # The classes of a ranked response are equally wide in its normal score, and so are small in the tails.
 _MOST_CLASSES, _FEWEST_IN_A_CLASS = 16, 5
@@ -35,10 +37,8 @@ _ZOOMS = tuple(4**k for k in range(1, 8))
 
 def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     """`data` are completed by matching. Their imputed rows take part only if the others are too few."""
-    setting, width = plain.setting, plain.rows(data, response).batch.predictors.encoding.width
-    if setting.has_large_counts:
-        # One such row fixes its group's level.
-        width -= np.asarray(data[OTHERS]).shape[1]
+    setting, rows = plain.setting, plain.rows(data, response)
+    width = parameters_of(rows, plain)
     computed = [own.name for own in setting.relations] + [own.name for own in setting.bands]
     curves = tuple(
         Margin.of(name, [data[name]], False)
@@ -47,14 +47,14 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
         and not is_factor(setting.formula, data, name)
         and len(np.unique(np.asarray(data[name]))) >= _FEWEST_VALUES
     )
-    at = np.flatnonzero(setting.is_whole)
-    if len(at) < ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
-        at = np.arange(len(data))
-    if len(at) < ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
+    at = trusted(rows, plain, width + 2 * len(curves))
+    is_trusted = setting.is_whole.sum() >= _ROWS_FOR_A_PARAMETER * (width + 2 * len(curves))
+    if len(at) < _ROWS_FOR_A_PARAMETER * (width + 2 * len(curves)):
         curves = ()
-    if len(at) < ROWS_FOR_A_PARAMETER * width:
+    if len(at) < _ROWS_FOR_A_PARAMETER * width:
         return plain
-    at = at[:: len(at) // _MOST_ROWS + 1]
+    # Thinning would leave a small group with one row, which its level fits exactly.
+    at = at if plain.layout.levelled else at[:: len(at) // _MOST_ROWS + 1]
 
     def fitted(form: Form) -> OutcomeModel:
         return OutcomeModel.fitted(form, form.rows(data, response).take(at))
@@ -70,16 +70,47 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     is_number = is_glm and response.target.outcome == "number"
     left = _unexplained(first) if is_number or (is_glm and setting.has_large_counts) else 1.0
     # Where the terms explain the response's extremes, a class would hide their size, and let any value suit them.
-    cuts = _cuts(response.y[at]) if is_number and left >= _CLOSE else np.empty(0)
+    may_rank = is_number and left >= _CLOSE and not plain.layout.factors
+    cuts = _cuts(response.y[at]) if may_rank else np.empty(0)
     if len(cuts) and not (ranked := fitted(replace(plain, cuts=cuts, curves=curves))).is_sharp:
         ranked = widened(ranked, len(curves), spreads=curves)
         parameters = len(cuts) - 2 + len(ranked.spreads) - len(best.spreads)
         best = ranked if _gains(_total(ranked) - _total_of_classes(best, cuts), parameters) else best
     straight = replace(fitted(replace(best.form, curves=())), dispersion=best.dispersion)
     form = best.form if _gains(_total(best) - _total(straight), 2 * len(curves)) else straight.form
-    if left < _CLOSE and setting.is_whole[at].all():
+    if left < _CLOSE and is_trusted:
         form = replace(form, zooms=tuple(zoom for zoom in _ZOOMS if zoom**2 * left < 16 * _CLOSE))
     return form if form.cuts is None else replace(form, cuts=_cuts(response.y[setting.answered]))
+
+
+def parameters_of(rows: Coded, form: Form) -> int:
+    """Without the levels of groups for which one row is enough."""
+    layout = form.layout
+    levels = sum(int(codes.max()) for codes in layout.levelled)
+    levels += layout.indicators.shape[1] if form.setting.has_large_counts else 0
+    return max(rows.batch.predictors.encoding.width - levels, 1)
+
+
+def trusted(rows: Coded, form: Form, parameters: int) -> Ints:
+    """The complete rows, with those of any level or class that they lack; or all rows, if the parameters need more."""
+    setting, batch, kept = form.setting, rows.batch, form.setting.is_whole.copy()
+    if kept.sum() < _ROWS_FOR_A_PARAMETER * parameters:
+        return np.arange(batch.n)
+    levels = [
+        own.codes
+        for name in setting.names
+        if isinstance(own := batch.data[name], Factor) and len(own.levels) <= MOST_LEVELS
+    ]
+    classes = [batch.y] if batch.response.target.family.outcome == "classes" else []
+    for codes in (*levels, *classes):
+        kept |= ~np.isin(codes, codes[setting.is_whole])
+    # A group without complete rows, or without events in them, adds the row with the largest response. Its level fits
+    # that one row, whose imputed values then sway nothing else.
+    order, is_counted = np.argsort(-batch.y, kind="stable"), batch.response.target.family.discrete
+    for codes in (*form.layout.levelled, *form.layout.indicated):
+        largest = order[np.unique(codes[order], return_index=True)[1]]
+        kept[largest[np.bincount(codes, kept & (batch.y > 0) if is_counted else kept) == 0]] = True
+    return np.flatnonzero(kept)
 
 
 def _gains(gain: float, parameters: int) -> bool:
@@ -88,7 +119,8 @@ def _gains(gain: float, parameters: int) -> bool:
 
 def _unexplained(model: OutcomeModel) -> float:
     """The share of the response's variance."""
-    return float(np.mean((model.rows.y - model.means()) ** 2) / max(model.rows.y.var(), TINY))
+    y, used = model.rows.y, model.rows.unit_weights > 0
+    return float(np.mean((y - model.means())[used] ** 2) / max(y[used].var(), TINY))
 
 
 def _total(model: OutcomeModel) -> float:

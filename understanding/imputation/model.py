@@ -45,9 +45,9 @@ class MultiplyImputed(Wrapper):
         dropped, since it says nothing about the coefficients.
     method : {"matching", "compatible"}, optional
         Predictive mean matching; or Bartlett's draws, which suit the model's own terms. Left open, it is the second
-        if an incomplete column is in a curve or an interaction, or is skewed and has a strong effect, or the response
-        is a time to an event or a large count, where matching is biased; unless matching recovers hidden values far
-        better.
+        if an incomplete column is in a curve or an interaction, or is far from normal and has a strong effect, or the
+        response is a time to an event or a number under a link, where matching is biased; unless matching recovers
+        hidden values far better.
     iterations : int, default 10
         The rounds of each chain. Compatible draws take twice as many if a number is far from normal.
 

@@ -24,6 +24,7 @@ from understanding.formula import Encoding, Term, Variable
 from understanding.formula.expressions import Name
 from understanding.imputation.draws import choose
 from understanding.imputation.hazards import exposures
+from understanding.imputation.layout import Layout
 from understanding.imputation.new_rows import Margin, features_by
 from understanding.imputation.roles import without_groups
 from understanding.imputation.setting import Setting
@@ -50,20 +51,20 @@ class Coded(NamedTuple):
     """Rows for the response's model.
 
     A time to an event has proportional hazards, which on the clock of its baseline is a Poisson model with the log
-    of the `exposure` as an offset.
+    of the time at risk as a further `offset`.
     """
 
     batch: Batch
-    exposure: Floats | None
+    offset: Floats | None
 
     def take(self, at: Ints, data: Dataset | None = None) -> Coded:
-        return Coded(self.batch.take(at, data), None if self.exposure is None else self.exposure[at])
+        return Coded(self.batch.take(at, data), None if self.offset is None else self.offset[at])
 
     def block(self) -> Block:
         block = self.batch.block()
-        if self.exposure is None:
+        if self.offset is None:
             return block
-        return replace(block, offset=np.log(self.exposure) + (0.0 if block.offset is None else block.offset))
+        return replace(block, offset=self.offset + (0.0 if block.offset is None else block.offset))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +76,17 @@ class Form:
     normal scores of the `spreads`. A close fit leaves a value so little room that it is sought in several `zooms`.
     """
 
-    setting: Setting
+    layout: Layout
     bases: Mapping[Any, Any]
     has_tails: bool = False
     cuts: Floats | None = None
     curves: tuple[Margin, ...] = ()
     spreads: tuple[Margin, ...] = ()
     zooms: tuple[int, ...] = ()
+
+    @property
+    def setting(self) -> Setting:
+        return self.layout.setting
 
     @property
     def is_plain(self) -> bool:
@@ -94,19 +99,22 @@ class Form:
         return data.assign({_CURVES: np.hstack([scores, scores**2])})
 
     def rows(self, data: Dataset, response: Response, last: OutcomeModel | None = None) -> Coded:
-        """`data` are completed, with the column `OTHERS`."""
+        """`data` are completed, with the column `OTHERS` and the layout's factors."""
         given, model, data = self.setting.formula, self.setting.model, self.with_curves(data)
-        family, exposure = response.target.family, None
+        family, offset = response.target.family, None
         added = [
             name for name, has in {OTHERS: np.asarray(data[OTHERS]).size, _CURVES: self.curves}.items() if has
         ]
-        terms = (*(Term((Variable(name, Name(name)),)) for name in added), *given.terms)
+        terms = (
+            *(Term((Variable(name, Name(name)),)) for name in (*added, *self.layout.factors)),
+            *given.terms,
+        )
         formula = replace(without_groups(given), terms=terms)
         weights = read_weights(data, model.weights) if response.target.weights_are != "sampling" else None
         if family.outcome == "survival":
             spells, family = Spells.of(response.y), find_family("poisson")
             risks = np.ones(len(data)) if last is None else last.relative_risks()
-            exposure = np.maximum(exposures(spells, risks), 1e-12)
+            offset = np.log(np.maximum(exposures(spells, risks), 1e-12))
             formula = replace(formula, response=formula.variables[0])
             response = replace(response, y=spells.event, observed=spells.event)
         elif self.cuts is not None:
@@ -116,9 +124,14 @@ class Form:
             weights = weights if response.target.weights_are == "counts" else None
         elif family.needs_joint:
             family = find_family("gaussian")
+        for codes in self.layout.levelled if isinstance(family, GlmFamily) and family.discrete else ():
+            # A group without events has no finite level, and says nothing of its values.
+            sides = [response.y, 1 - response.y] if family.outcome == "event" else [response.y]
+            if (is_telling := np.all([np.bincount(codes, y)[codes] > 0 for y in sides], axis=0)).any():
+                weights = np.where(is_telling, 1.0 if weights is None else weights, 0.0)
         response = replace(response, target=replace(response.target, family=family))
         predictors = Encoding.learn(formula, data, model.functions, self.bases)
-        return Coded(Batch(data, predictors, response, response.weighted(weights)), exposure)
+        return Coded(Batch(data, predictors, response, response.weighted(weights)), offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +193,7 @@ class OutcomeModel:
     @classmethod
     def _fitted(cls, form: Form, coded: Coded, block: Block, rng: Generator | None) -> OutcomeModel:
         rows, family = coded.batch, coded.batch.response.target.family
+        block = block if block.unit_weights.all() else block.take(np.flatnonzero(block.unit_weights))
         solver = solver_of(LocalBlocks.of(block), family, True)
         found = solver.solve()
         if found.separation or (found.flat and not family.parts):
@@ -189,11 +203,11 @@ class OutcomeModel:
             )
         maximum, family, dispersion = Maximum.of(solver.basis, found), found.family, 1.0
         # Counts that vary more than their family allows say that much less about a missing value.
-        may_vary = coded.exposure is None and not np.isin(block.y, (0, 1)).all()
+        may_vary = coded.offset is None and not np.isin(block.y, (0, 1)).all()
         if isinstance(family, GlmFamily) and (family.estimates_dispersion or may_vary):
             mean = family.mean(inputs_of(family, family.unreported(maximum.parameters), block))
             squares = block.unit_weights @ ((block.y - mean) ** 2 / np.maximum(family.variance(mean), TINY))
-            degrees = max(rows.n - len(found.beta), 1)
+            degrees = max(len(block.y) - len(found.beta), 1)
             dispersion = float(squares) / (degrees if rng is None else rng.chisquare(degrees))
             dispersion = dispersion if family.estimates_dispersion else max(dispersion, 1.0)
         root = maximum.unscaled_root * np.sqrt(dispersion)
@@ -233,9 +247,9 @@ class OutcomeModel:
         return np.column_stack(list(inputs[self.family.free_shapes :]))
 
     def _at(self, at: Ints, data: Dataset) -> Block:
-        rows, exposure = self.coded.take(at, data := self.form.with_curves(data))
+        rows, offset = self.coded.take(at, data := self.form.with_curves(data))
         return Coded(
-            replace(rows, predictors=rows.predictors.encoding.apply(data, "average")), exposure
+            replace(rows, predictors=rows.predictors.encoding.apply(data, "average")), offset
         ).block()
 
     def _squares(self, block: Block) -> Floats:
@@ -244,9 +258,22 @@ class OutcomeModel:
             deviance = self.family.deviance(block.y, inputs_of(self.family, self.inputs, block))
             return block.weigh(deviance) / self.dispersion
 
+    def _changed(self, at: Ints, changed: Mapping[str, Column]) -> Dataset:
+        return self.form.setting.following(self.rows.data.take(at).assign(changed), at)
+
+    def etas(self, at: Ints, changed: Mapping[str, Column]) -> Floats:
+        """The linear predictor of a generalised linear model, for rows as in `log_likelihood`."""
+        return inputs_of(self.family, self.inputs, self._at(at, self._changed(at, changed)))[-1]
+
+    def shifted(self, at: Ints, shifts: Floats) -> OutcomeModel:
+        """With the linear predictor of some rows moved."""
+        offset = np.zeros(self.rows.n) if self.coded.offset is None else self.coded.offset.copy()
+        offset[at] += shifts
+        return replace(self, coded=self.coded._replace(offset=offset))
+
     def log_likelihood(self, at: Ints, changed: Mapping[str, Column]) -> Floats:
         """Up to a constant for each of the rows `at`, which may repeat, with some columns changed."""
-        data = self.form.setting.following(self.rows.data.take(at).assign(changed), at)
+        data = self._changed(at, changed)
         return self._log_density(self._at(at, data), features_by(self.form.spreads, data) @ self.spreads)
 
     def log_likelihoods(self) -> Floats:

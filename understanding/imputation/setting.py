@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +35,7 @@ from understanding.imputation.hazards import exposures
 from understanding.imputation.lookups import Lookup, find_lookups
 from understanding.imputation.relations import Relation, deduced, find_relations
 from understanding.imputation.roles import curved, groupings, imputable, is_factor
-from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns, skew_biases_matching
+from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns, shape_biases_matching
 from understanding.model import Model
 
 _WIDEST_TERM = 200
@@ -44,6 +45,13 @@ _REACH = 10
 _FEWEST_AGREEING = 15
 # Of the row that an average event is in.
 _LARGE_COUNT = 30
+
+
+class Groups(NamedTuple):
+    """One way in which the rows are grouped. Its `role` in the model is "term", "absorbed", "random" or "cluster"."""
+
+    codes: Ints
+    role: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +80,25 @@ class Setting:
         return [name for name in self.names if not is_factor(self.formula, self.given, name)]
 
     @cached_property
-    def groups(self) -> list[Ints]:
-        """Each way in which the rows are grouped, as codes, with the fewest groups first."""
+    def groupings(self) -> list[Groups]:
+        """With the fewest groups first."""
         large = [name for name in self.names if self._is_large(name) and not self.given.missing([name])]
-        columns = [*filter(None, [self.model.grouping]), *large]
-        terms = [*(Term((Variable(quote(name), Name(name)),)) for name in columns), *groupings(self.formula)]
-        found = [Grouping.learn(term, self.given)[1] for term in dict.fromkeys(terms)]
+        columns = dict.fromkeys(filter(None, [self.model.grouping]), "cluster")
+        columns |= {name: "term" if name in imputable(self.formula) else "cluster" for name in large}
+        roles = {Term((Variable(quote(name), Name(name)),)): role for name, role in columns.items()}
+        roles |= {
+            term: "absorbed" if term in self.formula.absorbed else "random"
+            for term in groupings(self.formula)
+        }
+        found = [Groups(Grouping.learn(term, self.given)[1], role) for term, role in roles.items()]
         # The spells of one subject.
         if self.formula.is_survival and has_starts(self.formula) and self.given.units is not None:
-            found.append(np.unique(self.given.units, return_inverse=True)[1])
-        return sorted(found, key=np.max)
+            found.append(Groups(np.unique(self.given.units, return_inverse=True)[1], "cluster"))
+        return sorted(found, key=lambda groups: groups.codes.max())
+
+    @property
+    def groups(self) -> list[Ints]:
+        return [groups.codes for groups in self.groupings]
 
     def _is_large(self, name: str) -> bool:
         if not is_factor(self.formula, self.given, name):
@@ -203,24 +220,36 @@ class Setting:
         if self.method or self.formula.is_survival or set(self.followers) & set(self.formula.predictors):
             return False
         numbers = [own for own in imputable(self.formula) if own in self._numbers]
-        if name in curved(self.formula) or name not in numbers:
-            return name not in curved(self.formula)
+        if name in curved(self.formula):
+            return False
         # A fold's fit only predicts, which a small bias in its coefficients does not harm.
-        if not self.given.resampled and name not in self._units:
-            values, terms = np.asarray(self.data[name], float)[self.answered], self.of_terms[self.answered]
-            if self.has_large_counts or skew_biases_matching(values, terms, self._response_features):
+        if not self.given.resampled and name not in self._units and name in imputable(self.formula):
+            if self._is_under_link or self.has_large_counts:
                 return False
-        return not has_curve_of(name, self.data, numbers)
+            if name in numbers:
+                gaps = _floats(self.data, self.data.missing(numbers))
+                values, *others = (gaps[own][self.answered] for own in dict.fromkeys([name, *gaps]))
+                if shape_biases_matching(
+                    values, self.of_terms[self.answered], others, self.response_features
+                ):
+                    return False
+        return not (name in numbers and has_curve_of(name, self.data, numbers))
+
+    @property
+    def _is_under_link(self) -> bool:
+        """No predictor is then linear in the response, on any scale of that."""
+        target = self.response.target
+        return target.outcome == "number" and target.family.link.name != "identity"
 
     @cached_property
     def has_large_counts(self) -> bool:
         """Such rows decide the fit, and fix a missing value far more closely than matching, which weighs all alike."""
         y, trials, target = self.response.y, self.response.trials, self.response.target
+        if target.weights_are in ("trials", "exposure"):
+            trials = read_weights(self.data, self.model.weights)
         if trials is not None:
-            y = trials * y * (1 - y)
-        elif (
-            target.outcome != "number" or not target.family.discrete or target.family.link.name == "identity"
-        ):
+            y = trials * y * (1 - y if target.outcome == "event" else 1)
+        elif not (self._is_under_link and target.family.discrete):
             return False
         return bool(y @ y > _LARGE_COUNT * y.sum())
 
@@ -230,7 +259,7 @@ class Setting:
         found = [self._incomplete(n) for n in self.data.missing(self.names) if n not in self.followers]
         if len(self.answered) < len(self.data):
             name = self.formula.response.columns[0]
-            found.append(Outcome(name, self.data[name], table=self._response_features))
+            found.append(Outcome(name, self.data[name], table=self.response_features))
         return sorted(found, key=lambda column: len(column.gaps))
 
     def _incomplete(self, name: str) -> Incomplete:
@@ -309,7 +338,7 @@ class Setting:
         return float(ends[0]), float(ends[1])
 
     @cached_property
-    def _response_features(self) -> Floats:
+    def response_features(self) -> Floats:
         """For a time to an event, those of White and Royston (2009): the event and the cumulative hazard."""
         response, outcome = self.response, self.response.target.outcome
         if outcome == "survival":
@@ -334,12 +363,15 @@ class Setting:
     def of_response(self) -> Floats:
         """The features of a complete response. An incomplete one is among the columns to impute."""
         is_complete = len(self.answered) == len(self.data)
-        return self._response_features if is_complete else np.empty((len(self.data), 0))
+        return self.response_features if is_complete else np.empty((len(self.data), 0))
 
     @cached_property
     def of_terms(self) -> Floats:
+        return self.terms_of(self.data)
+
+    def terms_of(self, data: Dataset) -> Floats:
         """The features of the complete predictors: as the formula has them, and with its interactions."""
-        data, formula, evaluate = self.data, self.formula, Evaluator(dict(self.model.functions or {}))
+        formula, evaluate = self.formula, Evaluator(dict(self.model.functions or {}))
         skipped = {*data.missing(self.names), *filter(self._is_large, self.names)}
         values = {
             v: evaluate(v, data)

@@ -35,7 +35,7 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     if setting.method or not setting.is_compatible or not columns or setting.formula.is_survival:
         return imputer
     form, shapes = imputer.choices
-    if form.is_plain and not form.zooms and not any(own.is_ranked or own.bent for own in shapes):
+    if form.is_plain and not form.zooms and not any(own.ranking or own.bent for own in shapes):
         return imputer
     try:
         drawn, matched = (

@@ -28,3 +28,27 @@ def test_groups_of_very_different_counts_lose_no_precision_by_default():
     pooled = und.MultiplyImputed(complete.model, 2, iterations=4).fit(rows).coefficients.loc["x"]
     assert pooled.std_error < 1.5 * complete.coefficients.std_error["x"]
     assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
+
+
+@pytest.mark.parametrize("kind", ["trials", "exposure"])
+def test_large_counts_are_recognised_in_a_weighted_ratio(kind):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=300), "n": 20_000})
+    rate = np.exp(rows.x / 2 - 1)
+    events = rng.binomial(rows.n, rate / (1 + rate)) if kind == "trials" else rng.poisson(rows.n * rate)
+    rows = rows.assign(y=events / rows.n, x=rows.x.mask(rng.logistic(size=300) < rows.x - 1))
+    complete = und.fit("y ~ x", rows, family="binomial" if kind == "trials" else "poisson", weights="n")
+    pooled = und.MultiplyImputed(complete.model, 3).fit(rows).coefficients.loc["x"]
+    assert pooled.std_error < 1.5 * complete.coefficients.std_error["x"]
+    assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
+
+
+def test_small_counts_with_extra_zeros_keep_their_slope():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    y = rng.poisson(np.exp(x / 2 + 1.5)) * (rng.random(3000) > 0.2)
+    rows = pd.DataFrame({"x": np.where(rng.logistic(size=3000) < y / y.std() - 2, np.nan, x), "y": y})
+    model = und.fit("y ~ x", rows, family="poisson", zero_inflation="~ 1").model
+    fit = und.MultiplyImputed(model, 2, iterations=5).fit(rows)
+    assert fit.coefficients.estimate.iloc[1] == pytest.approx(0.5, abs=0.03)
+    assert fit.imputed.method["x"] == "compatible"

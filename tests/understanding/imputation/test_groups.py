@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import understanding as und
+from understanding.dispatch import model_for
+
+
+def panel(groups, rng):
+    """Groups of one to five rows, in which x and the level are correlated."""
+    g = np.repeat(np.arange(groups), rng.integers(1, 6, groups))
+    shared, own = rng.normal(size=(2, groups))[:, g]
+    x, z = rng.normal(size=(2, len(g)))
+    return pd.DataFrame({"g": g, "x": x + shared, "z": z, "level": own + shared / 2})
+
+
+def with_gaps(rows, rng):
+    return rows.assign(x=rows.x.mask(rng.logistic(size=len(rows)) < 3 * rows.y.rank(pct=True) - 2.5))
+
+
+@pytest.mark.parametrize(
+    ("term", "is_binary"), [("absorb(g)", False), ("(1 | g)", False), ("absorb(g)", True)]
+)
+def test_large_counts_in_many_small_groups_lose_no_precision(term, is_binary):
+    rng = np.random.default_rng(0)
+    rows = panel(400, rng)
+    rows["x"] = 1.0 * (rows.x > 0) if is_binary else rows.x
+    rows["y"] = rng.poisson(np.exp(rows.x / 2 + rows.level + 7))
+    rows = with_gaps(rows, rng)
+    complete = und.fit(f"y ~ x + {term}", rows, family="poisson")
+    pooled = und.MultiplyImputed(complete.model, 2, iterations=6).fit(rows).coefficients.loc["x"]
+    assert pooled.std_error < 2 * complete.coefficients.std_error["x"]
+    assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
+
+
+@pytest.mark.parametrize("term", ["absorb(g)", "C(g)"])
+def test_an_interaction_within_groups_keeps_its_size(term):
+    rng = np.random.default_rng(0)
+    rows = panel(300, rng)
+    rows["y"] = rows.x / 2 + rows.x * rows.z / 2 + rows.level + rng.normal(0, 0.1, len(rows))
+    fit = und.MultiplyImputed(f"y ~ x * z + {term}", 2, iterations=6).fit(with_gaps(rows, rng))
+    assert fit.coefficients.estimate[["x", "x:z"]].tolist() == pytest.approx([0.5, 0.5], abs=0.02)
+
+
+def test_matched_values_vary_no_more_within_groups_than_true_ones():
+    rng = np.random.default_rng(0)
+    rows = panel(20_000, rng)
+    rows["y"] = rows.x / 2 + rows.level + rng.normal(size=len(rows))
+    fit = und.MultiplyImputed("y ~ x + absorb(g)", 2).fit(with_gaps(rows, rng))
+    assert fit.imputed.method["x"] == "matching"
+    assert fit.coefficients.estimate["x"] == pytest.approx(0.5, abs=0.015)
+
+
+def test_large_counts_in_two_large_crossed_groupings_are_refused():
+    rng = np.random.default_rng(0)
+    rows = panel(900, rng)
+    rows = rows.assign(h=rng.integers(700, size=len(rows)), y=rng.poisson(1000, len(rows)))
+    model = model_for("y ~ x + absorb(g) + absorb(h)", family="poisson")
+    with pytest.raises(und.DataError, match="crossed groupings of 900"):
+        und.MultiplyImputed(model).fit(with_gaps(rows, rng))
