@@ -113,6 +113,7 @@ class JointSolver(Solver):
             if is_small and not is_profile:
                 peak = best().beta
                 challenge(chain(self.starts.through_subsets(peak, constraint), self.starts.tilted(peak)))
+                challenge(self.starts.steeper(peak))
                 idle = 0
                 for seed in range(_MOST_ROUNDS):
                     before = best()

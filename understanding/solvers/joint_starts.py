@@ -31,6 +31,7 @@ _ROUNDING = 1e-12
 _MOST_WORK = 200_000
 # With fewer rows for each parameter, each slope of the dispersion is tried in both directions.
 _FEW_ROWS = 8
+_STEEPER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +147,15 @@ class Starts:
                 basis = replace(mean, blocks=rows, gram=rows.reduce(_gram))
                 moved[shapes : shapes + mean.rank] = _roughly(basis, self.family.base.simplest())
             yield moved
+
+    def steeper(self, beta: Floats) -> Iterator[Floats]:
+        """With steeper log odds of an extra zero about their median, since a few zeros far out can hold them flat."""
+        if self.family.zeros != "zero_inflation" or (own := self.parts["zero"]).rank < 2:
+            return
+        first = self.family.free_shapes + self.parts["mean"].rank
+        zero = beta[first : first + own.rank]
+        level = np.median(gathered(own.blocks, lambda block: block.matrix.times(zero))) * self._constant(own)
+        yield np.concatenate([beta[:first], level + _STEEPER * (zero - level), beta[first + own.rank :]])
 
     def through_subsets(self, beta: Floats, constraint: Constraint | None) -> Iterator[Floats]:
         """For Student's t, each of whose peaks takes other rows for outliers. `beta` is the best so far."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 from scipy.optimize import minimize
 from support import r_data
 
@@ -176,3 +177,17 @@ def test_a_hurdle_that_fails_beside_a_far_zero_names_its_row():
     )
     with pytest.raises(und.FitError, match="row 22 lies so far"):
         model.fit(r_data("gt", "illness"))
+
+
+def test_zero_inflation_finds_the_peak_with_the_steeper_log_odds():
+    rows = r_data("Ecdat", "nkill.byCountryYr")[["2011", "2003"]].dropna()
+    y, x = rows.to_numpy().T
+
+    def cost(p):
+        theta, zero = np.exp(p[4]), special.expit(p[2] + p[3] * x)
+        counts = stats.nbinom.pmf(y, theta, theta / (theta + np.exp(p[0] + p[1] * x / 100)))
+        return -np.log(zero * (y == 0) + (1 - zero) * counts).sum()
+
+    steep = minimize(cost, [3.6, 1.1, 1.2, -0.8, -1.6], method="Nelder-Mead")
+    fit = und.fit("`2011` ~ `2003`", rows, family="negative_binomial", zero_inflation="~ `2003`")
+    assert fit.loglik == pytest.approx(-steep.fun, abs=1e-3)
