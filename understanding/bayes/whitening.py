@@ -179,11 +179,9 @@ def _pilot(problem: Standardised) -> tuple[Floats, Floats, Floats, dict[str, flo
     eta, used = beta @ problem.columns + problem.offset, 0.0
     at = law.pilot(problem.rows, eta, n)
     guide = None if problem.groups is None else Guide.start(problem.groups, beta, eta)
-    if at.get("sigma", 1.0) <= 1e-14 * np.abs(problem.rows.y).max() and "sigma" in at:
-        raise DataError("The unpenalised terms fit the response exactly, so sigma has no posterior.")
+    _require_sigma(problem, at, "The unpenalised terms")
     for rounds_left in reversed(range(_ROUNDS if guide is None else _GROUPED_ROUNDS)):
-        sigma = at.get("sigma", 1.0)
-        scales = own + shared * prior.tau(np.array(sigma), np.array(ratio))
+        scales = own + shared * prior.tau(np.array(at.get("sigma", 1.0)), np.array(ratio))
         strengths = np.where(problem.free, np.inf, scales) ** -2.0
         if guide is None:
             beta, information = problem.mode(strengths, at, beta)
@@ -193,7 +191,14 @@ def _pilot(problem: Standardised) -> tuple[Floats, Floats, Floats, dict[str, flo
             beta, eta, used = guide.beta, guide.eta, guide.used
         if rounds_left:
             fitted = 1 - strengths * (inverse_root(information + np.diag(strengths)) ** 2).sum(axis=1)
-            squares = shared @ beta**2 / sigma**2 + prior.typical_ratio**2
-            ratio = float(np.sqrt(squares / (shared @ fitted + 1)))
             at = law.pilot(problem.rows, eta, max(n - used - fitted.sum(), 1))
+            _require_sigma(problem, at, "The terms")
+            # With the old sigma, a close fit's prior would swing between far too tight and far too wide.
+            squares = shared @ beta**2 / at.get("sigma", 1.0) ** 2 + prior.typical_ratio**2
+            ratio = float(np.sqrt(squares / (shared @ fitted + 1)))
     return beta, information, strengths, at | {"ratio": ratio}, guide
+
+
+def _require_sigma(problem: Standardised, at: Scalars, terms: str) -> None:
+    if at.get("sigma", np.inf) <= 1e-14 * np.abs(problem.rows.y).max():
+        raise DataError(f"{terms} fit the response exactly, so sigma has no posterior.")
