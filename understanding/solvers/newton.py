@@ -107,7 +107,7 @@ class Stop:
             is_near = self.objective.size(self.step) <= CONVERGED_STEP * self.objective.scale(self.beta)
             rounding = (
                 1e-8 * abs(null_deviance)
-                + EPSILON * self.expansion.information.diag() @ (1 + self.beta**2) * 1e3
+                + EPSILON * self.expansion.information.diag() @ (self.objective.unitless + self.beta**2) * 1e3
             )
             is_better = self.expansion.deviance <= null_deviance + rounding
             if self.limit:

@@ -27,6 +27,8 @@ from understanding.solvers.separation import NOTHING_GAINED, Separation, find_se
 # Steps that would cross a bound, after which the maximum is taken to lie against it.
 _MOST_BLOCKED = 2
 _SCATTERED_ITERATIONS = 30
+# A scattered start goes at most this share of the way from the null model to the nearest pole.
+_TOWARDS_POLE = 0.9
 # A direction whose variance is this many times what the design alone would give may have no information at all.
 _FLAT = 1e6
 # After a last step this short, the errors from before it have eight digits.
@@ -152,7 +154,13 @@ class Solver:
         start = (
             self.null.beta if constraint is None else next(self.guesses.moved_to(constraint, self.null.beta))
         )
-        stop = maximise(boundary.OneSided(self.basis, self.family), start, penalty, constraint)
+        objective = boundary.OneSided(self.basis, self.family)
+        stop = maximise(objective, start, penalty, constraint)
+        if stop.is_maximum() and self.guesses.may_hide_peaks(stop, penalty):
+            for other in self.guesses.scattered(stop.beta, None):
+                other = start + min(_TOWARDS_POLE * objective.room(start, other - start), 1) * (other - start)
+                found = maximise(objective, other, penalty)
+                stop = found if found.is_maximum((1 - 1e-6) * stop.expansion.deviance) else stop
         return self._finish(stop, True, None, penalty) if stop.is_maximum(rival) else None
 
     @cached_property

@@ -191,3 +191,12 @@ def test_zero_inflation_finds_the_peak_with_the_steeper_log_odds():
     steep = minimize(cost, [3.6, 1.1, 1.2, -0.8, -1.6], method="Nelder-Mead")
     fit = und.fit("`2011` ~ `2003`", rows, family="negative_binomial", zero_inflation="~ `2003`")
     assert fit.loglik == pytest.approx(-steep.fun, abs=1e-3)
+
+
+def test_an_inverse_link_is_no_worse_than_its_fit_without_a_term():
+    rows, terms = r_data("ggplot2", "midwest"), "popamerindian + log(area) + state + percother"
+    fits = [
+        und.fit(f"popadults ~ {terms}{more}", rows, family="gaussian", link="inverse")
+        for more in ("", " + log(percchildbelowpovert)")
+    ]
+    assert fits[1].deviance < fits[0].deviance
