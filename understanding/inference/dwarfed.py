@@ -42,7 +42,13 @@ class _Column(NamedTuple):
 
 
 def require_moderate(design: Design, objective: Objective, beta: Floats) -> None:
-    if design.in_memory and design.target.family.link.unitless and objective.size(beta) > _STEEP:
+    if objective.size(beta) > _STEEP:
+        require_resolved_columns(design)
+
+
+def require_resolved_columns(design: Design) -> None:
+    """For a fit that has failed, or is steep."""
+    if design.in_memory and design.target.family.link.unitless:
         for position in range(design.encoding.width):
             if (column := _Column.of(design, position)).beyond(_MOST).any():
                 raise column.refusal()

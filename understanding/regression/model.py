@@ -23,6 +23,7 @@ from understanding.errors import DataError, FormulaError, OptionError, require_c
 from understanding.formula import Formula, Functions, parse
 from understanding.inference.dwarfed import (
     require_moderate,
+    require_resolved_columns,
     require_resolved_response,
     require_true_limit,
     require_zeros_in_reach,
@@ -214,6 +215,7 @@ class Regression(Model):
         if not fit.converged and not design.resampled:
             if fit.family.estimates_dispersion:
                 require_resolved_response(design)
+            require_resolved_columns(design)
             if self.hurdle:
                 require_zeros_in_reach(design, fit.eta)
         return fit.validated()
