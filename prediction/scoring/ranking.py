@@ -12,11 +12,13 @@ import pandas as pd
 
 from prediction.scoring.scored import Scored
 from understanding.arrays import Floats, Ints
+from understanding.cores import halves, in_threads
 
 # Probabilities whose odds differ by less than this share were tied before a shortcut's rounding.
 _ROUNDING = 1e-10
 # Pooling may move the area by this many standard errors.
 _TOLERATED = 0.5
+_MANY = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,17 @@ class Ranking:
             return cls(
                 distinct, np.bincount(rank, weights * observed), np.bincount(rank, weights * (1 - observed))
             )
-        # Sorting values is several times faster than sorting positions.
-        ordered = np.sort(score)
-        first = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-        distinct = ordered[first]
-        events = np.bincount(np.searchsorted(distinct, np.sort(score[observed == 1])), minlength=len(first))
-        return cls(distinct, events.astype(float), np.diff(first, append=len(score)) - events.astype(float))
+        # Sorting values is several times faster than sorting positions, and a stable sort only merges sorted runs.
+        is_event = observed == 1
+        values, count = np.concatenate([score[is_event], score[~is_event]]), int(np.count_nonzero(is_event))
+        ends = sorted({count, *(run.stop for run in halves(len(values), _MANY))})
+        in_threads(np.ndarray.sort, np.split(values, ends[:-1]), fewest=3)
+        values = values[order := np.argsort(values, kind="stable")]
+        events = (order < count).astype(float)
+        if (is_first := np.append(True, values[1:] != values[:-1])).all():
+            return cls(values, events, 1 - events)
+        events = np.add.reduceat(events, first := np.flatnonzero(is_first))
+        return cls(values[first], events, np.diff(first, append=len(values)) - events)
 
     @cached_property
     def others_below(self) -> Floats:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from understanding.arrays import Floats, Ints
+from understanding.cores import in_threads
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.design import Design
@@ -21,6 +22,7 @@ from understanding.shrinkage.training import Training
 # A fold that keeps less than this share of a column's squares has its moments summed afresh.
 _LEAST_SHARE = 1e-3
 _MOST_CELLS = 20_000_000
+_WIDE_FOR_THREADS = 80
 
 # A fold's coefficients, NaN if it must be refitted; and what gives its distributions, if they are wanted.
 type FitFold = Callable[[Training], tuple[Floats, FoldForecast | None]]
@@ -75,18 +77,22 @@ class FoldFits:
 
     def solve(self, coefficients: Callable[[Training], Floats]) -> Solved:
         """Each fold's `coefficients`, settings by columns."""
-        solved = []
-        for repeat, test in self._tests():
-            if self.shares_design and self._keeps_levels(test):
-                own = self._own_moments(repeat, test)
-                found = coefficients(self._training(test, own))
-                # Leaving one row out of a wide design must not keep a matrix for every row.
-                own = own if len(test) > self.whole.width else None
-                solved.append(_Fold(repeat, test, found, own, None))
-            else:
+
+        def solved(held_out: tuple[int, Ints]) -> _Fold:
+            repeat, test = held_out
+            if not (self.shares_design and self._keeps_levels(test)):
                 design = self.model.design(self.design.data.take(self._others(test), resampled=True))
-                solved.append(_Fold(repeat, test, coefficients(Training.of(design)), None, design))
-        return Solved(self, solved)
+                return _Fold(repeat, test, coefficients(Training.of(design)), None, design)
+            own = self._own_moments(repeat, test)
+            found = coefficients(self._training(test, own))
+            # Leaving one row out of a wide design must not keep a matrix for every row.
+            return _Fold(repeat, test, found, own if len(test) > self.whole.width else None, None)
+
+        # From moments, a fold needs no copy of the rows, and its time goes to algebra that releases the interpreter.
+        is_shared = self.first and self.shares_design and self.whole.width >= _WIDE_FOR_THREADS
+        return Solved(
+            self, in_threads(solved, list(self._tests())) if is_shared else list(map(solved, self._tests()))
+        )
 
     def _tests(self) -> Iterator[tuple[int, Ints]]:
         for repeat, labels in enumerate(self.folds):
