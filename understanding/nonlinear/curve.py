@@ -43,6 +43,19 @@ class Curve:
         return tuple(name for name in columns_of(self.node) if name not in self.parameters)
 
     @cached_property
+    def bare_exponents(self) -> tuple[str, ...]:
+        """The variables that stand in an exponent, and that the formula does not measure from a number."""
+        inside, shifted = set[str](), set[str]()
+        for part in walk(self.node):
+            if not isinstance(part, Call):
+                continue
+            if (rule := rule_name(part.function)) in ("exp", "exp2", "expm1", "power"):
+                inside.update(columns_of(part.arguments[-1]))
+            elif rule in ("add", "subtract") and any(isinstance(each, Constant) for each in part.arguments):
+                shifted.update(each.column for each in part.arguments if isinstance(each, Name))
+        return tuple(name for name in self.numbers if name in inside - shifted)
+
+    @cached_property
     def has_corners(self) -> bool:
         """Whether the sum of squares can have its minimum at a point where it has no gradient."""
         kinked = {"hinge", "maximum", "minimum", "absolute", "where", "less", "greater"}

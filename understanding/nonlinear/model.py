@@ -144,7 +144,7 @@ class Nonlinear(FormulaModel):
         minimum, from_start = solve(squares, self._starts, seed)
         if minimum is None:
             raise FitError(_no_start_message(squares, design, self._starts))
-        if not minimum.is_sound:
+        if not (minimum.is_sound or design.resampled):
             _require_origin_in_reach(squares.rows, minimum.parameters)
         notes = spelling_notes(curve, design.data.names, self._declared, bool(self._starts))
         if from_start is not None:
@@ -240,8 +240,8 @@ def _require_origin_in_reach(rows: Evaluation, parameters: Floats) -> None:
     """Growth of a fifth a year, taken back to the year 0, starts from a number too small to be squared."""
     sizes = np.abs(np.log10(np.abs(np.where(parameters, parameters, 1))))
     extreme = [name for name, own in rows.slices.items() if sizes[own].max() > _MOST_DIGITS]
-    for name, column in rows.columns.items() if extreme else ():
-        if 0 < np.ptp(column) < np.abs(column).min():
+    for name in rows.curve.bare_exponents if extreme else ():
+        if 0 < np.ptp(column := rows.columns[name]) < np.abs(column).min():
             origin = float(
                 f"{np.median(column):.{2 + int(np.log10(np.abs(column).max() / np.ptp(column)))}g}"
             )

@@ -116,3 +116,20 @@ def test_fast_change_in_calendar_years_is_refused_with_an_origin_that_works(rate
         und.Nonlinear("y ~ a + b * exp(k * year)").fit(rows)
     fit = und.Nonlinear("y ~ a + b * exp(k * (year - 2000))").fit(rows)
     np.testing.assert_allclose(fit.parameters, [5, 1, rate], rtol=0.01)
+
+
+HEIGHTS = pd.DataFrame(
+    {"h": np.r_[np.linspace(150, 190, 18), 199.9, 200], "y": np.r_[np.tile([9, 11], 9), 9, 20]}
+)
+
+
+@pytest.mark.parametrize("curve", ["a + b * exp(k * (h - 175))", "a + b * h ** k"])
+def test_no_origin_is_advised_where_there_is_one_or_it_would_change_the_curve(curve):
+    with pytest.warns(und.TwoCulturesWarning, match="do not determine b and k"):
+        und.Nonlinear(f"y ~ {curve}").fit(HEIGHTS)
+
+
+def test_a_fold_that_runs_off_far_from_the_origin_is_noted_and_does_not_end_the_resampling():
+    assert "did not converge" in " ".join(
+        str(pred.cross_validate(und.Nonlinear("y ~ a + b * exp(k * h)"), HEIGHTS, pred.KFold(2))).split()
+    )
