@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from understanding.arrays import Floats, Ints
+from understanding.cores import runs
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.predictive import Predictive
 from understanding.tolerances import TINY
@@ -21,6 +22,7 @@ _AROUND = _STEP * np.arange(-20, 21)[:, None]
 _OVERLAP = 0.8
 # A finer rule over the whole of eta's error, in its standard deviations.
 _FINE = np.linspace(-6.4, 6.4, 400)[:, None]
+_FINE_AT_ONCE = 250
 # It stands for an infinite mean. Only the share of eta past a link's pole leads a quantile anywhere near it.
 LARGEST_MEAN = 1e100
 
@@ -82,12 +84,13 @@ class NormalMixture(Predictive):
         if not is_narrow.any():
             return usual(self, y)
         values = np.empty(len(self))
-        for ask, is_asked in (
-            (usual, ~is_narrow),
-            (close, is_narrow & ~is_near_end),
-            (lambda some, at: usual(some._finer(), at), is_narrow & is_near_end),
+        for ask, is_asked, at_once in (
+            (usual, ~is_narrow, len(self)),
+            (close, is_narrow & ~is_near_end, len(self)),
+            (lambda some, at: usual(some._finer(), at), is_narrow & is_near_end, _FINE_AT_ONCE),
         ):
-            if len(rows := np.flatnonzero(is_asked)):
+            asked = np.flatnonzero(is_asked)
+            for rows in (asked[run] for run in runs(len(asked), at_once)):
                 values[rows] = ask(self.take(rows), y[rows])
         return values
 

@@ -1,5 +1,7 @@
 """Against a brute-force integral over the linear predictor."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +59,15 @@ def test_a_count_for_a_far_greater_exposure_has_the_interval_of_its_mean():
     fit = und.fit("y ~ offset(log(people))", rows, family="poisson")
     found = fit.intervals(pd.DataFrame({"people": [1e9]}), "observation")
     assert_allclose(found[["lower", "upper"]].iloc[0], 25e6 * np.exp([-0.195996, 0.195996]), rtol=1e-4)
+
+
+def test_many_vague_rows_of_a_skewed_response_need_little_memory():
+    rows = np.tile([[2.0], [3.0], [1.0]], 3000)
+    found = with_estimation_error(FAMILIES["gamma"].using("log"), *rows, 1e12)
+    tracemalloc.start()
+    try:
+        densities, peak = np.exp(found.log_density(np.ones(3000))), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_allclose(densities, (SHARES @ stats.expon(scale=2 * np.exp(3 * SCORES)).pdf(1))[0], rtol=1e-4)
+    assert peak < 40e6
