@@ -248,11 +248,8 @@ class Chains:
         features = self._covariates(shifted, chain, Shape())
         values = how.scaled(other.every(self.imputed[shifted][chain]))
         slopes = draws.slopes_of(features, values)[:, 0]
-        errors, places = (
-            values - features @ slopes,
-            np.cumsum(self._predictors(shifted) & ~self.layout.is_response) - 1,
-        )
-        own = places[self.layout.spans[position]]
+        errors, kept = values - features @ slopes, self._predictors(shifted) & ~self.layout.is_response
+        own = (np.cumsum(kept) - 1)[self.layout.spans[position]]
         moves = (column.features(candidates) - features[column.gaps][:, own]) @ slopes[own]
         return ranks.log_density(errors, errors[column.gaps] - moves)
 

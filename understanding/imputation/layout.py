@@ -26,7 +26,7 @@ _SKEWED = 0.5
 
 
 class Averaged(NamedTuple):
-    """One of many groups enters by the means of the features, which stand at `place`.
+    """A grouping with many groups enters by the means of the features, which stand at `place`.
 
     If it `has_level`, the response's model estimates that, and so judges a value by the differences within the group.
     The group's mean response then belongs in the model of the value. Otherwise the means are over the other rows of the

@@ -23,11 +23,14 @@ _EDGE = 1e-12
 # The shares of a number's variance that the other columns leave, below which it is taken to follow them on its own
 # scale: as a rule, and if it piles up at one end.
 _COLLINEAR, _COLLINEAR_IF_PILED = 0.2, 0.05
-_EXACT, _SHIFT = 1e-8, 0.8
+# Below this share, the errors are only rounding.
+_EXACT = 1e-8
 _PILED = 0.05
 _ROWS_FOR_A_FEATURE = 20
 # The shares of a linear prediction that are tried, and the log-likelihood that one must gain over none.
 _SHARES, _LEAST_GAIN = np.arange(11) / 10, 5.0
+# From this share on, the other columns are taken only to shift the number.
+_SHIFT = 0.8
 
 
 class Ranking(NamedTuple):
