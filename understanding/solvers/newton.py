@@ -154,17 +154,18 @@ def maximise(
             is_level = limit is not None and gain < limit.gain + stop.rounding
             idle += (is_short and not point.deviance < _FALLING * before) or is_level
             before = point.deviance
-            if is_level and _is_at_limit(replace(stop, limit=limit), root, idle > _MOST_IDLE_STEPS):
-                return replace(stop, limit=limit)
             # Where the residuals are tiny, a short step can still be many standard errors.
             is_spent = (
                 gain <= _LAST_GAIN * abs(point.deviance) + EPSILON**2
                 and is_short
                 and stop.score <= LAST_SCORE
             )
-            if is_spent and not is_concave and constraint is None and (beyond := _off_saddle(stop, expand)):
-                stop = beyond
+            may_be_saddle = (is_spent or is_level) and not is_concave and constraint is None
+            if may_be_saddle and (beyond := _off_saddle(stop, expand)):
+                stop, idle = beyond, 0
                 continue
+            if is_level and _is_at_limit(replace(stop, limit=limit), root, idle > _MOST_IDLE_STEPS):
+                return replace(stop, limit=limit)
             if gain < enough or is_spent or (is_short and idle > _MOST_IDLE_STEPS):
                 return stop
             room = objective.room(beta, step)
@@ -214,14 +215,22 @@ def _long_step(stop: Stop, expand: Callable[[Floats], Expansion]) -> Stop | None
 def _off_saddle(stop: Stop, expand: Callable[[Floats], Expansion]) -> Stop | None:
     """A higher point along the most upward curvature. Symmetric data lead Newton's method straight to a saddle."""
     point, lengths = stop.expansion, np.sqrt(stop.objective.metric.diag())
-    if point.information.levels or not lengths.all():
+    if not lengths.all():
         return None
-    values, axes = np.linalg.eigh(point.information.corner / lengths / lengths[:, None])
-    if not values[0] < -_SADDLE * abs(values[-1]):
+    if point.information.levels:
+        # Of a matrix too large to decompose, only the diagonal is searched.
+        values = point.information.diag() / lengths**2
+        axis = 1.0 * (values == values.min())
+    else:
+        values, axes = np.linalg.eigh(point.information.corner / lengths / lengths[:, None])
+        axis = axes[:, 0]
+    if not values.min() < -_SADDLE * abs(values.max()):
         return None
     # The sign is fixed, so that the choice between two equal peaks does not depend on the library.
-    direction = axes[:, 0] * np.sign(axes[:, 0] @ np.cos(np.arange(len(values)) ** 2)) / lengths
-    for length in stop.objective.scale(stop.beta) * 4.0 ** -np.arange(6):
+    direction = axis * np.sign(axis @ np.cos(np.arange(len(values)) ** 2)) / lengths
+    # The last lengths suit a direction that moves only a few of many rows.
+    reaches = [[stop.objective.scale(stop.beta)], [(-values.min()) ** -0.5]]
+    for length in np.ravel(reaches * 4.0 ** -np.arange(6)):
         trial = expand(beta := stop.beta + length * direction)
         if trial.is_finite and trial.deviance < point.deviance - SAME_DEVIANCE * abs(point.deviance):
             return replace(stop, beta=beta, expansion=trial)
