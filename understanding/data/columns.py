@@ -121,8 +121,10 @@ def _equivalents(absent: Sequence[Hashable], levels: Sequence[Hashable]) -> dict
 def require_comparable(name: str, given: Factor, known: Sequence[Hashable]) -> None:
     """Codes in one table and their labels in another would make every row's level a new one."""
     for numbers, words in ((given.levels, known), (known, given.levels)):
-        are_numbers = len(numbers) > 0 and all(isinstance(level, int | float) for level in numbers)
-        if are_numbers and words and all(number_in(level) is None for level in words):
+        # The first levels usually settle it, however many there are.
+        if not (len(numbers) and words and number_in(words[0]) is None):
+            continue
+        if all(isinstance(k, int | float) for k in numbers) and all(number_in(k) is None for k in words):
             raise DataError(
                 f"{name} had levels such as {known[0]!r} when the model was fitted, but the new rows have "
                 f"{given.levels[0]!r}. Code it in the same way in both tables."
