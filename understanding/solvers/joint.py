@@ -83,19 +83,20 @@ class JointSolver(Solver):
         # A step along a profile stays on the peak that it comes from.
         is_profile = start is not None and constraint is not None and bool(constraint.values.any())
 
-        def climb(beta: Floats, iterations: int = MAX_ITERATIONS) -> bool:
-            """Whether it has found a maximum."""
+        def climb(beta: Floats, iterations: int = MAX_ITERATIONS) -> Stop | None:
+            """Where it has found a maximum, if it has."""
             stop = maximise(self.objective, beta, penalty, constraint, limit, iterations)
             if not stop.expansion.is_finite or self._has_collapsed(stop) or self._is_spike(stop):
-                return False
+                return None
             found.append(self._solution(stop))
-            return found[-1].converged
+            return stop if found[-1].converged else None
 
         def challenge(starts: Iterable[Floats]) -> None:
             """Such a start cannot spoil a maximum by failing, or by running off."""
             for beta in starts:
-                count = len(found)
-                if not climb(nearest(beta, metric, constraint), _RESTART_ITERATIONS) or found[-1].flat:
+                count, stop = len(found), climb(nearest(beta, metric, constraint), _RESTART_ITERATIONS)
+                # Under a constraint, flat directions are not worked out.
+                if stop is None or found[-1].flat or (constraint and stop.limit):
                     del found[count:]
 
         def best() -> Solution:
