@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from understanding.arrays import Bools, Floats, Ints, require_memory
-from understanding.cores import runs
+from understanding.cores import reserved_threads, runs
 from understanding.data.dataset import Dataset
 from understanding.distributions.glm import GlmFamily
 from understanding.formula import Encoding
@@ -350,7 +350,9 @@ class Imputer:
 
     def __call__(self, count: int) -> Iterator[Dataset]:
         setting = self.setting
-        for some in runs(count, _CELLS_AT_ONCE // (len(setting.data) * self.layout.width) + 1):
+        at_once = _CELLS_AT_ONCE // (len(setting.data) * self.layout.width) + 1
+        # Chains that are large enough for a thread each go in pairs.
+        for some in runs(count, at_once + at_once % 2 * (len(setting.data) > draws.ROWS_FOR_THREADS)):
             chains = self._matched(len(range(count)[some]))
             for chain in range(len(chains.features)):
                 if setting.is_compatible:
@@ -362,9 +364,10 @@ class Imputer:
         # One column alone is imputed from complete ones, so that one round is all there is.
         rounds = 1 if len(columns) == 1 and not self.layout.averaged else self.iterations
         is_mixed = setting.is_compatible and all(column.units is None for column in columns)
-        for done in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
-            for position in range(len(columns)):
-                chains.match(position, settling=done == 1 and (is_mixed or rounds > 2))
+        with reserved_threads():
+            for done in range(min(rounds, _STARTING_ROUNDS) if is_mixed else rounds):
+                for position in range(len(columns)):
+                    chains.match(position, settling=done == 1 and (is_mixed or rounds > 2))
         self.bases = self.bases or self._bases(setting.completed(chains.of(0)))
         return chains
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from understanding.arrays import Floats, Ints
+from understanding.cores import in_threads, runs
 from understanding.distributions.families import find_family
 from understanding.imputation.columns import features_of
 from understanding.linalg.blocks import LocalBlocks
@@ -29,6 +30,7 @@ _RIDGE, _LEAST_RIDGE = 0.1, 1e-10
 _SMOOTHING, _REACH = 0.7, 5.0
 # A curve is taken if it leaves less than this share of the residuals' mean size.
 _BENT, _ROWS_FOR_A_FEATURE, _MOST_COMPARED = 0.7, 5, 2000
+ROWS_FOR_THREADS = 5000
 
 
 def slopes_of(features: Floats, scores: Floats) -> Floats:
@@ -97,20 +99,37 @@ def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Gener
     With the donors come shifts for their scores. A far donor's own value would pull nearly collinear columns apart,
     and shrink their coefficients and errors. So it lends only its residual (Schenker and Taylor, 1996).
     """
-    chains, rows, width = features.shape
+    chains, count = len(features), min(_DONORS, len(seen))
     drawn = rng.integers(len(seen), size=(chains, len(seen)))
+    steps, shares = rng.integers(count, size=(chains, len(gaps))), rng.random((chains, len(gaps)))
+
+    def of_chains(some: slice) -> tuple[Ints, Floats]:
+        return _matched(features[some], seen, gaps, scores, drawn[some], steps[some], shares[some])
+
+    # Small tables are quicker in one batch, and large ones a chain to a thread.
+    found = in_threads(
+        of_chains, runs(chains, 1 if features.shape[1] > ROWS_FOR_THREADS else chains), fewest=2
+    )
+    return np.vstack([donors for donors, _ in found]), np.vstack([shifts for _, shifts in found])
+
+
+def _matched(
+    features: Floats, seen: Ints, gaps: Ints, scores: Floats, drawn: Ints, steps: Ints, shares: Floats
+) -> tuple[Ints, Floats]:
+    """`drawn` is the sample. `steps` choose among the nearest donors, and `shares` among those that tie."""
+    chains, rows, width = features.shape
     sample = features.reshape(-1, width).take(seen[drawn] + rows * np.arange(chains)[:, None], axis=0)
     predicted = (features @ slopes_of(sample, scores[drawn]))[..., 0]
     count, donors = min(_DONORS, len(seen)), np.empty((chains, len(gaps)), dtype=np.intp)
-    steps, shares = rng.integers(count, size=donors.shape), rng.random(donors.shape)
     # Rounding makes equal rows tie exactly.
     for chain, (own, pool) in enumerate(zip(predicted.round(10), drawn, strict=True)):
         offered, wanted = own.take(seen.take(pool)), own.take(gaps)
         order, turn = offered.argsort(), wanted.argsort()
         offered = offered.take(order)
-        first = (offered[:-count] + offered[count:]).searchsorted(2 * wanted.take(turn))
-        near = offered.take(first + steps[chain])
-        low, high = offered.searchsorted(near), offered.searchsorted(near, "right")
+        near = (offered[:-count] + offered[count:]).searchsorted(2 * wanted.take(turn)) + steps[chain]
+        is_new = np.concatenate([[True], offered[1:] != offered[:-1], [True]])
+        edges, tie = is_new.nonzero()[0], is_new.cumsum().take(near)
+        low, high = edges.take(tie - 1), edges.take(tie)
         donors[chain, turn] = pool.take(order.take(low + (shares[chain] * (high - low)).astype(np.intp)))
     known = predicted.take(seen, axis=1)
     shifts, residuals = predicted.take(gaps, axis=1) - np.take_along_axis(known, donors, 1), scores - known
