@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
@@ -218,6 +218,16 @@ class MultiplyImputedFit(EffectsFit):
 
     def predict_rows(self, data: Dataset, unseen: Unseen) -> Predicted:
         """The average of the fits' predictions. Gaps are filled from the other predictors, never the response."""
+        return self._averaged(data, lambda fit, rows: fit.predict_rows(rows, unseen))
+
+    def unrestored(self, data: Dataset, unseen: Unseen) -> Floats | None:
+        if self.target.transform is None:
+            return None
+        return self._averaged(
+            data, lambda fit, rows: Predicted(np.asarray(fit.unrestored(rows, unseen)), 0)
+        ).values
+
+    def _averaged(self, data: Dataset, predict: Callable[[EstimatedFit, Dataset], Predicted]) -> Predicted:
         gaps = data.missing(margin.name for margin in self.predictor_model.margins)
         is_incomplete = np.any([np.zeros(len(data), dtype=bool), *gaps.values()], axis=0)
         whole, partial = (data.take(np.flatnonzero(rows)) for rows in (~is_incomplete, is_incomplete))
@@ -225,11 +235,11 @@ class MultiplyImputedFit(EffectsFit):
         classes = (len(self.target.classes),) if self.target.outcome == "classes" else ()
         values, unseen_rows = np.zeros((len(data), *classes)), 0
         for k, fit in enumerate(self.fits):
-            own, unseen_rows = fit.predict_rows(whole, unseen)
+            own, unseen_rows = predict(fit, whole)
             values[~is_incomplete] += own / count
             if gaps:
                 filled = self.predictor_model.completed(partial, count * each, k * each + np.arange(each))
-                own, more = fit.predict_rows(filled, unseen)
+                own, more = predict(fit, filled)
                 values[is_incomplete] += own.reshape(each, len(partial), *classes).mean(axis=0) / count
                 unseen_rows += more // each
         return Predicted(values, unseen_rows)

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Column, Factor, as_factor, as_numbers, missing
 from understanding.data.dataset import Dataset
 from understanding.formula import Formula
 from understanding.imputation.columns import MOST_LEVELS
 from understanding.imputation.roles import imputable, is_factor
+from understanding.linalg.root import shortened
 
 _SHARES = (np.arange(50) + 0.5) / 50
 _MOST_ROWS = 100_000
 _RIDGE = 1e-4
+# A sum of standardised numbers is nearly constant below this variance. A number takes part in it from this loading.
+_CONSTANT, _LOADING = 1e-3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +70,16 @@ class Margin:
 
 @dataclass(frozen=True, eq=False)
 class PredictorModel:
-    """The predictors' `margins`, with the mean and covariance of their features: a Gaussian copula."""
+    """The predictors' `margins`, with the mean and covariance of their features: a Gaussian copula.
+
+    A copula cannot keep a total equal to the sum of its parts, and their coefficients may be vast and opposed. So
+    each row of `sums` holds the numbers' weights in a nearly constant sum, then its value and its variance.
+    """
 
     margins: tuple[Margin, ...]
     mean: Floats
     covariance: Floats
+    sums: Floats | None = None
 
     @classmethod
     def learn(cls, formula: Formula, tables: Sequence[Dataset]) -> PredictorModel:
@@ -83,7 +91,8 @@ class PredictorModel:
         )
         features = np.vstack([features_by(margins, table) for table in tables])
         centred = features - features.mean(axis=0)
-        return cls(margins, features.mean(axis=0), centred.T @ centred / len(centred))
+        numbers = np.vstack([_numbers(margins, table) for table in tables])
+        return cls(margins, features.mean(axis=0), centred.T @ centred / len(centred), _sums(numbers))
 
     def completed(self, data: Dataset, draws: int, which: Ints) -> Dataset:
         """The rows, once for each of some of the `draws`, with their gaps filled.
@@ -93,6 +102,7 @@ class PredictorModel:
         rng, copies = np.random.default_rng(0), np.tile(np.arange(len(data)), len(which))
         features, data = features_by(self.margins, data)[copies], data.take(copies)
         gaps = np.column_stack([missing(data[margin.name]) for margin in self.margins])
+        is_drawn = gaps[:, [not margin.levels for margin in self.margins]]
         owners = np.repeat(np.arange(len(self.margins)), [margin.width for margin in self.margins])
         for position, margin in enumerate(self.margins):
             shares = np.repeat((rng.permutation(draws)[which] + 0.5) / draws, len(data) // len(which))
@@ -116,7 +126,39 @@ class PredictorModel:
                 {margin.name: _with(data[margin.name], margin.name, np.concatenate(places), drawn)}
             )
             gaps[:, position] = False
-        return data
+        return self._keeping_sums(data, is_drawn)
+
+    def _keeping_sums(self, data: Dataset, is_drawn: Bools) -> Dataset:
+        """Moves the drawn numbers as little as that takes."""
+        if self.sums is None:
+            return data
+        margins, numbers = [own for own in self.margins if not own.levels], _numbers(self.margins, data)
+        weights, totals, variances = self.sums[:, :-2], self.sums[:, -2], self.sums[:, -1]
+        scales = np.array([own.values.std() or 1.0 for own in margins])
+        loadings = np.where(np.abs(weights * scales) > _LOADING, weights * scales, 0)
+        for pattern in np.unique(is_drawn, axis=0):
+            at, free = (is_drawn == pattern).all(axis=1), loadings * pattern
+            gain = np.linalg.pinv((weights * scales) @ free.T + np.diag(variances)).T @ free
+            numbers[at] += (totals - numbers[at] @ weights.T) @ gain * scales
+        for own, values, drawn in zip(margins, numbers.T, is_drawn.T, strict=True):
+            # The formula may take its log.
+            values[drawn & (values <= 0) & (own.values[0] > 0)] = own.values[0]
+        return data.assign({own.name: numbers[:, k] for k, own in enumerate(margins) if is_drawn[:, k].any()})
+
+
+def _numbers(margins: Sequence[Margin], data: Dataset) -> Floats:
+    columns = [as_numbers(data[own.name], own.name) for own in margins if not own.levels]
+    return np.column_stack([np.empty((len(data), 0)), *columns])
+
+
+def _sums(numbers: Floats) -> Floats | None:
+    if not 1 < numbers.shape[1] < len(numbers) / 2:
+        return None
+    means, scales = numbers.mean(axis=0), numbers.std(axis=0)
+    _, sizes, axes = np.linalg.svd(shortened((numbers - means) / scales))
+    variances = sizes**2 / len(numbers)
+    table = np.column_stack([axes / scales, axes / scales @ means, variances])[variances < _CONSTANT]
+    return table if len(table) else None
 
 
 def features_by(margins: Sequence[Margin], data: Dataset) -> Floats:

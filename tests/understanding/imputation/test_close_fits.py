@@ -101,3 +101,27 @@ def test_robust_joint_tests_are_the_plain_fits_when_the_gaps_lose_nothing(absorb
     fit = und.MultiplyImputed(model, 2, auxiliary=["other"]).fit(_hidden(data, "other"))
     columns = ["statistic", "df_residual", "p_value"]
     assert np.allclose(fit.anova()[columns], model.fit(data).anova()[columns], rtol=1e-6)
+
+
+@pytest.mark.parametrize("lacking", [["a"], ["total"], ["a", "total"]])
+def test_a_new_rows_gaps_keep_a_total_equal_to_its_rounded_parts(lacking):
+    rng = np.random.default_rng(0)
+    a, b, z = rng.lognormal(size=(3, 300))
+    rows = pd.DataFrame(
+        {"a": a, "b": b, "total": (a + b).round(4), "z": z, "y": a + b + rng.normal(size=300)}
+    )
+    rows.loc[:20, "z"] = np.nan
+    fit = und.MultiplyImputed("y ~ a + b + total + z", 3).fit(rows)
+    assert fit.coefficients.estimate.abs().max() > 10
+    errors = fit.predict(rows.assign(**dict.fromkeys(lacking, np.nan))) - (a + b)
+    assert errors.abs().median() < (0.3 if len(lacking) == 1 else a.std())
+
+
+def test_contributions_for_a_logged_response_are_on_its_log_scale():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 100))
+    rows = pd.DataFrame(
+        {"x": x, "z": np.where(x > 1, np.nan, z), "y": np.exp(5 + x + z + rng.normal(0, 0.3, 100))}
+    )
+    fit, new = und.MultiplyImputed("log(y) ~ x + z", 3).fit(rows), pd.DataFrame({"x": [1.0], "z": [2.0]})
+    assert fit.contributions(new).sum(axis=1).item() == pytest.approx(fit.coefficients.estimate @ [1, 1, 2])

@@ -207,6 +207,6 @@ def test_a_level_of_two_distant_rows_leaves_the_saddle_between_them():
     levels = np.r_[rng.integers(300, size=30_000), np.repeat(300 + np.arange(10), 2)]
     rows = pd.DataFrame({"g": levels, "y": np.r_[rng.standard_t(3, 30_000), np.tile([-8, 8], 10)]})
     fit = und.fit("y ~ C(g)", rows, family="student_t")
-    # The two rows' scores cancel where m² = 8² - nu × scale².
+    # The two rows' scores cancel where m² = 8² - nu * scale².
     expected = np.sqrt(64 - fit.nu * fit.dispersion)
     assert fit.converged and fit.fitted.iloc[-20:].abs().to_numpy() == pytest.approx(expected, rel=1e-4)
