@@ -35,7 +35,7 @@ from understanding.nonlinear.curve import Curve, read_curve
 from understanding.nonlinear.fit import NonlinearFit
 from understanding.nonlinear.misspelling import require_spelt, spelling_notes
 from understanding.nonlinear.solving import count_redundant, solve
-from understanding.nonlinear.squares import Evaluation, Squares
+from understanding.nonlinear.squares import Evaluation, Minimum, Squares
 
 MOST_VALUES = 1000
 _MOST_DIGITS = 100
@@ -145,7 +145,7 @@ class Nonlinear(FormulaModel):
         if minimum is None:
             raise FitError(_no_start_message(squares, design, self._starts))
         if not (minimum.is_sound or design.resampled):
-            _require_origin_in_reach(squares.rows, minimum.parameters)
+            _require_origin_in_reach(squares.rows, minimum)
         notes = spelling_notes(curve, design.data.names, self._declared, bool(self._starts))
         if from_start is not None:
             notes.append(
@@ -236,16 +236,19 @@ def _no_start_message(squares: Squares, design: Design, start: Mapping[str, Floa
     )
 
 
-def _require_origin_in_reach(rows: Evaluation, parameters: Floats) -> None:
+def _require_origin_in_reach(rows: Evaluation, minimum: Minimum) -> None:
     """Growth of a fifth a year, taken back to the year 0, starts from a number too small to be squared."""
-    sizes = np.abs(np.log10(np.abs(np.where(parameters, parameters, 1))))
+    sizes = np.abs(np.log10(np.abs(np.where(minimum.parameters, minimum.parameters, 1))))
     extreme = [name for name, own in rows.slices.items() if sizes[own].max() > _MOST_DIGITS]
     for name in rows.curve.bare_exponents if extreme else ():
         if 0 < np.ptp(column := rows.columns[name]) < np.abs(column).min():
-            origin = float(
-                f"{np.median(column):.{2 + int(np.log10(np.abs(column).max() / np.ptp(column)))}g}"
-            )
-            raise FitError(
-                f"{name} lies so far from 0 that {extreme[0]} leaves the range of numbers before the curve fits. "
-                f"Measure it from a value of its own: write ({name} {'+' if origin < 0 else '-'} {abs(origin):.15g})."
-            )
+            digits = 2 + int(np.log10(np.abs(column).max() / np.ptp(column)))
+            origin = float(f"{np.median(column):.{digits}g}")
+        elif not minimum.converged:  # the curve rises only in the last rows
+            origin = float(column[np.abs(column).argmax()])
+        else:
+            continue
+        raise FitError(
+            f"{name} reaches so far from 0 that {extreme[0]} leaves the range of numbers before the curve fits. "
+            f"Measure it from a value of its own: write ({name} {'+' if origin < 0 else '-'} {abs(origin):.15g})."
+        )

@@ -112,7 +112,7 @@ def test_anova_refuses_curves_that_are_not_nested_and_remarks_on_an_irregular_te
 def test_fast_change_in_calendar_years_is_refused_with_an_origin_that_works(rate):
     years = np.arange(1990, 2021)
     rows = pd.DataFrame({"year": years, "y": 5 + np.exp(rate * (years - 2000)) + 0.01 * (-1) ** years})
-    with pytest.raises(und.FitError, match=r"year lies so far from 0 that b .* write \(year - 2000\)"):
+    with pytest.raises(und.FitError, match=r"year reaches so far from 0 that b .* write \(year - 2000\)"):
         und.Nonlinear("y ~ a + b * exp(k * year)").fit(rows)
     fit = und.Nonlinear("y ~ a + b * exp(k * (year - 2000))").fit(rows)
     np.testing.assert_allclose(fit.parameters, [5, 1, rate], rtol=0.01)
@@ -133,3 +133,12 @@ def test_a_fold_that_runs_off_far_from_the_origin_is_noted_and_does_not_end_the_
     assert "did not converge" in " ".join(
         str(pred.cross_validate(und.Nonlinear("y ~ a + b * exp(k * h)"), HEIGHTS, pred.KFold(2))).split()
     )
+
+
+def test_a_rise_in_the_last_of_many_steps_is_refused_with_an_origin_that_works():
+    steps = np.arange(1001)
+    rows = pd.DataFrame({"t": steps, "y": 5 + np.exp(0.5 * (steps - 1000)) + 0.001 * (-1) ** steps})
+    with pytest.raises(und.FitError, match=r"write \(t - 1000\)"):
+        und.Nonlinear("y ~ a + b * exp(k * t)").fit(rows)
+    fit = und.Nonlinear("y ~ a + b * exp(k * (t - 1000))").fit(rows)
+    np.testing.assert_allclose(fit.parameters, [5, 1, 0.5], rtol=0.01)
