@@ -20,7 +20,7 @@ from understanding.linalg.null_space import NullSpace
 from understanding.linalg.root import Linear, Root
 from understanding.solvers import boundary
 from understanding.solvers.guesses import Guesses
-from understanding.solvers.newton import MAX_ITERATIONS, Stop, maximise
+from understanding.solvers.newton import MAX_ITERATIONS, Limit, Stop, maximise
 from understanding.solvers.objective import Deviance, inputs_of
 from understanding.solvers.separation import NOTHING_GAINED, Separation, find_separation, separation_limit
 
@@ -33,6 +33,7 @@ _TOWARDS_POLE = 0.9
 _FLAT = 1e6
 # After a last step this short, the errors from before it have eight digits.
 _SAME_INFORMATION = 3e-9
+_HEAVY_ROW = 100
 _MANY_ROWS, _HARMLESS_LOSS = 100_000, 1e4
 
 
@@ -245,6 +246,12 @@ class Solver:
             return bool(constraint or proofs[0])
 
         limit = separation_limit(self.objective, penalty, is_reached)
+        if limit and limit.row > _HEAVY_ROW:
+            # A few events in millions of trials inform no more than a few rows, as their deviance shows.
+            share = float(
+                np.fmin(np.maximum(self._level_deviance / self.basis.n, 1) / limit.row * _HEAVY_ROW, 1)
+            )
+            limit = Limit(limit.gain * share, limit.row * share, is_reached)
 
         def run(objective: Deviance, beta: Floats, most_blocked: int = MAX_ITERATIONS) -> Stop:
             proofs[0] = None
@@ -259,6 +266,10 @@ class Solver:
                 inside = run(self.objective, stop.beta, _MOST_BLOCKED)
                 stop = inside if inside.is_maximum() else stop
         return stop, proofs[0]
+
+    @cached_property
+    def _level_deviance(self) -> float:
+        return self.objective.deviance(self.guesses.level.beta)
 
     def _finish(
         self, stop: Stop, converged: bool, separation: Separation | None, penalty: Gram | None

@@ -402,3 +402,16 @@ def test_all_successes_leave_the_terms_nothing_to_explain():
     assert fit.null_deviance == 0 and fit.overall_test is None
     with pytest.raises(und.DataError, match="nothing to model"):
         und.fit("cbind(s, f) ~ x", data, family="quasibinomial", link="identity")
+
+
+@pytest.mark.parametrize("trials", [1e7, 1e10])
+def test_a_few_events_in_vast_numbers_of_trials_have_the_tests_of_poisson_counts(trials):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 60))
+    events = rng.poisson(np.exp(1 + 0.5 * x + 0.4 * z))
+    rows = pd.DataFrame({"x": x, "z": z, "events": events, "others": trials - events})
+    small, large = (
+        sm.GLM(events, sm.add_constant(own), sm.families.Poisson()).fit().deviance for own in (x, np.c_[x, z])
+    )
+    fit = und.fit("cbind(events, others) ~ x + z", rows, covariance="model")
+    assert fit.anova("lr").statistic["z"] == pytest.approx(small - large, rel=1e-5)
