@@ -220,6 +220,9 @@ class MultiplyImputedFit(EffectsFit):
         """The average of the fits' predictions. Gaps are filled from the other predictors, never the response."""
         return self._averaged(data, lambda fit, rows: fit.predict_rows(rows, unseen))
 
+    def link_coefficients(self) -> None:
+        """A row with gaps has no terms of its own, so all rows are explained through their predictions."""
+
     def unrestored(self, data: Dataset, unseen: Unseen) -> Floats | None:
         if self.target.transform is None:
             return None

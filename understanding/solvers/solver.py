@@ -269,7 +269,8 @@ class Solver:
 
     @cached_property
     def _level_deviance(self) -> float:
-        return self.objective.deviance(self.guesses.level.beta)
+        solver = self._simplest if self.family.shapes and self.family.free_shapes else self
+        return solver.objective.deviance(solver.guesses.level.beta)
 
     def _finish(
         self, stop: Stop, converged: bool, separation: Separation | None, penalty: Gram | None
