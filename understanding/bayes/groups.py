@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 GROUP_DF, LKJ = 3, 2.0
 _LINK_SCALES = {"logit": 2.5, "log": 1.0}
 # Effects with this standard deviation, in residual ones, shrink by about 1e-10.
-_AS_FIXED = 1e5
+_UNSHRUNK = 1e5
 
 
 def std_dev_name(random: RandomDesign, block: Block, slot: int) -> str:
@@ -86,7 +86,7 @@ class Groups:
 
         n = len(values)
         both = np.column_stack([values - values.mean(), np.cos(np.arange(n) ** 2.0)])
-        free = Penalised(self.pattern, np.ascontiguousarray(self.z.T * _AS_FIXED), np.ones(n))
+        free = Penalised(self.pattern, np.ascontiguousarray(self.z.T * _UNSHRUNK), np.ones(n))
         fixed, left = np.hsplit(free.absorb(np.column_stack([np.ones(n), *columns, both])).left, [-2])
         left = left - fixed @ np.linalg.lstsq(fixed, left)[0]
         (own, arbitrary), (size, other_size) = np.linalg.norm([left, both], axis=1)

@@ -169,7 +169,8 @@ class Poisson(GlmFamily):
     )
 
     def outside(self, y: Floats) -> Bools:
-        return (y < 0) | ((np.abs(y - np.rint(y)) > 1e-7) & (not self.quasi))
+        # A rate of one in a billion is no rounded zero.
+        return (y < 0) | ((np.abs(y - np.rint(y)) > 1e-7 * np.clip(y, 1e-7, 1)) & (not self.quasi))
 
     def variance(self, mean: Floats) -> Floats:
         return mean

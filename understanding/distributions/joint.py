@@ -23,7 +23,7 @@ type Zeros = Literal["zero_inflation", "hurdle"]
 MULTIMODAL_BELOW = {"power": 1.15, "nu": 1.5}
 _NUDGE, _LEAST_SHARE = 1e-5, 1e-6
 # A row far from the others could have a dispersion of 0 or infinity, and so no distribution.
-_MOST_LOG = 690
+MOST_LOG = 690
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,7 +199,7 @@ class Joint(Likelihood):
         """The family with each row's further parameters; each row's mean; and its dispersion."""
         base, at = self.base, dict(zip(self.roles, Jet.inputs(inputs, 0), strict=True))
         mean, log_dispersion = base.mean([at["mean"].value]), at.get("dispersion", Jet(np.zeros(1))).value
-        log_dispersion = np.clip(log_dispersion, -_MOST_LOG, _MOST_LOG)
+        log_dispersion = np.clip(log_dispersion, -MOST_LOG, MOST_LOG)
         with np.errstate(all="ignore"):
             shape, dispersion = base.shape_and_dispersion(self._extra(at).value, log_dispersion)
             family = replace(self, shape=shape)

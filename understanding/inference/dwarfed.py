@@ -9,9 +9,11 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats
 from understanding.design import Design
+from understanding.distributions.joint import MOST_LOG, Joint
 from understanding.errors import FitError, TwoCulturesError
 from understanding.inference.bootstrap import resampled_design
 from understanding.inference.maximum import Maximum
+from understanding.inference.maximum_fit import MaximumFit
 from understanding.solvers.focus import lost_in_rounding
 from understanding.solvers.objective import Objective
 from understanding.tolerances import EPSILON
@@ -20,7 +22,8 @@ from understanding.tolerances import EPSILON
 _HUGE, _MOST = 1e3, 1e8
 # With linear predictors of this root mean square, a step that matters can pass for short.
 _STEEP = 1e5
-_BEYOND_EXP = 709
+# A deviance of so many times Pearson's statistic has too few digits left to tell fits apart.
+_SWAMPED = 1e7
 
 
 class _Column(NamedTuple):
@@ -41,12 +44,25 @@ class _Column(NamedTuple):
         return FitError(lost_in_rounding(self.name, sizes.max(), sizes[~self.beyond(_HUGE)].max()))
 
 
+def require_resolved(fit: MaximumFit) -> None:
+    """Name the cause, if the data have put the maximum beyond the reach of floating-point numbers."""
+    design, family = fit.design, fit.family
+    if not fit.converged:
+        if family.estimates_dispersion:
+            _require_resolved_response(design)
+        _require_resolved_columns(design)
+        if isinstance(family, Joint) and family.zeros == "hurdle":
+            _require_zeros_in_reach(design, fit.eta)
+    if family.estimates_dispersion and not family.is_least_squares and not isinstance(family, Joint):
+        _require_unswamped(fit)
+
+
 def require_moderate(design: Design, objective: Objective, beta: Floats) -> None:
     if objective.size(beta) > _STEEP:
-        require_resolved_columns(design)
+        _require_resolved_columns(design)
 
 
-def require_resolved_columns(design: Design) -> None:
+def _require_resolved_columns(design: Design) -> None:
     """For a fit that has failed, or is steep."""
     if design.in_memory and design.target.family.link.unitless:
         for position in range(design.encoding.width):
@@ -54,7 +70,7 @@ def require_resolved_columns(design: Design) -> None:
                 raise column.refusal()
 
 
-def require_resolved_response(design: Design) -> None:
+def _require_resolved_response(design: Design) -> None:
     """For a fit that has failed: one sum cannot hold the terms of responses whose sizes are too far apart."""
     if (
         design.in_memory
@@ -67,9 +83,20 @@ def require_resolved_response(design: Design) -> None:
         )
 
 
-def require_zeros_in_reach(design: Design, eta: Floats) -> None:
+def _require_unswamped(fit: MaximumFit) -> None:
+    """An inverse gaussian's deviance holds the sum of 1 / y, whatever the fit."""
+    deviance = fit.solution.deviance
+    if deviance > _SWAMPED * fit.pearson_chi2 and deviance > fit.null_deviance / 2 and not fit.is_exact:
+        raise FitError(
+            f"{fit.design.target.name} has values as small as {fit.design.extent[0]:.3g}, which swamp the "
+            f"{fit.family.name} likelihood, so that its maximum is lost in rounding. Use family='gamma'; or, if "
+            "they stand for zeros, round them and add hurdle='~ 1'."
+        )
+
+
+def _require_zeros_in_reach(design: Design, eta: Floats) -> None:
     """For a hurdle fit that has failed. The zeros set the scale of the mean's columns, and say nothing of it."""
-    if (far := (design.y == 0) & (np.abs(eta) > _BEYOND_EXP)).any():
+    if (far := (design.y == 0) & (np.abs(eta) > MOST_LOG)).any():
         raise FitError(
             f"Only the rows above zero inform the mean, and {design.data.locate(far)} lies so far from them that the "
             "maximum is lost in rounding. Look for a missing-value code or mixed units, or take logs."

@@ -23,10 +23,8 @@ from understanding.errors import DataError, FormulaError, OptionError, require_c
 from understanding.formula import Formula, Functions, parse
 from understanding.inference.dwarfed import (
     require_moderate,
-    require_resolved_columns,
-    require_resolved_response,
+    require_resolved,
     require_true_limit,
-    require_zeros_in_reach,
 )
 from understanding.inference.errors import COVARIANCES
 from understanding.inference.estimator import Estimator
@@ -212,12 +210,8 @@ class Regression(Model):
             raise _constant(design)
         with design.threads():
             fit = self.estimate(design, precisely=not design.resampled)
-        if not fit.converged and not design.resampled:
-            if fit.family.estimates_dispersion:
-                require_resolved_response(design)
-            require_resolved_columns(design)
-            if self.hurdle:
-                require_zeros_in_reach(design, fit.eta)
+        if not design.resampled:
+            require_resolved(fit)
         return fit.validated()
 
     def estimate(self, design: Design, precisely: bool = False, predicts: bool = True) -> RegressionFit:

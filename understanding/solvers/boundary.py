@@ -57,7 +57,7 @@ def _outside(family: Likelihood, margin: float, y: Floats, inputs: Inputs, expec
 
 def along_barrier(objective: Deviance, start: Floats, run: Callable[[Deviance, Floats], Stop]) -> Stop:
     """`run` on the deviance with ever lighter barriers, each from where the one before ended."""
-    unit = 1.0 if objective.family.discrete else objective.deviance(start) / objective.basis.total_weight
+    unit = 1.0 if objective.family.discrete else _dispersion(objective, start)
     length = 1.0 if objective.family.link.unitless else objective.scale(start)
     for strength in _BARRIERS:
         stop = run(
@@ -65,6 +65,17 @@ def along_barrier(objective: Deviance, start: Floats, run: Callable[[Deviance, F
         )
         start = stop.beta
     return stop
+
+
+def _dispersion(objective: Deviance, beta: Floats) -> float:
+    """The lesser of two estimates. A response near zero swells the deviance, and a mean near zero Pearson's."""
+
+    def pearson(block: Block) -> float:
+        _, [score], [(_, _, information)] = objective.family.derivatives(block.y, [block.eta(beta)], True)
+        return float(block.weigh(score**2 / information).sum())
+
+    least = np.fmin(objective.deviance(beta), objective.basis.blocks.reduce(pearson))
+    return float(least) / objective.basis.total_weight
 
 
 def _barred(

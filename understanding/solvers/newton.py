@@ -139,7 +139,7 @@ def maximise(
     with np.errstate(all="ignore"):
         stop = Stop(objective, constraint, start, expand(start), np.full(len(start), np.inf))
         previous, before, idle, blocked, stalls = np.inf, np.inf, 0, 0, 0
-        for iteration in range(iterations if stop.expansion.is_finite else 0):
+        for iteration in range(iterations + 1 if stop.expansion.is_finite else 0):
             beta, point = stop.beta, stop.expansion
             root, information = _damped(objective, point.information, 0.0), point.information
             if root is None and constraint is not None:
@@ -168,6 +168,10 @@ def maximise(
                 return replace(stop, limit=limit)
             if gain < enough or is_spent or (is_short and idle > _MOST_IDLE_STEPS):
                 return stop
+            if iteration == iterations or stalls > _MOST_STALLS:
+                # Rounding can keep the steps from ever counting as short, but not from gaining nothing.
+                stop = replace(stop, is_concave=is_concave and stop.is_level)
+                break
             room = objective.room(beta, step)
             if (blocked := blocked + (room <= 1)) > most_blocked:
                 return stop
@@ -186,8 +190,6 @@ def maximise(
             is_cut = not np.array_equal(moved.beta, beta + step)
             is_lower = moved.expansion.deviance < point.deviance - SAME_DEVIANCE * abs(point.deviance)
             stop, stalls = moved, stalls + 1 if is_cut and not is_lower else 0
-            if stalls > _MOST_STALLS:
-                break
         if limit is None or not stop.expansion.is_finite:
             return stop
         step, root = _step(

@@ -140,11 +140,30 @@ class Deviance(Objective):
         return metric.bordered(np.eye(shapes), np.zeros((shapes, len(metric)))) if shapes else metric
 
     def expand(self, beta: Floats, expected: bool = False) -> Expansion:
-        return Expansion(
+        point = Expansion(
             *self.basis.blocks.reduce(
                 partial(expansion_of, self.family, self.rows, self.by_roots, beta, expected)
             )
         )
+        if isinstance(point.information, Triangular) and self.has_expected and not expected:
+            return point._replace(information=self._observed(beta, point.information))
+        return point
+
+    def _observed(self, beta: Floats, expected: Triangular) -> Triangular:
+        """A row's curvature may have no root. In units of the expected information, their sum loses no digits."""
+        if len(beta) > self.basis.rank or (root := expected.inverse_root()) is None:
+            return expected
+
+        def part(block: Block) -> Floats:
+            [(_, _, curvature)] = self.family.derivatives(block.y, [block.eta(beta)]).information
+            columns = root.dense.T @ block.matrix.columns()
+            return (columns * block.weigh(curvature)) @ columns.T
+
+        try:
+            lower = np.linalg.cholesky(self.basis.blocks.reduce(part))
+        except np.linalg.LinAlgError:
+            return expected
+        return Triangular.of_rows(lower.T @ expected.triangle)
 
     def room(self, beta: Floats, step: Floats) -> float:
         return (

@@ -415,3 +415,50 @@ def test_a_few_events_in_vast_numbers_of_trials_have_the_tests_of_poisson_counts
     )
     fit = und.fit("cbind(events, others) ~ x + z", rows, covariance="model")
     assert fit.anova("lr").statistic["z"] == pytest.approx(small - large, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{"family": "negative_binomial"}, {"family": "poisson", "zero_inflation": "~ 1"}]
+)
+def test_rates_of_one_in_ten_billion_are_counts_over_an_exposure(options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    events = rng.poisson(np.exp(1 + 0.5 * x)) * (rng.random(100) < 0.7)
+    rows = pd.DataFrame({"x": x, "events": events, "rate": events / 1e10, "miles": 1e10})
+    rates = und.fit("rate ~ x", rows, weights="miles", **options)
+    assert rates.loglik == pytest.approx(und.fit("events ~ x", rows, **options).loglik)
+
+
+def test_an_inverse_gaussian_is_not_moved_by_how_near_zero_a_response_is():
+    rng = np.random.default_rng(0)
+    x = rng.random(300)
+    y = rng.wald(1 / (1.5 * x + 0.01), 0.5)
+
+    def fit(smallest):
+        rows = pd.DataFrame({"x": [*x, 0.5], "y": [*y, smallest]})
+        return und.fit("y ~ x", rows, family="inverse_gaussian", link="inverse")
+
+    # With this link the deviance is sum(y * (eta - 1 / y) ** 2), and eta must be positive at the least x.
+    columns, y_all = np.c_[np.ones(301), [*x, 0.5]], np.append(y, 0)
+    expected = minimize(
+        lambda beta: np.mean(y_all * (columns @ beta) ** 2 - 2 * columns @ beta),
+        [1, 1],
+        constraints=LinearConstraint(columns, 0),
+        tol=1e-14,
+    ).x
+    assert_allclose(fit(1e-9).parameters, expected, atol=1e-5)
+    with pytest.raises(und.FitError, match="as small as 1e-18, which swamp"):
+        fit(1e-18)
+
+
+def test_levels_whose_information_lies_twelve_orders_apart_have_their_own_fits():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"x": rng.lognormal(8, 1.5, 600), "level": np.repeat(list("abc"), 200)})
+    rows["y"] = rng.normal(3.5, 0.5, 600)
+    rows.loc[[210, 250, 290, 420, 470, 530], "y"] = [2e6, 1e5, 4e4, 1e6, 6e4, 3e5]
+    whole, alone = (
+        und.fit(formula, own, link="inverse")
+        for formula, own in (("y ~ x * level", rows), ("y ~ x", rows[:200]))
+    )
+    assert whole.converged
+    assert_allclose(whole.fitted[:200], alone.fitted, rtol=1e-3)
