@@ -22,7 +22,6 @@ from understanding.solvers.objective import (
     Expansion,
     Objective,
     expansion_of,
-    in_parameters,
     inputs_of,
     slope_of,
 )
@@ -141,9 +140,12 @@ def _with_halves(
 
 
 def _leverages(family: Likelihood, beta: Floats, root: Root, block: Block) -> Floats:
-    inputs = inputs_of(family, beta, block)
+    """Each row's information in its inputs, times their covariance."""
+    pairs = family.derivatives(block.y, inputs_of(family, beta, block), expected=True).information
     if family.outcome != "classes":
-        [(_, _, information)] = family.derivatives(block.y, inputs, expected=True).information
+        [(_, _, information)] = pairs
         return block.weigh(information) * block.matrix.variances(root)
-    vectors = in_parameters(family, block.matrix.columns(), family.information_roots(block.y, inputs))
-    return block.weigh(((root.toarray().T @ vectors) ** 2).sum(axis=(0, 1)))
+    # For each input, the root's columns by rows; a threshold's is the same in all rows.
+    roots = inputs_of(family, root.toarray().T, replace(block, offset=None))
+    terms = ((2 - (a == b)) * values * np.einsum("k...,k...", roots[a], roots[b]) for a, b, values in pairs)
+    return block.weigh(np.maximum(np.nan_to_num(sum(terms), posinf=0), 0))
