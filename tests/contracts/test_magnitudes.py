@@ -71,3 +71,12 @@ def test_maps(unit):
     for refused in (lambda: und.pca(DATA * unit, scale=False), lambda: und.mds(DATA * unit)):
         with pytest.raises(und.DataError, match="Rescale"):
             refused()
+
+
+@pytest.mark.parametrize("family", ["beta", "student_t"])
+def test_the_choice_of_errors_ignores_a_columns_units(family):
+    rng = np.random.default_rng(1)
+    x, z = rng.uniform(1, 3, (2, 300))
+    rows = pd.DataFrame({"x": x, "z": z, "y": 1 / (1 + np.exp(0.3 * z - rng.normal(size=300) * 0.1 * x**2))})
+    plain, scaled = (und.fit("y ~ x + z", own, family=family) for own in (rows, rows.assign(z=z * 1e10)))
+    assert "the dispersion changes" in plain.errors and scaled.errors == plain.errors

@@ -18,6 +18,7 @@ from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
 from understanding.inference.maximum_fit import MaximumFit
 from understanding.linalg.blocks import Block, LocalBlocks
+from understanding.linalg.conditioning import condition
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
 from understanding.solvers.objective import information_of, inputs_of, parts_of
@@ -156,9 +157,10 @@ def _misstated_scores(fit: MaximumFit, family: Joint) -> str:
                 weights * scores[family.roles.index("dispersion")],
                 parts_of(block, beta[family.free_shapes :]),
             )
-            gradient = columns.transposed_times(cases * own)
-            solved, _, df, _ = np.linalg.lstsq(columns.gram(cases * own**2).toarray(), gradient)
-            if special.chdtrc(df, gradient @ solved) < _ALPHA_BESIDE:
+            basis = condition(LocalBlocks([Block(columns, own, cases * own**2)]), design.formula.intercept)
+            gradient = basis.to_design.T @ columns.transposed_times(cases * own)
+            statistic = gradient @ basis.inverse_root.covariance_times(gradient)
+            if special.chdtrc(basis.rank, statistic) < _ALPHA_BESIDE:
                 return "the dispersion changes with the predictors"
         suspects = directions[np.argsort(-ratios)[: min(_MOST_TESTED, int((ratios > _MATTERS).sum()))]]
         moves = inputs_of(family, suspects, replace(block, offset=None, shifts=()))

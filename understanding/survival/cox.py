@@ -26,6 +26,7 @@ from understanding.survival.prognosis import LinearCurves
 from understanding.survival.proportional import hazard_checks
 from understanding.survival.scores import Scores, by_unit
 from understanding.survival.strata import strata_name, strata_of
+from understanding.tolerances import TINY
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -135,7 +136,8 @@ class CoxFit(SurvivalFit):
         moments = hazards.moments(design.predictors.compact().linear())
         following, centre = hazards.mean_steps(moments), hazards.means(moments).mean(axis=0)
         moves = None if self.trusts_rows else self._unit_moves(self.scores()) @ self.maximum.to_parameters.T
-        to_parameters = None if moves is None else np.linalg.pinv(moves)
+        sizes = np.ones(1) if moves is None else np.linalg.norm(moves, axis=0) + TINY
+        to_parameters = None if moves is None else np.linalg.pinv(moves / sizes) / sizes[:, None]
 
         def gradient(predictors: Predictors, weights: Floats) -> Floats:
             curves = self.curves(predictors)
