@@ -15,17 +15,21 @@ from understanding.cores import reserved_threads, runs
 from understanding.data.dataset import Dataset
 from understanding.distributions.glm import GlmFamily
 from understanding.formula import Encoding
-from understanding.imputation import draws, ranks
+from understanding.imputation import draws, intercepts, ranks
 from understanding.imputation.columns import Incomplete, Number, Outcome, features_of
-from understanding.imputation.forms import chosen_form, parameters_of, trusted
+from understanding.imputation.forms import chosen_form, parameters_of, trusted, with_every_level
 from understanding.imputation.layout import Layout
-from understanding.imputation.outcome import OTHERS, Form, OutcomeModel
+from understanding.imputation.methods import may_match
+from understanding.imputation.outcome import INTERCEPTS, OTHERS, Form, OutcomeModel
+from understanding.imputation.responses import drawn_responses
 from understanding.imputation.roles import without_groups
 from understanding.imputation.setting import Setting
 
 _CELLS_AT_ONCE = 500_000
 # The proposals among which a number is chosen, and the rounds of each stage from which such draws start.
 _PROPOSALS, _STARTING_ROUNDS = 20, 2
+# How often random intercepts and coefficients are drawn in turn: in a round, and in a chain's first.
+_PASSES = 2, 8
 _OUTSIDE, _TAIL_ZOOM = 1e6, 4
 
 
@@ -50,6 +54,7 @@ class Chains:
     def __init__(self, layout: Layout, count: int, rng: Generator) -> None:
         self.layout, self.columns, self.rng = layout, layout.setting.incomplete, rng
         rows, self.starts = len(layout.fixed), dict[tuple[int, int], Floats]()
+        self.scores = dict[int, list[Floats]]()
         require_memory(8.0 * count * rows * layout.width, "The imputation", "Use fewer columns.", copies=4)
         self.features = np.zeros((count, rows, layout.width))
         self.features[..., : layout.fixed.shape[1]] = layout.fixed
@@ -87,19 +92,21 @@ class Chains:
         kept[self.layout.spans[position]] = False
         return kept
 
-    def _regressors(self, position: int, kept: Bools, chains: slice = slice(None)) -> Floats:
-        """The `kept` features. Once it has values, the column's own means give way to draws of its groups' effects.
+    def _regressors(
+        self, position: int, kept: Bools, at: Ints | slice, chains: slice = slice(None)
+    ) -> Floats:
+        """The `kept` features. The column's own means give way to draws of its groups' effects, from the rows `at`.
 
         Its gaps are filled all at once, so values drawn about one another's old mean would vary too much in a group.
         """
         features, span = self.features[chains].compress(kept, axis=2), self.layout.spans[position]
-        if self.layout.averaged and self.is_known[span.start]:
+        if self.layout.averaged:
             places = [(np.cumsum(kept) - 1)[own.place.start - 1 :][span] for own in self.layout.averaged]
             for chain, scores in zip(features, self.features[chains, :, span], strict=True):
                 chain[:, np.concatenate(places)] = 0
-                for at, own in zip(places[::-1], self.layout.averaged[::-1], strict=True):
-                    drawn = [draws.group_effects(chain, x, own.groups.codes, self.rng) for x in scores.T]
-                    chain[:, at] = np.transpose(drawn)
+                for place, own in zip(places[::-1], self.layout.averaged[::-1], strict=True):
+                    drawn = [draws.group_effects(chain, x, own.groups.codes, at, self.rng) for x in scores.T]
+                    chain[:, place] = np.transpose(drawn)
         return features
 
     def match(self, position: int, settling: bool = False) -> None:
@@ -110,7 +117,7 @@ class Chains:
         """
         column, kept = self.columns[position], self._predictors(position)
         if column.units is None:
-            features, seen, values = self._regressors(position, kept), column.seen, column.values
+            features, seen, values = self._regressors(position, kept, column.seen), column.seen, column.values
             if settling and (whole := self.layout.setting.is_whole[seen]).sum() > features.shape[2] + 2:
                 seen, values = seen[whole], values[whole]
             self._put(position, self._matched(position, features, seen, column.gaps, values))
@@ -158,24 +165,69 @@ class Chains:
         return [values[chain] for values in self.imputed]
 
     def data(self, chain: int) -> Dataset:
-        others = self.features[chain].compress(self.layout.is_other, axis=1)
-        return self.layout.setting.completed(self.of(chain)).assign({OTHERS: others, **self.layout.factors})
+        added = {OTHERS: self.features[chain].compress(self.layout.is_other, axis=1), **self.layout.factors}
+        if self.layout.random:
+            added[INTERCEPTS] = self._intercepts(chain)
+        return self.layout.setting.completed(self.of(chain)).assign(added)
+
+    def _intercepts(self, chain: int) -> Floats:
+        layout, features = self.layout, self.features[chain]
+        means = [intercepts.means_within(features[:, layout.predictors], codes) for codes in layout.random]
+        if chain not in self.scores:
+            own = np.hstack([features[:, :1], features[:, layout.predictors], layout.indicators, *means])
+            response = features[:, np.flatnonzero(layout.is_response[: layout.own_width])[-1]]
+            self.scores[chain] = [intercepts.first_scores(own, response, c, self.rng) for c in layout.random]
+        each = zip(means, self.scores[chain], layout.random, strict=True)
+        return np.hstack([np.column_stack([own, scores[codes]]) for own, scores, codes in each])
+
+    def model(
+        self, chain: int, form: Form, last: OutcomeModel | None = None, is_early: bool = False
+    ) -> OutcomeModel:
+        """At a draw of its parameters and of any random intercepts."""
+        random, model = self.layout.random, last
+        for _ in range(_PASSES[last is None] if random else 0):
+            # Rows that were selected by their response would shrink the intercepts.
+            model = self._fitted(chain, form, model, is_early and bool(form.zooms))
+            for k, codes in enumerate(random):
+                shifted, scores = model.log_likelihood(np.arange(len(codes)), {}), self.scores[chain]
+                scores[k] = intercepts.next_scores(
+                    scores[k], model.of_intercepts[k, -1], codes, shifted, self.rng
+                )
+                model = model.having(self.data(chain))
+        return model if model and random and not is_early else self._fitted(chain, form, model, is_early)
+
+    def _fitted(self, chain: int, form: Form, last: OutcomeModel | None, is_early: bool) -> OutcomeModel:
+        setting = self.layout.setting
+        rows = form.rows(self.data(chain), setting.response_with(self.of(chain)), last)
+        if is_early:
+            at = trusted(rows, form, 0 if form.zooms else parameters_of(rows, form))
+        else:
+            at = with_every_level(rows, form, setting.is_answered)
+        some = rows if len(at) == rows.batch.n else rows.take(at)
+        return replace(OutcomeModel.fitted(form, some, last, self.rng), coded=rows)
+
+    def table(self, chain: int, form: Form) -> Dataset:
+        """A donor's numeric response suits only the donor's own predictors, so it is drawn once more at the end."""
+        setting = self.layout.setting
+        data = setting.completed(self.of(chain))
+        for column, donors in zip(self.columns, self.of(chain), strict=True):
+            if isinstance(column, Outcome) and setting.response.target.outcome == "number":
+                if form.cuts is not None or form.logs:
+                    form = Form(form.layout, form.bases, curves=form.curves)
+                model = self.model(chain, form)
+                data = data.assign({column.name: drawn_responses(model, column, donors, self.rng)})
+        return data
 
     def draw_compatibly(self, chain: int, form: Form, shapes: Sequence[Shape], iterations: int) -> None:
         """Bartlett's method: a value's chance given the other predictors, times that of the row's response given it."""
-        setting, own, model = self.layout.setting, slice(chain, chain + 1), None
+        own, model = slice(chain, chain + 1), None
         # A tail that was never seen takes longer to fill.
         rounds = iterations * (2 if any(shape.ranking for shape in shapes) else 1)
         for done in range(rounds):
-            data, response = self.data(chain), setting.response_with(self.of(chain))
-            rows = form.rows(data, response, model)
-            if 2 * done < rounds and (form.zooms or done < _STARTING_ROUNDS):
-                # Matched values with high leverage, or beside a close fit's small errors, would hold the coefficients
-                # near their own for dozens of rounds.
-                some = rows.take(trusted(rows, form, 0 if form.zooms else parameters_of(rows, form)))
-                model = replace(OutcomeModel.fitted(form, some, model, self.rng), coded=rows)
-            else:
-                model = OutcomeModel.fitted(form, rows, model, self.rng)
+            # Matched values with high leverage, or beside a close fit's small errors, would hold the coefficients
+            # near their own for dozens of rounds.
+            is_early = 2 * done < rounds and (bool(form.zooms) or done < _STARTING_ROUNDS)
+            model = self.model(chain, form, model, is_early)
             for position in sorted(
                 range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)
             ):
@@ -197,10 +249,8 @@ class Chains:
 
     def _beside(self, position: int, chain: int, model: OutcomeModel) -> Floats:
         """Matched on the other columns and on the sum of the model's other terms, which suits any of their curves."""
-        column, own = (
-            self.columns[position],
-            self._regressors(position, self._predictors(position), slice(chain, chain + 1))[0],
-        )
+        column = self.columns[position]
+        own = self._regressors(position, self._predictors(position), column.seen, slice(chain, chain + 1))[0]
         features = np.hstack([own, features_of(model.without(column.name))])[None]
         return self._matched(position, features, column.seen, column.gaps, column.values)
 
@@ -209,7 +259,7 @@ class Chains:
         for shifted, _ in shape.shifts:
             for start in (0, *(own.place.start - 1 for own in self.layout.averaged)):
                 kept[start:][self.layout.spans[shifted]] = False
-        own = self._regressors(position, kept, slice(chain, chain + 1))[0]
+        own = self._regressors(position, kept, slice(None), slice(chain, chain + 1))[0]
         return own if shape.bent is None else draws.with_curve(own, shape.bent, self.columns[position].seen)
 
     def shapes(self, form: Form) -> list[Shape]:
@@ -233,7 +283,7 @@ class Chains:
             bent=draws.bent_feature(self._covariates(position, 0, shape)[column.seen], scores)
         )
         is_plain = shape == Shape() and not form.zooms
-        if is_plain and column.units is None and self.layout.setting.may_match(column.name):
+        if is_plain and column.units is None and may_match(self.layout.setting, column.name):
             return Shape(is_matched=True)
         features = self._covariates(position, 0, shape)[column.seen]
         return shape._replace(
@@ -258,6 +308,7 @@ class Chains:
         column = self.columns[position]
         for zoom in (1, *_zooms(model.form, column, shape)):
             candidates, weights = self._offered(position, chain, shape, zoom)
+            model = model.having(self.data(chain)) if zoom > 1 and self.layout.random else model
             if zoom == 1 and column.is_discrete:
                 model = self._relevelled(position, chain, model, candidates, weights)
             weights += self._likelihoods(position, chain, model, column.gaps, candidates)
@@ -291,7 +342,17 @@ class Chains:
         self, position: int, chain: int, model: OutcomeModel, at: Ints, candidates: Floats
     ) -> Floats:
         """The log-likelihoods of the rows `at` under their candidates."""
-        column, span, found = self.columns[position], self.layout.spans[position], np.empty(candidates.shape)
+        column, span = self.columns[position], self.layout.spans[position]
+        found, shifts = np.zeros((2, *candidates.shape))
+        if self.layout.random:
+            # A value moves its group's means, and so the intercept.
+            changes = column.features(candidates) - self.features[chain, at, span]
+            own = self.layout.predictors.searchsorted(np.arange(span.start, span.stop))
+            shifted = model.log_likelihood(np.arange(model.rows.n), {})
+            for codes, slopes in zip(self.layout.random, model.of_intercepts, strict=True):
+                moves = changes @ slopes[own] / np.bincount(codes)[codes[at]]
+                found += intercepts.of_other_rows(moves, at, codes, shifted)
+                shifts += moves
         is_other, width = self.layout.is_other, model.rows.predictors.encoding.width
         for some in runs(len(candidates), 4 * _CELLS_AT_ONCE // (len(at) * min(width, 100)) + 1):
             values = candidates[some].ravel()
@@ -300,7 +361,7 @@ class Chains:
                 rows = self.features[chain, copies]
                 rows[:, span] = column.features(values)
                 changed[OTHERS] = rows[:, is_other]
-            found[some] = model.log_likelihood(copies, changed).reshape(-1, len(at))
+            found[some] += model.log_likelihood(copies, changed)(shifts[some].ravel()).reshape(-1, len(at))
         return found
 
     def _relevelled(
@@ -357,7 +418,8 @@ class Imputer:
             for chain in range(len(chains.features)):
                 if setting.is_compatible:
                     chains.draw_compatibly(chain, *self.choices, self.iterations)
-                yield setting.completed(chains.of(chain)).having(bases=self.bases)
+                form = self.choices[0] if setting.is_compatible else Form(self.layout, self.bases)
+                yield chains.table(chain, form).having(bases=self.bases)
 
     def _matched(self, count: int) -> Chains:
         setting, columns, chains = self.setting, self.setting.incomplete, Chains(self.layout, count, self.rng)
@@ -376,7 +438,11 @@ class Imputer:
         """The models behind compatible draws: the response's, and each column's."""
         chains = self._matched(1)
         response = self.setting.response_with(chains.of(0))
-        form = chosen_form(Form(self.layout, self.bases), chains.data(0), response)
+        plain = Form(self.layout, self.bases)
+        if self.layout.random:
+            # Scores that did not yet suit the model would speak against it.
+            chains.model(0, plain)
+        form = chosen_form(plain, chains.data(0), response)
         return form, chains.shapes(form)
 
     def method_of(self, position: int) -> str:

@@ -82,12 +82,13 @@ def variances(residuals: Floats, group: Ints) -> tuple[float, float]:
     return within, max(np.average(means**2 - within / sizes, weights=sizes), 0)
 
 
-def group_effects(features: Floats, scores: Floats, group: Ints, rng: Generator) -> Floats:
-    """For each row, a draw of its group's random intercept in a linear regression."""
-    residuals, sizes = residuals_of(features, scores), np.bincount(group)
-    within, between = variances(residuals, group)
+def group_effects(features: Floats, scores: Floats, group: Ints, at: Ints | slice, rng: Generator) -> Floats:
+    """For each row, a draw of its group's random intercept in a linear regression on the rows `at`."""
+    residuals, count = residuals_of(features[at], scores[at]), group.max() + 1
+    sizes, totals = (np.bincount(group[at], own, count) for own in (None, residuals))
+    within, between = variances(residuals, (np.cumsum(sizes > 0) - 1)[group[at]])
     shares = between / (within + sizes * between)
-    return rng.normal(shares * np.bincount(group, residuals), np.sqrt(shares * within))[group]
+    return rng.normal(shares * totals, np.sqrt(shares * within))[group]
 
 
 def matched(features: Floats, seen: Ints, gaps: Ints, scores: Floats, rng: Generator) -> tuple[Ints, Floats]:

@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
 from understanding.design.response import Response
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.imputation.columns import MOST_LEVELS
+from understanding.imputation.methods import CLOSE
 from understanding.imputation.new_rows import Margin, features_by
 from understanding.imputation.outcome import Coded, Form, OutcomeModel
 from understanding.imputation.roles import imputable, is_factor
+from understanding.imputation.scales import is_skewed
 from understanding.tolerances import TINY
 
 # The log-likelihood that a wider model must gain: at the least, and for each further parameter.
@@ -30,8 +33,6 @@ _FEWEST_VALUES = 5
 # The classes of a ranked response are equally wide in its normal score, and so are small in the tails.
 _MOST_CLASSES, _FEWEST_IN_A_CLASS = 16, 5
 _LEAST_CHANCE = 1e-12
-# The share of the response's variance that a close fit leaves.
-_CLOSE = 0.1
 _ZOOMS = tuple(4**k for k in range(1, 8))
 
 
@@ -66,20 +67,29 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     best = first = fitted(replace(plain, curves=curves))
     if best.family.is_least_squares:
         best = widened(widened(best, len(curves), spreads=curves), 1, has_tails=True)
-    is_glm = isinstance(best.family, GlmFamily)
-    is_number = is_glm and response.target.outcome == "number"
-    left = _unexplained(first) if is_number or (is_glm and setting.has_large_counts) else 1.0
+    if isinstance(best.family, Joint) and best.family.name == "poisson":
+        best = widened(best, 1, is_overdispersed=True)
+    is_measured = response.target.outcome == "number"
+    is_number = is_measured and isinstance(best.family, GlmFamily)
+    left = _unexplained(first) if is_measured or setting.has_large_counts else 1.0
     # Where the terms explain the response's extremes, a class would hide their size, and let any value suit them.
-    may_rank = is_number and left >= _CLOSE and not plain.layout.factors
+    may_rank = is_number and left >= CLOSE and not plain.layout.factors
     cuts = _cuts(response.y[at]) if may_rank else np.empty(0)
     if len(cuts) and not (ranked := fitted(replace(plain, cuts=cuts, curves=curves))).is_sharp:
         ranked = widened(ranked, len(curves), spreads=curves)
         parameters = len(cuts) - 2 + len(ranked.spreads) - len(best.spreads)
         best = ranked if _gains(_total(ranked) - _total_of_classes(best, cuts), parameters) else best
+    # Where no classes serve, amounts that grow in proportion to one another may have a model of their logarithms.
+    may_log = best.family.is_least_squares and not setting.formula.offsets
+    logs = tuple(own.name for own in curves if may_log and is_skewed(data[own.name]))
+    if logs and is_skewed(response.y):
+        logged = fitted(replace(plain, curves=curves, logs=logs))
+        logged = widened(widened(logged, len(curves), spreads=curves), 1, has_tails=True)
+        best = logged if _gains(_total(logged) - logged.rows.y.sum() - _total(best), len(logs)) else best
     straight = replace(fitted(replace(best.form, curves=())), dispersion=best.dispersion)
     form = best.form if _gains(_total(best) - _total(straight), 2 * len(curves)) else straight.form
-    if left < _CLOSE and is_trusted:
-        form = replace(form, zooms=tuple(zoom for zoom in _ZOOMS if zoom**2 * left < 16 * _CLOSE))
+    if left < CLOSE and is_trusted:
+        form = replace(form, zooms=tuple(zoom for zoom in _ZOOMS if zoom**2 * left < 16 * CLOSE))
     return form if form.cuts is None else replace(form, cuts=_cuts(response.y[setting.answered]))
 
 
@@ -92,9 +102,16 @@ def parameters_of(rows: Coded, form: Form) -> int:
 
 
 def trusted(rows: Coded, form: Form, parameters: int) -> Ints:
-    """The complete rows, with those of any level or class that they lack; or all rows, if the parameters need more."""
-    setting, batch, kept = form.setting, rows.batch, form.setting.is_whole.copy()
-    if kept.sum() < _ROWS_FOR_A_PARAMETER * parameters:
+    """The complete rows; or all that have a response, if the parameters need more."""
+    is_whole = form.setting.is_whole
+    is_enough = is_whole.sum() >= _ROWS_FOR_A_PARAMETER * parameters
+    return with_every_level(rows, form, is_whole if is_enough else form.setting.is_answered)
+
+
+def with_every_level(rows: Coded, form: Form, is_wanted: Bools) -> Ints:
+    """These rows, with those of any level or class that they lack."""
+    setting, batch, kept = form.setting, rows.batch, is_wanted.copy()
+    if kept.all():
         return np.arange(batch.n)
     levels = [
         own.codes
@@ -103,7 +120,7 @@ def trusted(rows: Coded, form: Form, parameters: int) -> Ints:
     ]
     classes = [batch.y] if batch.response.target.family.outcome == "classes" else []
     for codes in (*levels, *classes):
-        kept |= ~np.isin(codes, codes[setting.is_whole])
+        kept |= ~np.isin(codes, codes[is_wanted])
     # A group without complete rows, or without events in them, adds the row with the largest response. Its level fits
     # that one row, whose imputed values then sway nothing else.
     order, is_counted = np.argsort(-batch.y, kind="stable"), batch.response.target.family.discrete
@@ -118,9 +135,11 @@ def _gains(gain: float, parameters: int) -> bool:
 
 
 def _unexplained(model: OutcomeModel) -> float:
-    """The share of the response's variance."""
-    y, used = model.rows.y, model.rows.unit_weights > 0
-    return float(np.mean((y - model.means())[used] ** 2) / max(y[used].var(), TINY))
+    """The share of the response's variance, without any zeros that have a model of their own."""
+    family, y, used, means = model.family, model.rows.y, model.rows.unit_weights > 0, model.means()
+    if isinstance(family, Joint) and family.zeros:
+        used, means = used & (y != 0), family.link.inverse(model.etas(np.arange(len(y)), {}))
+    return float(np.mean((y - means)[used] ** 2) / max(y[used].var(), TINY))
 
 
 def _total(model: OutcomeModel) -> float:

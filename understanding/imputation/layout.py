@@ -30,7 +30,7 @@ class Averaged(NamedTuple):
 
     If it `has_level`, the response's model estimates that, and so judges a value by the differences within the group.
     The group's mean response then belongs in the model of the value. Otherwise the means are over the other rows of the
-    group, and stand for its level in the response's model.
+    group, and the response's model has a random intercept.
     """
 
     place: slice
@@ -123,6 +123,12 @@ class Layout:
     def levelled(self) -> list[Ints]:
         return [own.groups.codes for own in self.averaged if own.has_level]
 
+    @property
+    def random(self) -> list[Ints]:
+        """Unordered classes would need an intercept each, so there the means of the other rows stand for those."""
+        has_one = self.setting.response.target.family.predictors == 1
+        return [own.groups.codes for own in self.averaged if has_one and not own.has_level]
+
     @cached_property
     def factors(self) -> dict[str, Factor]:
         """The groups whose levels the response's model needs beyond its terms. Finer groups' levels may hold them."""
@@ -161,6 +167,11 @@ class Layout:
         return marked
 
     @cached_property
+    def predictors(self) -> Ints:
+        """The positions of the rows' own features, without the constant and the response."""
+        return np.flatnonzero(~self.is_response[: self.own_width])[1:]
+
+    @cached_property
     def is_other(self) -> Bools:
         """The features that the response's model needs and the formula lacks."""
         marked, names = ~self.is_response, imputable(self.setting.formula)
@@ -168,5 +179,5 @@ class Layout:
         for column, span in zip(self.setting.incomplete, self.spans, strict=True):
             marked[span] &= column.name not in names
         for own in self.averaged:
-            marked[own.place] = not own.has_level
+            marked[own.place] = not (own.has_level or self.random)
         return marked

@@ -18,6 +18,7 @@ from understanding.design.response import Response
 from understanding.errors import DataError, OptionError, listing, require_choice, require_whole
 from understanding.fits import Fit
 from understanding.imputation.fit import MultiplyImputedFit, pooled_coefficients
+from understanding.imputation.methods import with_method
 from understanding.imputation.new_rows import PredictorModel
 from understanding.imputation.roles import imputable
 from understanding.imputation.setting import Setting
@@ -98,7 +99,8 @@ class MultiplyImputed(Wrapper):
 
     def fit(self, data: Data, *, seed: int = 0) -> MultiplyImputedFit:
         data, rows = self._training(Dataset.of(data))
-        setting = Setting(self.model, data, [data.resolve(name) for name in self.auxiliary], self.method)
+        auxiliary = [data.resolve(name) for name in self.auxiliary]
+        setting = with_method(Setting(self.model, data, auxiliary, self.method))
         if not setting.incomplete:
             return self._pooled(setting, rows, self._fits([setting.data], seed), {})
         impute = imputer_for(setting, self.iterations, seed)
@@ -116,13 +118,9 @@ class MultiplyImputed(Wrapper):
 
     def _training(self, data: Dataset) -> tuple[Dataset, Rows]:
         """The usable rows, and those without a response if auxiliaries can tell something of it."""
-        reasons, response = self.unusable(data), self.parse(data).response.columns
-        if (
-            self.auxiliary
-            and len(response) == 1
-            and self.weights is None
-            and not self.parse(data).is_survival
-        ):
+        reasons, formula = self.unusable(data), self.parse(data)
+        response, is_plain = formula.response.columns, not (formula.is_survival or formula.trials)
+        if self.auxiliary and len(response) == 1 and self.weights is None and is_plain:
             reasons.pop(f"missing {response[0]}", None)
             return keep_usable(data, reasons)
         return self.usable(data)

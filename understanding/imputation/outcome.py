@@ -17,13 +17,15 @@ from understanding.design import Batch, read_weights
 from understanding.design.response import Response
 from understanding.distributions.families import find_family
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.distributions.lifetimes import Spells
-from understanding.distributions.likelihood import Likelihood
+from understanding.distributions.likelihood import Inputs, Likelihood
 from understanding.errors import FitError
 from understanding.formula import Encoding, Term, Variable
 from understanding.formula.expressions import Name
 from understanding.imputation.draws import choose
 from understanding.imputation.hazards import exposures
+from understanding.imputation.intercepts import Shifted
 from understanding.imputation.layout import Layout
 from understanding.imputation.new_rows import Margin, features_by
 from understanding.imputation.roles import without_groups
@@ -36,6 +38,8 @@ from understanding.tolerances import TINY
 
 # The column that holds whatever the formula lacks: auxiliaries, weights and the means of groups.
 OTHERS = "other columns"
+# For each grouping with random intercepts, the groups' means of the layout's `predictors`, and then their scores.
+INTERCEPTS = "random intercepts"
 # In rows' worth of information: a prior that keeps a draw finite under separation.
 _PRIOR_ROWS = 0.02
 _CURVES = "curves of columns"
@@ -74,6 +78,8 @@ class Form:
     It may have t errors (`has_tails`); or be an ordinal model of the classes between `cuts`, where an offset is a term;
     each of the `curves` adds a quadratic in a number's normal score; and the log of the errors' scale is linear in the
     normal scores of the `spreads`. A close fit leaves a value so little room that it is sought in several `zooms`.
+    If it `is_overdispersed`, Poisson counts with further zeros are negative binomial. With `logs`, it is a model of the
+    response's logarithm, and the logarithms of those numbers are further terms.
     """
 
     layout: Layout
@@ -83,6 +89,8 @@ class Form:
     curves: tuple[Margin, ...] = ()
     spreads: tuple[Margin, ...] = ()
     zooms: tuple[int, ...] = ()
+    is_overdispersed: bool = False
+    logs: tuple[str, ...] = ()
 
     @property
     def setting(self) -> Setting:
@@ -90,26 +98,35 @@ class Form:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.has_tails or self.curves or self.spreads) and self.cuts is None
+        more = self.has_tails, self.curves, self.spreads, self.is_overdispersed, self.logs
+        return not any(more) and self.cuts is None
 
     def with_curves(self, data: Dataset) -> Dataset:
-        if not self.curves:
+        if not (self.curves or self.logs):
             return data
         scores = features_by(self.curves, data)
-        return data.assign({_CURVES: np.hstack([scores, scores**2])})
+        logs = [np.log(np.maximum(np.asarray(data[name]), TINY)) for name in self.logs]
+        return data.assign({_CURVES: np.column_stack([scores, scores**2, *logs])})
 
     def rows(self, data: Dataset, response: Response, last: OutcomeModel | None = None) -> Coded:
-        """`data` are completed, with the column `OTHERS` and the layout's factors."""
+        """`data` are completed, with the columns `OTHERS` and `INTERCEPTS` and the layout's factors."""
         given, model, data = self.setting.formula, self.setting.model, self.with_curves(data)
         family, offset = response.target.family, None
-        added = [
-            name for name, has in {OTHERS: np.asarray(data[OTHERS]).size, _CURVES: self.curves}.items() if has
-        ]
+        held = {
+            OTHERS: np.asarray(data[OTHERS]).size,
+            INTERCEPTS: self.layout.random,
+            _CURVES: self.curves or self.logs,
+        }
+        added = [name for name, has in held.items() if has]
         terms = (
             *(Term((Variable(name, Name(name)),)) for name in (*added, *self.layout.factors)),
             *given.terms,
         )
-        formula = replace(without_groups(given), terms=terms)
+        # An auxiliary may tell of the zeros or the dispersion as well as of the mean.
+        extra = terms[:1] if OTHERS in added else ()
+        parts = tuple((part, replace(own, terms=(*extra, *own.terms))) for part, own in given.further)
+        terms += tuple(replace(term, part=part) for part, _ in parts for term in extra)
+        formula = replace(without_groups(given), terms=terms, further=parts)
         weights = read_weights(data, model.weights) if response.target.weights_are != "sampling" else None
         if family.outcome == "survival":
             spells, family = Spells.of(response.y), find_family("poisson")
@@ -122,6 +139,10 @@ class Form:
             formula = replace(formula, terms=(*terms, *(Term((v,)) for v in given.offsets)), offsets=())
             response = replace(response, y=self.cuts.searchsorted(response.y).astype(float))
             weights = weights if response.target.weights_are == "counts" else None
+        elif self.logs:
+            response = replace(response, y=np.log(response.y))
+        elif self.is_overdispersed and isinstance(family, Joint):
+            family = Joint.of(find_family("negative_binomial").using(family.link.name), family.zeros)
         elif family.needs_joint:
             family = find_family("gaussian")
         for codes in self.layout.levelled if isinstance(family, GlmFamily) and family.discrete else ():
@@ -233,11 +254,12 @@ class OutcomeModel:
         low, high = np.quantile(inputs_of(self.family, self.inputs, self.coded.block())[-1], [0.25, 0.75])
         return bool(high - low > _SHARP)
 
-    def means(self) -> Floats:
+    def row_inputs(self) -> Inputs:
         """Of each row as it now is."""
-        return self.family.mean(
-            inputs_of(self.family, self.inputs, self._at(np.arange(self.rows.n), self.rows.data))
-        )
+        return inputs_of(self.family, self.inputs, self._at(np.arange(self.rows.n), self.rows.data))
+
+    def means(self) -> Floats:
+        return self.family.mean(self.row_inputs())
 
     def without(self, name: str) -> Floats:
         """Each row's linear predictors, with one number made the same in all rows."""
@@ -262,8 +284,16 @@ class OutcomeModel:
         return self.form.setting.following(self.rows.data.take(at).assign(changed), at)
 
     def etas(self, at: Ints, changed: Mapping[str, Column]) -> Floats:
-        """The linear predictor of a generalised linear model, for rows as in `log_likelihood`."""
-        return inputs_of(self.family, self.inputs, self._at(at, self._changed(at, changed)))[-1]
+        """The mean's linear predictor, for rows as in `log_likelihood`."""
+        block = self._at(at, self._changed(at, changed))
+        return inputs_of(self.family, self.inputs, block)[self.family.free_shapes]
+
+    @property
+    def of_intercepts(self) -> Floats:
+        """The coefficients of the `INTERCEPTS`, with a row for each grouping."""
+        width = np.asarray(self.rows.data[INTERCEPTS]).shape[1]
+        etas = self.etas(np.zeros(width + 1, np.intp), {INTERCEPTS: np.eye(width + 1, width)})
+        return (etas[:-1] - etas[-1]).reshape(len(self.form.layout.random), -1)
 
     def shifted(self, at: Ints, shifts: Floats) -> OutcomeModel:
         """With the linear predictor of some rows moved."""
@@ -271,10 +301,17 @@ class OutcomeModel:
         offset[at] += shifts
         return replace(self, coded=self.coded._replace(offset=offset))
 
-    def log_likelihood(self, at: Ints, changed: Mapping[str, Column]) -> Floats:
-        """Up to a constant for each of the rows `at`, which may repeat, with some columns changed."""
-        data = self._changed(at, changed)
-        return self._log_density(self._at(at, data), features_by(self.form.spreads, data) @ self.spreads)
+    def log_likelihood(self, at: Ints, changed: Mapping[str, Column]) -> Shifted:
+        """Up to a constant for each of the rows `at`, which may repeat, with some columns changed.
+
+        An imputed response counts for nothing: it would only hold the values from which it was drawn.
+        """
+        data, is_answered = self._changed(at, changed), self.form.setting.is_answered[at]
+        block, log_scales = self._at(at, data), features_by(self.form.spreads, data) @ self.spreads
+        offset = 0.0 if block.offset is None else block.offset
+        return lambda shifts: np.where(
+            is_answered, self._log_density(replace(block, offset=offset + shifts), log_scales), 0
+        )
 
     def log_likelihoods(self) -> Floats:
         """Of the rows as they were fitted."""

@@ -34,8 +34,8 @@ from understanding.imputation.columns import (
 from understanding.imputation.hazards import exposures
 from understanding.imputation.lookups import Lookup, find_lookups
 from understanding.imputation.relations import Relation, deduced, find_relations
-from understanding.imputation.roles import curved, groupings, imputable, is_factor
-from understanding.imputation.scales import has_curve_of, is_skewed, logged_columns, shape_biases_matching
+from understanding.imputation.roles import groupings, imputable, is_factor
+from understanding.imputation.scales import is_skewed, logged_columns
 from understanding.model import Model
 
 _WIDEST_TERM = 200
@@ -56,12 +56,13 @@ class Groups(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """`given` are the usable rows, with their gaps."""
+    """`given` are the usable rows, with their gaps. If it `is_compatible`, values are drawn to suit the model."""
 
     model: Model
     given: Dataset
     auxiliary: Sequence[str]
     method: str | None
+    is_compatible: bool = False
 
     @cached_property
     def formula(self) -> Formula:
@@ -76,7 +77,7 @@ class Setting:
         ]
 
     @cached_property
-    def _numbers(self) -> list[str]:
+    def numbers(self) -> list[str]:
         return [name for name in self.names if not is_factor(self.formula, self.given, name)]
 
     @cached_property
@@ -106,7 +107,7 @@ class Setting:
         return _has_many_levels(as_factor(self.given[name]))
 
     @cached_property
-    def _units(self) -> dict[str, Ints]:
+    def units(self) -> dict[str, Ints]:
         """The groups of each incomplete column that never varies within them."""
         found = {}
         for name, gaps in self.given.missing(self.names if self.groups else ()).items():
@@ -126,7 +127,7 @@ class Setting:
             if gaps.all():
                 raise DataError(f"Column {name!r} is missing in every row. Leave it out.")
             is_constant = np.count_nonzero(as_factor(column).counts()) == 1
-            if (group := np.zeros(len(gaps), np.intp) if is_constant else self._units.get(name)) is not None:
+            if (group := np.zeros(len(gaps), np.intp) if is_constant else self.units.get(name)) is not None:
                 source = np.full(group.max() + 1, -1)
                 source[group[~gaps]] = np.flatnonzero(~gaps)
                 filled[name] = column[np.where(source[group] < 0, np.arange(len(gaps)), source[group])]
@@ -147,11 +148,11 @@ class Setting:
         if not data.missing(self.names):
             return []
         related = {*made, *(source for relation in self.relations for source in relation.sources)}
-        few = few_valued(data, {n: MOST_BANDS if n in self._numbers else MOST_LEVELS for n in self.names})
+        few = few_valued(data, {n: MOST_BANDS if n in self.numbers else MOST_LEVELS for n in self.names})
         names = [name for name in few if name not in related]
         bands = [
             own
-            for own in find_bands(data, few, names, sorted(self._numbers, key=made.count), self.groups)
+            for own in find_bands(data, few, names, sorted(self.numbers, key=made.count), self.groups)
             if own.source not in made or (own.own[missing(data[own.source])] < 0).all()
         ]
         few = {name: few[name] for name in few if name not in [*made, *(own.name for own in bands)]}
@@ -162,7 +163,7 @@ class Setting:
     @cached_property
     def relations(self) -> list[Relation]:
         """Among the numbers, and the complete factors of two levels that they may have been multiplied by."""
-        data, numbers = self.given, self._numbers
+        data, numbers = self.given, self.numbers
         if not data.missing(numbers):
             return []
         factors = [name for name in self.names if name not in numbers and not data.missing([name])]
@@ -194,10 +195,14 @@ class Setting:
         return reduce(lambda data, bands: bands.following(data, at), self.bands, data)
 
     @cached_property
-    def answered(self) -> Ints:
+    def is_answered(self) -> Bools:
         """The rows that have a response."""
         gaps = self.data.missing(self.formula.response.columns).values()
-        return np.flatnonzero(~reduce(np.logical_or, gaps, np.zeros(len(self.data), dtype=bool)))
+        return ~reduce(np.logical_or, gaps, np.zeros(len(self.data), dtype=bool))
+
+    @cached_property
+    def answered(self) -> Ints:
+        return np.flatnonzero(self.is_answered)
 
     @cached_property
     def response(self) -> Response:
@@ -205,38 +210,8 @@ class Setting:
         data = self.data
         return self.model.response(data if len(self.answered) == len(data) else data.take(self.answered))
 
-    @cached_property
-    def is_compatible(self) -> bool:
-        """Whether values are drawn to suit the model, and not matched."""
-        if self.method is not None:
-            return self.method == "compatible"
-        return not all(map(self.may_match, self.data.missing(self.names))) or self.formula.is_survival
-
-    def may_match(self, name: str) -> bool:
-        """Whether the method is open, and the column has no curve and is nearly linear in the response.
-
-        Matching also shrinks hazard ratios.
-        """
-        if self.method or self.formula.is_survival or set(self.followers) & set(self.formula.predictors):
-            return False
-        numbers = [own for own in imputable(self.formula) if own in self._numbers]
-        if name in curved(self.formula):
-            return False
-        # A fold's fit only predicts, which a small bias in its coefficients does not harm.
-        if not self.given.resampled and name not in self._units and name in imputable(self.formula):
-            if self._is_under_link or self.has_large_counts:
-                return False
-            if name in numbers:
-                gaps = _floats(self.data, self.data.missing(numbers))
-                values, *others = (gaps[own][self.answered] for own in dict.fromkeys([name, *gaps]))
-                if shape_biases_matching(
-                    values, self.of_terms[self.answered], others, self.response_features
-                ):
-                    return False
-        return not (name in numbers and has_curve_of(name, self.data, numbers))
-
     @property
-    def _is_under_link(self) -> bool:
+    def is_under_link(self) -> bool:
         """No predictor is then linear in the response, on any scale of that."""
         target = self.response.target
         return target.outcome == "number" and target.family.link.name != "identity"
@@ -249,7 +224,7 @@ class Setting:
             trials = read_weights(self.data, self.model.weights)
         if trials is not None:
             y = trials * y * (1 - y if target.outcome == "event" else 1)
-        elif not (self._is_under_link and target.family.discrete):
+        elif not (self.is_under_link and target.family.discrete):
             return False
         return bool(y @ y > _LARGE_COUNT * y.sum())
 
@@ -263,7 +238,7 @@ class Setting:
         return sorted(found, key=lambda column: len(column.gaps))
 
     def _incomplete(self, name: str) -> Incomplete:
-        column, units = self.data[name], self._units.get(name)
+        column, units = self.data[name], self.units.get(name)
         if self._is_large(name):
             raise DataError(
                 f"{name} has gaps and more than {MOST_LEVELS} levels, which is too many to impute. Merge its rare "
@@ -288,14 +263,14 @@ class Setting:
         """The incomplete numbers that are drawn on the log scale. Matching needs no scale."""
         if not self.is_compatible:
             return []
-        numbers = [name for name in self._numbers if name not in self.followers]
+        numbers = [name for name in self.numbers if name not in self.followers]
         sources = [relation.sources[0] for relation in self.computed if relation.is_log]
         return [*sources, *logged_columns(self.formula, self.data, numbers, self.is_whole, self.of_terms)]
 
     @cached_property
     def _on_both_scales(self) -> list[str]:
         """A logarithm follows the logarithms of other skewed columns, and a plain number their plain values."""
-        names = self._numbers if self._logged else ()
+        names = self.numbers if self._logged else ()
         return [name for name in names if name in self._logged or is_skewed(self.data[name])]
 
     @cached_property

@@ -37,10 +37,10 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     form, shapes = imputer.choices
     if form.is_plain and not form.zooms and not any(own.ranking or own.bent for own in shapes):
         return imputer
+    matching = replace(setting, method="matching", is_compatible=False)
     try:
         drawn, matched = (
-            _errors(replace(setting, method=method), columns, min(iterations, _MOST_ITERATIONS), seed)
-            for method in (None, "matching")
+            _errors(own, columns, min(iterations, _MOST_ITERATIONS), seed) for own in (setting, matching)
         )
     except (DataError, FitError):
         # Too little is left without the hidden values.
@@ -52,7 +52,7 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     # nearly exact, and so has several zooms, cannot bear that one.
     if len(form.zooms) < 2:
         fails = fails and any(_is_clear(a - b) for a, b in zip(drawn, matched, strict=True))
-    return Imputer(replace(setting, method="matching"), iterations, seed) if fails else imputer
+    return Imputer(matching, iterations, seed) if fails else imputer
 
 
 def _is_clear(excess: Floats) -> bool:

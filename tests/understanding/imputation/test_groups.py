@@ -33,6 +33,26 @@ def test_large_counts_in_many_small_groups_lose_no_precision(term, is_binary):
     assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
 
 
+def test_small_counts_in_thousands_of_groups_keep_their_slope():
+    rng = np.random.default_rng(11)
+    rows = panel(3000, rng)
+    rows["y"] = rng.poisson(np.exp(rows.x / 3 + rng.normal(0, 0.5, 3000)[rows.g]))
+    model = model_for("y ~ x + (1 | g)", family="poisson")
+    fit = und.MultiplyImputed(model, 2, method="compatible", iterations=5).fit(with_gaps(rows, rng))
+    assert fit.coefficients.estimate["x"] == pytest.approx(1 / 3, abs=0.018)
+
+
+def test_large_counts_keep_the_mean_of_groups_that_show_no_value():
+    rng = np.random.default_rng(11)
+    rows = panel(1000, rng)
+    rows["y"] = rng.poisson(np.exp(rows.x + rows.level + 7))
+    hidden = with_gaps(rows, rng)
+    is_unseen = hidden.groupby("g").x.transform("count") == 0
+    model = model_for("y ~ x + absorb(g)", family="poisson")
+    fit = und.MultiplyImputed(model, 2, method="compatible", iterations=2).fit(hidden)
+    assert fit.completed().x[is_unseen].mean() == pytest.approx(rows.x[is_unseen].mean(), abs=0.15)
+
+
 @pytest.mark.parametrize("term", ["absorb(g)", "C(g)"])
 def test_an_interaction_within_groups_keeps_its_size(term):
     rng = np.random.default_rng(0)
