@@ -76,7 +76,7 @@ def test_maps(unit):
 @pytest.mark.parametrize("family", ["beta", "student_t"])
 def test_the_choice_of_errors_ignores_a_columns_units(family):
     rng = np.random.default_rng(1)
-    x, z = rng.uniform(1, 3, (2, 300))
-    rows = pd.DataFrame({"x": x, "z": z, "y": 1 / (1 + np.exp(0.3 * z - rng.normal(size=300) * 0.1 * x**2))})
+    x, z = rng.uniform(1, 3, (2, 600))
+    rows = pd.DataFrame({"x": x, "z": z, "y": 1 / (1 + np.exp(0.3 * z - rng.normal(size=600) * 0.04 * x**3))})
     plain, scaled = (und.fit("y ~ x + z", own, family=family) for own in (rows, rows.assign(z=z * 1e10)))
     assert "the dispersion changes" in plain.errors and scaled.errors == plain.errors
