@@ -37,7 +37,10 @@ def meat_of(fit: MaximumFit, estimator: Estimator, kind: str, groups: str | None
     design, family, root = fit.design, fit.family, fit.unscaled_root
     if not isinstance(family, GlmFamily):
         units = np.arange(design.n) if groups is None else group_numbers(design.batch, groups)
-        return sandwich.by_group(_of_several_predictors(fit, groups), Root(root.toarray()), kind, units)
+        copies = design.batch.counts if groups is None else None
+        return sandwich.by_group(
+            _of_several_predictors(fit, copies), Root(root.toarray()), kind, units, copies
+        )
 
     def working(rows: Batch) -> tuple[Floats, Floats]:
         eta = fit.inputs_on(rows)[-1]
@@ -77,11 +80,11 @@ def _of_one_predictor(
     return whiten
 
 
-def _of_several_predictors(fit: MaximumFit, groups: str | None) -> Callable[[Ints], sandwich.Whitened]:
+def _of_several_predictors(fit: MaximumFit, counts: Floats | None) -> Callable[[Ints], sandwich.Whitened]:
     batch, family, widths = fit.design.batch, fit.family, fit.design.encoding.part_widths
     block, beta = batch.block(), family.unreported(fit.parameters)
     root = family.unreported(fit.unscaled_root.toarray())
-    copies = np.ones(batch.n) if batch.counts is None or groups is not None else batch.counts
+    copies = np.ones(batch.n) if counts is None else counts
 
     def whiten(rows: Ints) -> sandwich.Whitened:
         own = block.take(rows)

@@ -150,8 +150,10 @@ def rows_with(products: Gram) -> Root:
     return Root(np.vstack([upper, lower]), diags_array(scale, shape=shape, format="csr"))
 
 
-def by_group(whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: Ints) -> Meat:
-    """For rows in memory, which `whiten` takes by position. `groups` numbers them from 0."""
+def by_group(
+    whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: Ints, copies: Floats | None = None
+) -> Meat:
+    """For rows in memory, which `whiten` takes by position. `groups` numbers them from 0, and each may have `copies`."""
     power, least = POWERS[kind], least_leverage(int(groups.max()) + 1)
     if not power and root.sparse is None:
         return _as_they_are(whiten, groups)
@@ -167,6 +169,8 @@ def by_group(whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: 
         found = (Root(totals), Root(alone.rows)) if levels is None else cells.restored(totals, alone, power)
         sums.append(found[0])
         lone.append(found[1])
+        if copies is not None:
+            pieces = pieces._replace(copies=copies[groups[rows[0]] + pieces.owners])
         leverage = np.bincount(pieces.owners, pieces.values)
         kept.append(pieces.take(np.flatnonzero(leverage[pieces.owners] > least)))
     return Meat(Root.stack(sums), Root.stack(lone), reduce(Pieces.joined, kept), units)

@@ -88,7 +88,7 @@ class CoxFit(SurvivalFit):
         own = scores.residuals() @ root * shares * np.sqrt(self.design.unit_weights)[:, None]
         vectors = (scores.information_roots() @ root * shares)[:, None]
         return sandwich.by_group(
-            lambda rows: sandwich.Whitened(own[rows], vectors[rows]), Root(root), kind, units
+            lambda rows: sandwich.Whitened(own[rows], vectors[rows]), Root(root), kind, units, copies
         )
 
     @property

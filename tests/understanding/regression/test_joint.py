@@ -141,6 +141,7 @@ def test_counts_are_repeated_rows(kind):
     rows = model(kind, covariance="hc3").fit(DATA.loc[DATA.index.repeat(DATA.w)])
     assert table.bic == pytest.approx(rows.bic)
     assert_allclose(table.coefficients.iloc[:, :2], rows.coefficients.iloc[:, :2], rtol=1e-5)
+    assert_allclose(table.coefficients.df, rows.coefficients.df, rtol=1e-3)
 
 
 def test_a_precision_divides_the_dispersion():
