@@ -141,7 +141,17 @@ def test_counts_are_repeated_rows(kind):
     rows = model(kind, covariance="hc3").fit(DATA.loc[DATA.index.repeat(DATA.w)])
     assert table.bic == pytest.approx(rows.bic)
     assert_allclose(table.coefficients.iloc[:, :2], rows.coefficients.iloc[:, :2], rtol=1e-5)
-    assert_allclose(table.coefficients.df, rows.coefficients.df, rtol=1e-3)
+
+
+def test_counts_give_robust_errors_the_degrees_of_freedom_of_repeated_rows():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=80, sigma=0.5)
+    counts = rng.poisson(np.exp(2 + rng.normal(size=80))) * (rng.random(80) < 0.8)
+    rows = pd.DataFrame({"x": x, "y": counts, "w": rng.integers(1, 5, 80)})
+    options = {"family": "poisson", "zero_inflation": "~ 1"}
+    table = und.fit("y ~ x", rows, weights="w", weights_are="counts", **options)
+    repeated = und.fit("y ~ x", rows.loc[rows.index.repeat(rows.w)], **options)
+    assert_allclose(table.coefficients.df, repeated.coefficients.df, rtol=1e-3)
 
 
 def test_a_precision_divides_the_dispersion():
