@@ -39,7 +39,7 @@ class Ranking:
             )
         # Sorting values is several times faster than sorting positions, and a stable sort only merges sorted runs.
         is_event = observed == 1
-        values, count = np.concatenate([score[is_event], score[~is_event]]), int(np.count_nonzero(is_event))
+        values, count = np.append(score.compress(is_event), score.compress(~is_event)), int(is_event.sum())
         ends = sorted({count, *(run.stop for run in halves(len(values), _MANY))})
         in_threads(np.ndarray.sort, np.split(values, ends[:-1]), fewest=3)
         values = values[order := np.argsort(values, kind="stable")]
@@ -52,16 +52,23 @@ class Ranking:
     @cached_property
     def others_below(self) -> Floats:
         """DeLong's placement of an event at each score. Ties count a half."""
-        return (np.cumsum(self.others) - self.others / 2) / self.others.sum()
+        return _midranks(self.others)
 
     @cached_property
     def events_above(self) -> Floats:
         """DeLong's placement of a non-event at each score."""
-        return 1 - (np.cumsum(self.events) - self.events / 2) / self.events.sum()
+        return 1 - _midranks(self.events)
 
     @cached_property
     def area(self) -> float:
         return min(float(self.events @ self.others_below / self.events.sum()), 1.0)
+
+
+def _midranks(weights: Floats) -> Floats:
+    """The share of the weight below each place, and half of that at it. In place, as the arrays are long."""
+    ranks = np.cumsum(weights)
+    ranks -= weights / 2
+    return np.divide(ranks, weights.sum(), out=ranks)
 
 
 class Area(NamedTuple):

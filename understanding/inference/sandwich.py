@@ -153,7 +153,7 @@ def rows_with(products: Gram) -> Root:
 def by_group(
     whiten: Callable[[Ints], Whitened], root: Root, kind: str, groups: Ints, copies: Floats | None = None
 ) -> Meat:
-    """For rows in memory, which `whiten` takes by position. `groups` numbers them from 0, and each may have `copies`."""
+    """For rows in memory, which `whiten` takes by position. `groups` number from 0, and each may have `copies`."""
     power, least = POWERS[kind], least_leverage(int(groups.max()) + 1)
     if not power and root.sparse is None:
         return _as_they_are(whiten, groups)

@@ -13,7 +13,7 @@ from understanding.cores import RUN, runs
 from understanding.linalg.gram import Gram
 from understanding.linalg.root import Linear, Root, as_array
 
-_FEW_COLUMNS = 4
+_FEW_COLUMNS, _MANY_TAKEN = 4, 2000
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -132,7 +132,13 @@ class Dense(DesignMatrix):
         return Gram.of(cross_products(self.values, weights))
 
     def take(self, rows: Any) -> Dense:
-        return Dense(self.values[:, rows])
+        if not (isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and len(rows) >= _MANY_TAKEN):
+            return Dense(self.values[:, rows])
+        # Column by column stays in the cache, and keeps each column's values together.
+        taken = np.empty((self.width, len(rows)), self.values.dtype)
+        for column, out in zip(self.values, taken, strict=True):
+            column.take(rows, out=out, mode="wrap")
+        return Dense(taken)
 
     def above(self, *others: Self) -> Self:
         return replace(self, values=np.hstack([each.values for each in (self, *others)]))

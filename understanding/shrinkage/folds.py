@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -217,7 +218,11 @@ def _grouped(labels: Ints) -> Iterator[tuple[int, Ints]]:
 
 def by_fold(block: Block, repeat: int = 0) -> dict[int, Moments]:
     assert block.folds is not None
-    return {label: Moments.of(block.take(rows)) for label, rows in _grouped(block.folds[repeat])}
+    # Rows are gathered once, since each fold's own gathering would read the whole block again.
+    groups = dict(_grouped(block.folds[repeat]))
+    ordered = block.take(np.concatenate(list(groups.values())))
+    spans = pairwise(np.cumsum([0, *map(len, groups.values())]))
+    return {label: Moments.of(ordered.take(slice(*span))) for label, span in zip(groups, spans, strict=True)}
 
 
 def join_by_fold(first: dict[int, Moments], second: dict[int, Moments]) -> dict[int, Moments]:
