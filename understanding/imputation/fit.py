@@ -18,6 +18,7 @@ from understanding.data.dataset import Dataset
 from understanding.display import Block, Detail, Facts, Note, Plot, Summary, Table
 from understanding.distributions.distribution import Distribution, Mixture
 from understanding.distributions.likelihood import Likelihood
+from understanding.distributions.links import Link
 from understanding.distributions.tails import wald_table
 from understanding.docstrings import documented
 from understanding.effects.curves import confined_scale
@@ -224,11 +225,19 @@ class MultiplyImputedFit(EffectsFit):
         """A row with gaps has no terms of its own, so all rows are explained through their predictions."""
 
     def unrestored(self, data: Dataset, unseen: Unseen) -> Floats | None:
-        if self.target.transform is None:
+        if self.fits[0].unrestored(data.take(np.arange(0)), unseen) is None:
             return None
         return self._averaged(
             data, lambda fit, rows: Predicted(np.asarray(fit.unrestored(rows, unseen)), 0)
         ).values
+
+    @property
+    def explained_link(self) -> Link:
+        return self.fits[0].explained_link
+
+    @property
+    def explained_scale(self) -> str:
+        return self.fits[0].explained_scale
 
     def _averaged(self, data: Dataset, predict: Callable[[EstimatedFit, Dataset], Predicted]) -> Predicted:
         gaps = data.missing(margin.name for margin in self.predictor_model.margins)

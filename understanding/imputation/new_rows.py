@@ -136,13 +136,16 @@ class PredictorModel:
         weights, totals, variances = self.sums[:, :-2], self.sums[:, -2], self.sums[:, -1]
         scales = np.array([own.values.std() or 1.0 for own in margins])
         loadings = np.where(np.abs(weights * scales) > _LOADING, weights * scales, 0)
-        for pattern in np.unique(is_drawn, axis=0):
-            at, free = (is_drawn == pattern).all(axis=1), loadings * pattern
-            gain = np.linalg.pinv((weights * scales) @ free.T + np.diag(variances)).T @ free
-            numbers[at] += (totals - numbers[at] @ weights.T) @ gain * scales
-        for own, values, drawn in zip(margins, numbers.T, is_drawn.T, strict=True):
-            # The formula may take its log.
-            values[drawn & (values <= 0) & (own.values[0] > 0)] = own.values[0]
+        lows, is_free = np.array([own.values[0] for own in margins]), is_drawn.copy()
+        for _ in margins:
+            for pattern in np.unique(is_free, axis=0):
+                at, free = (is_free == pattern).all(axis=1), loadings * pattern
+                gain = np.linalg.pinv((weights * scales) @ free.T + np.diag(variances)).T @ free
+                numbers[at] += (totals - numbers[at] @ weights.T) @ gain * scales
+            # The formula may take a log or a root. Such a number is held, and the others make up the sum.
+            if not (is_held := is_free & (numbers <= 0) & (lows >= 0)).any():
+                break
+            numbers, is_free = np.where(is_held, lows / 10, numbers), is_free & ~is_held
         return data.assign({own.name: numbers[:, k] for k, own in enumerate(margins) if is_drawn[:, k].any()})
 
 

@@ -103,7 +103,7 @@ def test_robust_joint_tests_are_the_plain_fits_when_the_gaps_lose_nothing(absorb
     assert np.allclose(fit.anova()[columns], model.fit(data).anova()[columns], rtol=1e-6)
 
 
-@pytest.mark.parametrize("lacking", [["a"], ["total"], ["a", "total"]])
+@pytest.mark.parametrize("lacking", [["a"], ["total"], ["a", "total"], ["a", "b"]])
 def test_a_new_rows_gaps_keep_a_total_equal_to_its_rounded_parts(lacking):
     rng = np.random.default_rng(0)
     a, b, z = rng.lognormal(size=(3, 300))
@@ -114,7 +114,7 @@ def test_a_new_rows_gaps_keep_a_total_equal_to_its_rounded_parts(lacking):
     fit = und.MultiplyImputed("y ~ a + b + total + z", 3).fit(rows)
     assert fit.coefficients.estimate.abs().max() > 10
     errors = fit.predict(rows.assign(**dict.fromkeys(lacking, np.nan))) - (a + b)
-    assert errors.abs().median() < (0.3 if len(lacking) == 1 else a.std())
+    assert errors.abs().median() < (a.std() if lacking == ["a", "total"] else 0.3)
 
 
 def test_contributions_for_a_logged_response_are_on_its_log_scale():
@@ -125,3 +125,12 @@ def test_contributions_for_a_logged_response_are_on_its_log_scale():
     )
     fit, new = und.MultiplyImputed("log(y) ~ x + z", 3).fit(rows), pd.DataFrame({"x": [1.0], "z": [2.0]})
     assert fit.contributions(new).sum(axis=1).item() == pytest.approx(fit.coefficients.estimate @ [1, 1, 2])
+
+
+def test_contributions_for_a_time_to_an_event_are_log_hazard_ratios():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 100))
+    rows = pd.DataFrame({"x": x, "z": np.where(x > 1, np.nan, z), "t": rng.exponential(np.exp(-x - z)), "e": 1})
+    fit = und.MultiplyImputed("Surv(t, e) ~ x + z", 2, iterations=2).fit(rows)
+    parts = fit.contributions(pd.DataFrame({"x": [0.0, 1.0], "z": 0.0}))
+    assert parts["x"].diff().iloc[1] == pytest.approx(fit.coefficients.estimate["x"])
