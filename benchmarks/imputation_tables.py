@@ -37,6 +37,7 @@ CASES = [
         "log(wage) ~ education * gender + experience + I(experience ** 2) + occupation",
         "experience occupation",
     ),
+    ("ISLR::College", "Apps ~ Accept + Enroll + Top10perc", "Accept Enroll"),
     ("ISLR::Auto", "mpg ~ horsepower * weight + year", "horsepower"),
     ("mlmRev::Exam", "normexam ~ standLRT * sex + (1 | school)", "standLRT"),
     ("nlme::MathAchieve", "MathAch ~ SES * MEANSES + Minority + (1 | School)", "SES MEANSES"),

@@ -21,7 +21,7 @@ from understanding.distributions.joint import Joint
 from understanding.imputation.columns import MOST_LEVELS
 from understanding.imputation.methods import CLOSE
 from understanding.imputation.new_rows import Margin, features_by
-from understanding.imputation.outcome import Coded, Form, OutcomeModel
+from understanding.imputation.outcome import OVERDISPERSED, Coded, Form, OutcomeModel
 from understanding.imputation.roles import imputable, is_factor
 from understanding.imputation.scales import is_skewed
 from understanding.tolerances import TINY
@@ -86,6 +86,12 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
         logged = fitted(replace(plain, curves=curves, logs=logs))
         logged = widened(widened(logged, len(curves), spreads=curves), 1, has_tails=True)
         best = logged if _gains(_total(logged) - logged.rows.y.sum() - _total(best), len(logs)) else best
+    # An overdispersed count far from its mean would otherwise drag its value far beyond those seen.
+    if best.family.discrete and best.dispersion > OVERDISPERSED:
+        wider = [widened(best, 1, has_tails=True)]
+        if best.family.name == "poisson" and not response.target.weights_are:
+            wider.append(widened(best, 1, is_overdispersed=True))
+        best = max(wider, key=_total)
     straight = replace(fitted(replace(best.form, curves=())), dispersion=best.dispersion)
     form = best.form if _gains(_total(best) - _total(straight), 2 * len(curves)) else straight.form
     if left < CLOSE and is_trusted:

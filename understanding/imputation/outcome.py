@@ -42,6 +42,8 @@ OTHERS = "other columns"
 INTERCEPTS = "random intercepts"
 # In rows' worth of information: a prior that keeps a draw finite under separation.
 _PRIOR_ROWS = 0.02
+# Counts with a larger dispersion than this are far from their family.
+OVERDISPERSED = 2.0
 _CURVES = "curves of columns"
 _TAILS, _FIRST_ROUNDS = np.geomspace(1.5, 100, 20), 8
 # The step of a numerical derivative in a log scale, and the precision of a weak prior on its coefficients.
@@ -78,7 +80,7 @@ class Form:
     It may have t errors (`has_tails`); or be an ordinal model of the classes between `cuts`, where an offset is a term;
     each of the `curves` adds a quadratic in a number's normal score; and the log of the errors' scale is linear in the
     normal scores of the `spreads`. A close fit leaves a value so little room that it is sought in several `zooms`.
-    If it `is_overdispersed`, Poisson counts with further zeros are negative binomial. With `logs`, it is a model of the
+    If it `is_overdispersed`, Poisson counts are negative binomial. With `logs`, it is a model of the
     response's logarithm, and the logarithms of those numbers are further terms.
     """
 
@@ -141,8 +143,9 @@ class Form:
             weights = weights if response.target.weights_are == "counts" else None
         elif self.logs:
             response = replace(response, y=np.log(response.y))
-        elif self.is_overdispersed and isinstance(family, Joint):
-            family = Joint.of(find_family("negative_binomial").using(family.link.name), family.zeros)
+        elif self.is_overdispersed:
+            base = find_family("negative_binomial").using(family.link.name)
+            family = Joint.of(base, family.zeros) if isinstance(family, Joint) else base
         elif family.needs_joint:
             family = find_family("gaussian")
         for codes in self.layout.levelled if isinstance(family, GlmFamily) and family.discrete else ():

@@ -16,15 +16,13 @@ from understanding.distributions.predictive import Predictive
 from understanding.formula.expressions import Name
 from understanding.imputation import draws
 from understanding.imputation.columns import Number, Outcome, features_of
-from understanding.imputation.outcome import OutcomeModel
+from understanding.imputation.outcome import OVERDISPERSED, OutcomeModel
 from understanding.tolerances import TINY
 
 # A linear model that leaves more than this share of the variance is matched well enough, and that relies on it less.
 _CLOSE = 0.2
 # In standard deviations of the errors. A nearer donor lends its own value, which keeps any pile of equal values.
 _NEAR = 0.1
-# Counts with a larger dispersion are taken to vary in proportion to their mean.
-_OVERDISPERSED = 2.0
 _PILED = 0.05
 
 
@@ -64,6 +62,6 @@ def _with_lent_errors(model: OutcomeModel, column: Outcome, rng: Generator) -> F
     donors = draws.matched(features, column.seen, column.gaps, features_of(means)[column.seen, 0], rng)[0][0]
     own, lent = means[column.gaps], means[column.seen[donors]]
     spreads = np.sqrt(model.dispersion * np.maximum([family.variance(own), family.variance(lent)], TINY))
-    is_proportional = family.discrete and model.dispersion > _OVERDISPERSED
+    is_proportional = family.discrete and model.dispersion > OVERDISPERSED
     scales = own / np.maximum(lent, TINY) if is_proportional else spreads[0] / spreads[1]
     return np.where(np.abs(own - lent) > _NEAR * spreads[0], own + (y[donors] - lent) * scales, y[donors])

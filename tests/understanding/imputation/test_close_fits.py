@@ -130,7 +130,9 @@ def test_contributions_for_a_logged_response_are_on_its_log_scale():
 def test_contributions_for_a_time_to_an_event_are_log_hazard_ratios():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, 100))
-    rows = pd.DataFrame({"x": x, "z": np.where(x > 1, np.nan, z), "t": rng.exponential(np.exp(-x - z)), "e": 1})
+    rows = pd.DataFrame(
+        {"x": x, "z": np.where(x > 1, np.nan, z), "t": rng.exponential(np.exp(-x - z)), "e": 1}
+    )
     fit = und.MultiplyImputed("Surv(t, e) ~ x + z", 2, iterations=2).fit(rows)
     parts = fit.contributions(pd.DataFrame({"x": [0.0, 1.0], "z": 0.0}))
     assert parts["x"].diff().iloc[1] == pytest.approx(fit.coefficients.estimate["x"])

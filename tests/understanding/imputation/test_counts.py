@@ -52,3 +52,16 @@ def test_small_counts_with_extra_zeros_keep_their_slope():
     fit = und.MultiplyImputed(model, 2, iterations=5).fit(rows)
     assert fit.coefficients.estimate.iloc[1] == pytest.approx(0.5, abs=0.03)
     assert fit.imputed.method["x"] == "compatible"
+
+
+def test_large_overdispersed_counts_leave_a_value_as_uncertain_as_it_is():
+    """The log count is x plus an error of 0.2, whatever the count's size, and a drawn value has that error again."""
+    rng = np.random.default_rng(12)
+    x, gaps = rng.normal(size=1000), rng.random(1000) < 0.4
+    y = rng.poisson(np.exp(x + 8) * rng.gamma(25, 1 / 25, 1000))
+    model = und.MultiplyImputed(
+        und.Regression("y ~ x", family="poisson"), 2, method="compatible", iterations=4
+    )
+    errors = model.fit(pd.DataFrame({"x": np.where(gaps, np.nan, x), "y": y})).completed().x - x
+    spreads = [errors[gaps & side].std() for side in (x < -0.5, x > 0.5)]
+    assert spreads == pytest.approx([0.2 * 2**0.5] * 2, rel=0.2)

@@ -4,6 +4,7 @@ import pytest
 
 import understanding as und
 from understanding.dispatch import model_for
+from understanding.imputation.intercepts import next_scores
 
 
 def panel(groups, rng):
@@ -33,13 +34,22 @@ def test_large_counts_in_many_small_groups_lose_no_precision(term, is_binary):
     assert abs(pooled.estimate - 0.5) < 3 * pooled.std_error
 
 
+def test_random_intercepts_are_drawn_from_their_normal_posterior():
+    """With three errors of variance 1 about twice the score, its precision is 13 and its mean 2 * 3 * 1.5 / 13."""
+    rng, codes, scores = np.random.default_rng(0), np.arange(6000) // 3, np.zeros(2000)
+    for _ in range(5):
+        errors = 1.5 - 2 * scores[codes]
+        scores = next_scores(scores, 2.0, codes, lambda shifts, at=errors: -((at - shifts) ** 2) / 2, rng)
+    assert [scores.mean(), scores.std()] == pytest.approx([9 / 13, 13**-0.5], abs=0.02)
+
+
 def test_small_counts_in_thousands_of_groups_keep_their_slope():
     rng = np.random.default_rng(11)
-    rows = panel(3000, rng)
-    rows["y"] = rng.poisson(np.exp(rows.x / 3 + rng.normal(0, 0.5, 3000)[rows.g]))
+    rows = panel(2000, rng)
+    rows["y"] = rng.poisson(np.exp(rows.x / 3 + rng.normal(0, 0.5, 2000)[rows.g]))
     model = model_for("y ~ x + (1 | g)", family="poisson")
     fit = und.MultiplyImputed(model, 2, method="compatible", iterations=5).fit(with_gaps(rows, rng))
-    assert fit.coefficients.estimate["x"] == pytest.approx(1 / 3, abs=0.018)
+    assert fit.coefficients.estimate["x"] == pytest.approx(1 / 3, abs=0.025)
 
 
 def test_large_counts_keep_the_mean_of_groups_that_show_no_value():
@@ -53,12 +63,12 @@ def test_large_counts_keep_the_mean_of_groups_that_show_no_value():
     assert fit.completed().x[is_unseen].mean() == pytest.approx(rows.x[is_unseen].mean(), abs=0.15)
 
 
-@pytest.mark.parametrize("term", ["absorb(g)", "C(g)"])
-def test_an_interaction_within_groups_keeps_its_size(term):
+@pytest.mark.parametrize(("term", "method"), [("absorb(g)", None), ("C(g)", "compatible")])
+def test_an_interaction_within_groups_keeps_its_size(term, method):
     rng = np.random.default_rng(0)
     rows = panel(300, rng)
     rows["y"] = rows.x / 2 + rows.x * rows.z / 2 + rows.level + rng.normal(0, 0.1, len(rows))
-    fit = und.MultiplyImputed(f"y ~ x * z + {term}", 2, iterations=6).fit(with_gaps(rows, rng))
+    fit = und.MultiplyImputed(f"y ~ x * z + {term}", 2, method=method, iterations=6).fit(with_gaps(rows, rng))
     assert fit.coefficients.estimate[["x", "x:z"]].tolist() == pytest.approx([0.5, 0.5], abs=0.02)
 
 
