@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +17,13 @@ from understanding.distributions.glm import GlmFamily
 from understanding.formula import Encoding
 from understanding.imputation import draws, intercepts, ranks
 from understanding.imputation.columns import Incomplete, Number, Outcome, features_of
-from understanding.imputation.forms import chosen_form, parameters_of, trusted, with_every_level
+from understanding.imputation.forms import (
+    censoring_form,
+    chosen_form,
+    parameters_of,
+    trusted,
+    with_every_level,
+)
 from understanding.imputation.layout import Layout
 from understanding.imputation.methods import may_match
 from understanding.imputation.outcome import INTERCEPTS, OTHERS, Form, OutcomeModel
@@ -46,6 +52,14 @@ class Shape(NamedTuple):
     ranking: ranks.Ranking | None = None
     is_matched: bool = False
     shifts: tuple[tuple[int, ranks.Ranking], ...] = ()
+
+
+class Choices(NamedTuple):
+    """The models behind compatible draws: the response's, each column's, and any of being censored."""
+
+    form: Form
+    shapes: list[Shape]
+    censoring: Form | None
 
 
 class Chains:
@@ -218,9 +232,10 @@ class Chains:
                 data = data.assign({column.name: drawn_responses(model, column, donors, self.rng)})
         return data
 
-    def draw_compatibly(self, chain: int, form: Form, shapes: Sequence[Shape], iterations: int) -> None:
+    def draw_compatibly(self, chain: int, choices: Choices, iterations: int) -> None:
         """Bartlett's method: a value's chance given the other predictors, times that of the row's response given it."""
-        own, model = slice(chain, chain + 1), None
+        (form, shapes, censoring), own = choices, slice(chain, chain + 1)
+        model = censored = None
         # A tail that was never seen takes longer to fill.
         rounds = iterations * (2 if any(shape.ranking for shape in shapes) else 1)
         for done in range(rounds):
@@ -228,6 +243,7 @@ class Chains:
             # near their own for dozens of rounds.
             is_early = 2 * done < rounds and (bool(form.zooms) or done < _STARTING_ROUNDS)
             model = self.model(chain, form, model, is_early)
+            censored = self._fitted(chain, censoring, censored, False) if censoring else None
             for position in sorted(
                 range(len(self.columns)), key=lambda k: isinstance(self.columns[k], Outcome)
             ):
@@ -238,7 +254,7 @@ class Chains:
                     self._put(position, self._beside(position, chain, model.having(self.data(chain))), own)
                 elif column.units is None:
                     model = self._compatible(
-                        position, chain, model.having(self.data(chain)), shapes[position]
+                        position, chain, model.having(self.data(chain)), censored, shapes[position]
                     )
 
     def _responses(self, position: int, model: OutcomeModel) -> Floats:
@@ -303,7 +319,9 @@ class Chains:
         moves = (column.features(candidates) - features[column.gaps][:, own]) @ slopes[own]
         return ranks.log_density(errors, errors[column.gaps] - moves)
 
-    def _compatible(self, position: int, chain: int, model: OutcomeModel, shape: Shape) -> OutcomeModel:
+    def _compatible(
+        self, position: int, chain: int, model: OutcomeModel, censored: OutcomeModel | None, shape: Shape
+    ) -> OutcomeModel:
         """Draws a column's values, and returns the model with any levels that moved with them."""
         column = self.columns[position]
         for zoom in (1, *_zooms(model.form, column, shape)):
@@ -312,6 +330,10 @@ class Chains:
             if zoom == 1 and column.is_discrete:
                 model = self._relevelled(position, chain, model, candidates, weights)
             weights += self._likelihoods(position, chain, model, column.gaps, candidates)
+            if censored:
+                weights += self._likelihoods(
+                    position, chain, censored.having(model.rows.data), column.gaps, candidates
+                )
             chosen = candidates[draws.choose(weights, self.rng), np.arange(len(column.gaps))]
             self._put(position, chosen, slice(chain, chain + 1))
         return model
@@ -417,8 +439,8 @@ class Imputer:
             chains = self._matched(len(range(count)[some]))
             for chain in range(len(chains.features)):
                 if setting.is_compatible:
-                    chains.draw_compatibly(chain, *self.choices, self.iterations)
-                form = self.choices[0] if setting.is_compatible else Form(self.layout, self.bases)
+                    chains.draw_compatibly(chain, self.choices, self.iterations)
+                form = self.choices.form if setting.is_compatible else Form(self.layout, self.bases)
                 yield chains.table(chain, form).having(bases=self.bases)
 
     def _matched(self, count: int) -> Chains:
@@ -434,8 +456,7 @@ class Imputer:
         return chains
 
     @cached_property
-    def choices(self) -> tuple[Form, list[Shape]]:
-        """The models behind compatible draws: the response's, and each column's."""
+    def choices(self) -> Choices:
         chains = self._matched(1)
         response = self.setting.response_with(chains.of(0))
         plain = Form(self.layout, self.bases)
@@ -443,12 +464,12 @@ class Imputer:
             # Scores that did not yet suit the model would speak against it.
             chains.model(0, plain)
         form = chosen_form(plain, chains.data(0), response)
-        return form, chains.shapes(form)
+        return Choices(form, chains.shapes(form), censoring_form(plain, chains.data(0), response))
 
     def method_of(self, position: int) -> str:
         column = self.setting.incomplete[position]
         is_drawn = self.setting.is_compatible and column.units is None and not isinstance(column, Outcome)
-        if is_drawn and not self.choices[1][position].is_matched:
+        if is_drawn and not self.choices.shapes[position].is_matched:
             return "compatible"
         method = "multinomial" if column.is_nominal else "matching"
         return method if column.units is None else f"{method}, by group"

@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri, stdtr
 from understanding.arrays import Bools, Floats, Ints
 from understanding.data.columns import Factor
 from understanding.data.dataset import Dataset
+from understanding.design.lifetimes import has_starts
 from understanding.design.response import Response
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.joint import Joint
@@ -97,6 +98,23 @@ def chosen_form(plain: Form, data: Dataset, response: Response) -> Form:
     if left < CLOSE and is_trusted:
         form = replace(form, zooms=tuple(zoom for zoom in _ZOOMS if zoom**2 * left < 16 * CLOSE))
     return form if form.cuts is None else replace(form, cuts=_cuts(response.y[setting.answered]))
+
+
+def censoring_form(plain: Form, data: Dataset, response: Response) -> Form | None:
+    """If censoring depends on the predictors. That leaves the user's model valid, but tells of a missing value."""
+    formula = plain.setting.formula
+    if not formula.is_survival or has_starts(formula):
+        return None
+    form = replace(plain, of_censoring=True)
+    rows = form.rows(data, response)
+    width = parameters_of(rows, form)
+    if rows.batch.y.sum() < _ROWS_FOR_A_PARAMETER * width:
+        return None
+    model = OutcomeModel.fitted(form, rows)
+    # The bar is higher than usual, since a second model doubles the work.
+    return (
+        form if _gains(_total(model) - _total(replace(model, inputs=0 * model.inputs)), 2 * width) else None
+    )
 
 
 def parameters_of(rows: Coded, form: Form) -> int:

@@ -81,7 +81,8 @@ class Form:
     each of the `curves` adds a quadratic in a number's normal score; and the log of the errors' scale is linear in the
     normal scores of the `spreads`. A close fit leaves a value so little room that it is sought in several `zooms`.
     If it `is_overdispersed`, Poisson counts are negative binomial. With `logs`, it is a model of the
-    response's logarithm, and the logarithms of those numbers are further terms.
+    response's logarithm, and the logarithms of those numbers are further terms. `of_censoring`, the event is being
+    censored.
     """
 
     layout: Layout
@@ -93,6 +94,7 @@ class Form:
     zooms: tuple[int, ...] = ()
     is_overdispersed: bool = False
     logs: tuple[str, ...] = ()
+    of_censoring: bool = False
 
     @property
     def setting(self) -> Setting:
@@ -132,6 +134,7 @@ class Form:
         weights = read_weights(data, model.weights) if response.target.weights_are != "sampling" else None
         if family.outcome == "survival":
             spells, family = Spells.of(response.y), find_family("poisson")
+            spells = spells._replace(event=1 - spells.event) if self.of_censoring else spells
             risks = np.ones(len(data)) if last is None else last.relative_risks()
             offset = np.log(np.maximum(exposures(spells, risks), 1e-12))
             formula = replace(formula, response=formula.variables[0])

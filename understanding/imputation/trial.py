@@ -34,7 +34,7 @@ def imputer_for(setting: Setting, iterations: int, seed: int) -> Imputer:
     # Matching shrinks hazard ratios, however close it comes.
     if setting.method or not setting.is_compatible or not columns or setting.formula.is_survival:
         return imputer
-    form, shapes = imputer.choices
+    form, shapes, _ = imputer.choices
     if form.is_plain and not form.zooms and not any(own.ranking or own.bent for own in shapes):
         return imputer
     matching = replace(setting, method="matching", is_compatible=False)

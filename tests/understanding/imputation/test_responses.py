@@ -64,3 +64,13 @@ def test_overdispersed_counts_with_extra_zeros_do_not_stretch_the_imputed_values
     model = model_for("y ~ x", family="poisson", zero_inflation="~ 1")
     fit = und.MultiplyImputed(model, 2, method="compatible", iterations=3).fit(rows)
     assert fit.completed().x[gaps].std() == pytest.approx(1, abs=0.12)
+
+
+def test_censoring_that_depends_on_the_missing_value_leaves_the_hazard_ratio():
+    rng = np.random.default_rng(11)
+    x = rng.normal(size=3000)
+    life, end = rng.exponential(np.exp(-x), (2, 3000))
+    rows = pd.DataFrame({"x": x, "t": np.minimum(life, end), "e": 1 * (life < end)})
+    rows["x"] = rows.x.mask(rng.random(3000) < 0.4)
+    fit = und.MultiplyImputed("Surv(t, e) ~ x", 2, iterations=6).fit(rows)
+    assert fit.coefficients.estimate["x"] == pytest.approx(1, abs=0.08)
