@@ -67,10 +67,10 @@ def test_overdispersed_counts_with_extra_zeros_do_not_stretch_the_imputed_values
 
 
 def test_censoring_that_depends_on_the_missing_value_leaves_the_hazard_ratio():
-    rng = np.random.default_rng(11)
-    x = rng.normal(size=3000)
-    life, end = rng.exponential(np.exp(-x), (2, 3000))
+    rng = np.random.default_rng(20)
+    x = rng.normal(size=10_000)
+    life, end = rng.exponential(np.exp([-x, 2 * x]))
     rows = pd.DataFrame({"x": x, "t": np.minimum(life, end), "e": 1 * (life < end)})
-    rows["x"] = rows.x.mask(rng.random(3000) < 0.4)
+    rows["x"] = rows.x.mask(rng.random(10_000) < 0.4)
     fit = und.MultiplyImputed("Surv(t, e) ~ x", 2, iterations=6).fit(rows)
-    assert fit.coefficients.estimate["x"] == pytest.approx(1, abs=0.08)
+    assert fit.coefficients.estimate["x"] == pytest.approx(1, abs=0.05)
