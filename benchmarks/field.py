@@ -5,7 +5,8 @@
     python -m benchmarks.field --seed 1 --table MASS::Boston   # one table's cases again, with tracebacks
 
 Each fit is refused on purpose, or it passes the convergence check, agrees with statsmodels where that converges,
-prints, exports and pickles, and its shortcut equals refitting. Anything else is a fault, and the exit status is then 1.
+prints, exports and pickles, and its shortcut equals refitting. Anything else is a fault, as is taking five minutes,
+and the exit status is then 1.
 Each comparison is refused on purpose, or has a verdict that agrees with its table and no impossible bound.
 """
 
@@ -13,12 +14,15 @@ import argparse
 import json
 import pickle
 import re
+import signal
 import sys
+import threading
 import time
 import traceback
 import warnings
 import zlib
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +42,7 @@ from understanding.data.dataset import Dataset
 CASES_IN_A_TABLE = 6
 _MOST_SCORED = 20_000
 _LARGEST = 12
+_MOST_SECONDS = 300
 # Rows times columns, beyond which a report's checks and effects are left out.
 _REPORTED_CELLS = 100_000
 
@@ -81,10 +86,29 @@ def try_case(name, model, data, verbose=False):
     return _attempt(f"{name}: {model!r}", partial(_examine, model, data), verbose)
 
 
+@contextmanager
+def _in_time():
+    """A case that hangs is a fault, and must not hold up the others. Only a main thread can be interrupted."""
+
+    def late(*_):
+        raise Fault(f"took over {_MOST_SECONDS} s")
+
+    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, late)
+    signal.alarm(_MOST_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
 def _attempt(case, examine, verbose):
     started = time.perf_counter()
     try:
-        with warnings.catch_warnings():
+        with _in_time(), warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             warnings.simplefilter("ignore", und.TwoCulturesWarning)
             status, detail, compared = examine()

@@ -26,7 +26,7 @@ from understanding.solvers.objective import (
     slope_of,
 )
 
-_ROUNDS, _SETTLED, _LEAST_CURVATURE = 60, 1e-8, 1e-12
+_ROUNDS, _MOST_FAILED, _SETTLED, _LEAST_CURVATURE = 60, 8, 1e-8, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,14 +104,17 @@ def tempered(
         # The finite part alone may lie far on the wrong side, or put an ordinal's thresholds out of order.
         copies = len(family.classes) if family.predictors > 1 else 1
         smoothed = replace(plain, blocks=separated.map(partial(halves, limit, None)), copies=copies)
-        starts = [-share * outwards for share in (1, 0.9, 0.5, 0)]
+        # Classes that a steep slope divides leave the limit many orders of magnitude too far out.
+        shares = [0, *10.0 ** -np.arange(np.log10(max(plain.size(outwards), 10)) // 1, 0, -1), 0.5, 1]
+        starts = [(share - 1) * outwards for share in shares]
         position = starts[
             int(np.argmin(np.nan_to_num([smoothed.expand(s).deviance for s in starts], nan=np.inf)))
         ]
+        failed = 0
         for _ in range(_ROUNDS):
             stop = maximise(smoothed, position)
-            moved = stop.beta + stop.step if stop.is_maximum() else stop.beta
-            is_settled, position = plain.size(moved - position) < _SETTLED, moved
+            moved, failed = (stop.beta + stop.step, failed) if stop.is_maximum() else (stop.beta, failed + 1)
+            is_settled, position = plain.size(moved - position) < _SETTLED or failed > _MOST_FAILED, moved
             if is_settled or (root := plain.expand(position).information.inverse_root()) is None:
                 break
             smoothed = replace(

@@ -16,7 +16,7 @@ import prediction as pred
 import twocultures as tc
 import understanding as und
 from understanding.distributions.families import FAMILIES
-from understanding.solvers import guesses
+from understanding.solvers import guesses, tempering
 from understanding.solvers import solver as solver_module
 from understanding.solvers.newton import maximise
 
@@ -462,3 +462,15 @@ def test_levels_whose_information_lies_twelve_orders_apart_have_their_own_fits()
     )
     assert whole.converged
     assert_allclose(whole.fitted[:200], alone.fitted, rtol=1e-3)
+
+
+def test_ordered_classes_that_a_row_number_divides_are_soon_predicted_with_doubt_at_their_borders(
+    monkeypatch,
+):
+    rounds = []
+    monkeypatch.setattr(tempering, "maximise", lambda *given: rounds.append(maximise(*given)) or rounds[-1])
+    rows = pd.DataFrame({"number": np.arange(6000.0), "wave": np.arange(6000) // 1000})
+    chances = und.fit("C(wave) ~ number", rows, family="ordinal").predict(rows).to_numpy()
+    assert all(stop.is_maximum() for stop in rounds)
+    # By symmetry the middle threshold lies halfway between rows 2999 and 3000.
+    assert chances[2500, 2] > 0.99 and 0.5 < chances[2999, 2] < 0.6
