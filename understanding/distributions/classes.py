@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understanding.arrays import Floats, Ints
+from understanding.arrays import Bools, Floats, Ints
 from understanding.distributions.likelihood import Derivatives, Inputs, Likelihood, Pairs
+from understanding.distributions.links import Tails
 from understanding.errors import FormulaError
 from understanding.tolerances import TINY
+
+_UNDERFLOWING = 1e-250
 
 MAX_PARAMETERS = 3_000
 # Log odds below this are exponentiated as they are, which saves two passes.
@@ -190,17 +193,24 @@ class Ordinal(_Classes):
         return self._between(cuts[..., :-1], cuts[..., 1:], position > 0, position < self.others)
 
     def _pulls(self, y: Floats, inputs: Inputs) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """The cuts, the class's chance, and the derivatives of its logarithm in each cut."""
+        """The cuts, the logarithm of the class's chance, and its derivatives in each cut."""
         (lower, upper), has_lower, has_upper = self._cuts(y, inputs), y > 0, y < self.others
         chance = self._between(lower, upper, has_lower, has_upper)
         scale = 1 / (chance + TINY)
-        return (
-            lower,
-            upper,
-            chance,
+        # Thresholds out of order leave a class no chance at all.
+        logs = np.log(np.where(chance < 0, np.nan, chance + TINY))
+        down, up = (
             -(self.link.derivative(lower) * has_lower) * scale,
             self.link.derivative(upper) * has_upper * scale,
         )
+        if (tails := self.link.tails) and (chance < _UNDERFLOWING).any():
+            is_above = has_lower & (lower > tails.high)
+            far = is_above | (has_upper & (upper < tails.low))
+            has_both = np.broadcast_to(has_lower & has_upper, far.shape)
+            logs[far], down[far], up[far] = _far_out(
+                tails, lower[far], upper[far], is_above[far], has_both[far]
+            )
+        return lower, upper, logs, down, up
 
     def _scores(self, y: Floats, down: Floats, up: Floats) -> list[Floats]:
         return [*(up * (y == k) + down * (y == k + 1) for k in range(1, self.others)), -(down + up)]
@@ -209,14 +219,12 @@ class Ordinal(_Classes):
         return self._scores(y, *self._pulls(y, inputs)[3:])
 
     def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
-        lower, upper, chance, down, up = self._pulls(y, inputs)
+        lower, upper, logs, down, up = self._pulls(y, inputs)
         bends = (
             down * (down - self.link.relative_curvature(lower)),
             up * (up - self.link.relative_curvature(upper)),
         )
-        # Thresholds out of order leave a class no chance at all.
-        deviance = -2 * np.log(np.where(chance < 0, np.nan, chance + TINY))
-        return Derivatives(deviance, self._scores(y, down, up), self._pairs(y, *bends, down * up))
+        return Derivatives(-2 * logs, self._scores(y, down, up), self._pairs(y, *bends, down * up))
 
     def _pairs(self, y: Floats, lower: Floats, upper: Floats, both: Floats) -> Pairs:
         """From the information in a row's two cuts to that in the inputs."""
@@ -260,3 +268,15 @@ class Ordinal(_Classes):
     def unreported(self, parameters: Floats) -> Floats:
         slopes, cuts = parameters[: -self.others], parameters[-self.others :]
         return np.concatenate([cuts[1:] - cuts[0], -cuts[:1], slopes])
+
+
+def _far_out(
+    tails: Tails, lower: Floats, upper: Floats, is_above: Bools, has_both: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """The last three of `Ordinal._pulls` for rows whose chance underflows, which would otherwise lose their pull."""
+    near, other = np.where(is_above, lower, upper), np.where(is_above, upper, lower)
+    logs = tails.log_chance(near)
+    share = np.where(has_both, np.exp(np.minimum(tails.log_chance(other) - logs, 0)), 0)
+    rest = np.where(has_both & (lower > upper), np.nan, 1 - share + TINY)
+    first, second = tails.hazard(near) / rest, tails.hazard(other) * share / rest
+    return logs + np.log(rest), -np.where(is_above, first, second), np.where(is_above, second, first)

@@ -13,6 +13,7 @@ from understanding.arrays import Bools, Floats
 from understanding.distributions.glm import GlmFamily, divergence, half_poisson_deviance
 from understanding.distributions.jets import Jet
 from understanding.distributions.likelihood import Derivatives, Inputs
+from understanding.distributions.links import LARGEST_EXPONENT
 from understanding.distributions.stirling import digamma_rest, stirling_rest, trigamma_rest
 from understanding.errors import OptionError
 from understanding.tolerances import TINY
@@ -45,8 +46,8 @@ class Binomial(GlmFamily):
     def deviance_at(self, y: Floats, eta: Floats) -> Floats:
         if self.is_canonical:
             return self._refined(y, eta, _logit_deviance(y, eta, np.exp(-np.abs(eta))))
-        if self.link.name == "probit":
-            return self._refined(y, eta, _probit(y, eta)[0])
+        if by_logs := _BY_LOGS.get(self.link.name):
+            return self._refined(y, eta, by_logs(y, eta)[0])
         return self._by_ratios(y, eta)
 
     def _by_ratios(self, y: Floats, eta: Floats) -> Floats:
@@ -63,8 +64,8 @@ class Binomial(GlmFamily):
         link = self.link
         if self.is_canonical:
             return y - link.inverse(eta)
-        if link.name == "probit":
-            return _probit(y, eta)[1]
+        if by_logs := _BY_LOGS.get(link.name):
+            return by_logs(y, eta)[1]
         return link.derivative(eta) * (
             y / (link.inverse(eta) + TINY) - (1 - y) / (link.complement(eta) + TINY)
         )
@@ -81,8 +82,8 @@ class Binomial(GlmFamily):
         link, slope = self.link, self.link.derivative(eta)
         if self.is_canonical:
             return slope
-        if link.name == "probit":
-            return _probit(y, eta)[2]
+        if by_logs := _BY_LOGS.get(link.name):
+            return by_logs(y, eta)[2]
         up, down, bend = (
             slope / (link.inverse(eta) + TINY),
             slope / (link.complement(eta) + TINY),
@@ -91,8 +92,8 @@ class Binomial(GlmFamily):
         return y * up * (up - bend) + (1 - y) * down * (down + bend)
 
     def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
-        if self.link.name == "probit":
-            deviance, score, curvature = _probit(y, inputs[-1])
+        if by_logs := _BY_LOGS.get(self.link.name):
+            deviance, score, curvature = by_logs(y, inputs[-1])
             information = self.information_at(inputs[-1]) if expected else curvature
             return Derivatives(self._refined(y, inputs[-1], deviance), [score], [(0, 0, information)])
         if not self.is_canonical:
@@ -156,6 +157,16 @@ def _probit(y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
     return 2 * (half + _negative_entropy(y)), np.where(is_negative, -score, score), curvature
 
 
+def _cloglog(y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+    """As `_probit`. The chance of no event underflows from 6.6 on, where such a row would lose all its pull."""
+    rate = np.exp(np.minimum(eta, 200))
+    logs = np.where(eta < 0, eta + np.log(special.exprel(-rate)), np.log1p(-np.exp(-np.maximum(rate, 1))))
+    up, against = 1 / special.exprel(np.minimum(rate, 700)), (1 - y) * rate
+    curvature = y * up * np.maximum(up - 1 + rate, 0) + against
+    return 2 * (against - y * logs + _negative_entropy(y)), y * up - against, curvature
+
+
+_BY_LOGS = {"probit": _probit, "cloglog": _cloglog}
 _THETAS = (*np.logspace(-1.5, 4, 12), np.inf)
 
 
@@ -270,6 +281,13 @@ class NegativeBinomial(Poisson):
         poisson = super().saturated(y, dispersion)
         return poisson if self._is_poisson else poisson + _by_count(stirling_rest, y, self.theta)
 
+    def score_at(self, y: Floats, eta: Floats) -> Floats:
+        """Without the variance, which overflows where a far row still pulls."""
+        if self.link.name != "log":
+            return super().score_at(y, eta)
+        mean = self.link.inverse(eta)
+        return y - mean if self._is_poisson else (y - mean) / (1 + mean / self.theta)
+
     def curvature_at(self, y: Floats, eta: Floats) -> Floats:
         if self._is_poisson:
             return super().curvature_at(y, eta)
@@ -293,12 +311,10 @@ class NegativeBinomial(Poisson):
         theta, mean = np.exp(inputs[0]), self.link.inverse(inputs[1])
         ratio = (y - mean) / (theta + mean)
         own = theta * (_by_count(digamma_rest, y, theta) + _log_ratio(y, mean, theta) - ratio)
-        return [
-            own,
-            theta * ratio
-            if self.link.name == "log"
-            else theta * ratio * self.link.derivative(inputs[1]) / mean,
-        ]
+        if self.link.name != "log":
+            return [own, theta * ratio * self.link.derivative(inputs[1]) / mean]
+        # The mean stops at the largest exponent, and its logarithm does not.
+        return [own - theta * np.maximum(inputs[1] - LARGEST_EXPONENT, 0), theta * ratio]
 
     def derivatives(self, y: Floats, inputs: Inputs, expected: bool = False) -> Derivatives:
         if self.theta is not None:

@@ -17,6 +17,7 @@ from understanding.distributions.links import LINKS
 from understanding.tolerances import TINY
 
 _NUDGE = 1e-5
+_FAR = 300
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,12 @@ class GlmFamily(Likelihood):
         return _bounds(self.means, self.link.name)
 
     def deviance_at(self, y: Floats, eta: Floats) -> Floats:
-        return self.unit_deviance(y, self.link.inverse(eta))
+        if self.link.name != "log" or (eta.min(initial=0) > -_FAR and eta.max(initial=0) < _FAR):
+            return self.unit_deviance(y, self.link.inverse(eta))
+        # The mean leaves the range of floats. A deviance that is not vast by then is a straight line in eta.
+        near = np.clip(eta, -_FAR, _FAR)
+        tangent = np.where(near == eta, 0, -2 * self.score_at(y, near) * (eta - near))
+        return self.unit_deviance(y, np.exp(near)) + tangent
 
     def score_at(self, y: Floats, eta: Floats) -> Floats:
         """The derivative in eta of a row's log-likelihood, at unit weight and dispersion."""

@@ -14,6 +14,7 @@ from understanding.arrays import Bools, Floats, Ints
 from understanding.distributions.glm import GlmFamily
 from understanding.distributions.jets import Jet, chain
 from understanding.distributions.likelihood import Derivatives, Inputs, Likelihood
+from understanding.distributions.links import LARGEST_EXPONENT
 from understanding.errors import OptionError, listing
 from understanding.tolerances import TINY
 
@@ -22,8 +23,6 @@ type Zeros = Literal["zero_inflation", "hurdle"]
 # Below these values of its shape, a likelihood has several peaks.
 MULTIMODAL_BELOW = {"power": 1.15, "nu": 1.5}
 _NUDGE, _LEAST_SHARE = 1e-5, 1e-6
-# A row far from the others could have a dispersion of 0 or infinity, and so no distribution.
-MOST_LOG = 690
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,7 +198,8 @@ class Joint(Likelihood):
         """The family with each row's further parameters; each row's mean; and its dispersion."""
         base, at = self.base, dict(zip(self.roles, Jet.inputs(inputs, 0), strict=True))
         mean, log_dispersion = base.mean([at["mean"].value]), at.get("dispersion", Jet(np.zeros(1))).value
-        log_dispersion = np.clip(log_dispersion, -MOST_LOG, MOST_LOG)
+        # A row far from the others could have a dispersion of 0 or infinity, and so no distribution.
+        log_dispersion = np.clip(log_dispersion, -LARGEST_EXPONENT, LARGEST_EXPONENT)
         with np.errstate(all="ignore"):
             shape, dispersion = base.shape_and_dispersion(self._extra(at).value, log_dispersion)
             family = replace(self, shape=shape)

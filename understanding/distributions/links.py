@@ -2,15 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 
 from understanding.arrays import Floats
 
 type Curve = Callable[[Floats], Floats]
 
-_LARGEST_EXPONENT = 690.0
+LARGEST_EXPONENT = 690.0
+
+
+class Tails(NamedTuple):
+    """Beyond `low` and `high` the smaller chance is below 1e-190, and soon underflows.
+
+    There `log_chance` gives its logarithm, and `hazard` the size of that one's slope.
+    """
+
+    low: float
+    high: float
+    log_chance: Curve
+    hazard: Curve
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class Link:
     complement: Curve
     unitless: bool = True
     has_heavy_tails: bool = False
+    tails: Tails | None = None
 
     def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
         return _named, (self.name,)
@@ -42,7 +56,7 @@ def _named(name: str) -> Link:
 
 
 def _exp(eta: Floats) -> Floats:
-    return np.exp(np.minimum(eta, _LARGEST_EXPONENT))
+    return np.exp(np.minimum(eta, LARGEST_EXPONENT))
 
 
 def _expit(eta: Floats) -> Floats:
@@ -90,6 +104,7 @@ LINKS = {
             lambda eta: _expit(eta) * _expit(-eta),
             lambda eta: -np.tanh(eta / 2),
             lambda eta: _expit(-eta),
+            tails=Tails(-450, 450, lambda eta: -np.abs(eta), np.ones_like),
         ),
         Link(
             "probit",
@@ -98,6 +113,12 @@ LINKS = {
             lambda eta: np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi),
             np.negative,
             lambda eta: ndtr(-eta),
+            tails=Tails(
+                -30,
+                30,
+                lambda eta: log_ndtr(-np.abs(eta)),
+                lambda eta: np.sqrt(2 / np.pi) / erfcx(np.abs(eta) / np.sqrt(2)),
+            ),
         ),
         Link(
             "cloglog",
@@ -106,6 +127,12 @@ LINKS = {
             lambda eta: np.exp(eta - _exp(eta)),
             lambda eta: -np.expm1(np.minimum(eta, 50)),
             lambda eta: np.exp(-_exp(eta)),
+            tails=Tails(
+                -450,
+                6.1,
+                lambda eta: np.where(eta > 0, -_exp(eta), eta),
+                lambda eta: _exp(np.maximum(eta, 0)),
+            ),
         ),
         Link(
             "cauchit",

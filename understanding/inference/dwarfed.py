@@ -9,7 +9,8 @@ import numpy as np
 
 from understanding.arrays import Bools, Floats
 from understanding.design import Design
-from understanding.distributions.joint import MOST_LOG, Joint
+from understanding.distributions.joint import Joint
+from understanding.distributions.links import LARGEST_EXPONENT
 from understanding.errors import FitError, TwoCulturesError
 from understanding.inference.bootstrap import resampled_design
 from understanding.inference.maximum import Maximum
@@ -96,7 +97,7 @@ def _require_unswamped(fit: MaximumFit) -> None:
 
 def _require_zeros_in_reach(design: Design, eta: Floats) -> None:
     """For a hurdle fit that has failed. The zeros set the scale of the mean's columns, and say nothing of it."""
-    if (far := (design.y == 0) & (np.abs(eta) > MOST_LOG)).any():
+    if (far := (design.y == 0) & (np.abs(eta) > LARGEST_EXPONENT)).any():
         raise FitError(
             f"Only the rows above zero inform the mean, and {design.data.locate(far)} lies so far from them that the "
             "maximum is lost in rounding. Look for a missing-value code or mixed units, or take logs."
