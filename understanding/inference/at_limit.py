@@ -19,6 +19,7 @@ from understanding.linalg.gram import Gram
 from understanding.linalg.root import Root
 from understanding.solvers.newton import maximise
 from understanding.solvers.objective import Expansion, Objective, expansion_of
+from understanding.tolerances import EPSILON
 
 _ENOUGH_GAIN, _MOST_STEPS = 1e-8, 60
 
@@ -84,13 +85,31 @@ class AtLimit(Objective):
         outwards = solution.separation.space.along(solution.beta)
         if (root := self._yielding) is None:
             return found
-        # From far out, rows that the constraint turns to the wrong side have no curvature to guide the steps.
-        for share in (1, 0.8, 0):
+        for share in self._shares(constraint, outwards):
             start = constraint.nearest(solution.beta - share * outwards, root)
             stop = maximise(self, start, None, constraint, iterations=_MOST_STEPS, enough=_ENOUGH_GAIN)
-            if stop.expansion.is_finite:
-                converged = abs(stop.step @ stop.expansion.gradient) < 1e3 * _ENOUGH_GAIN
-                found = min(found, Restricted(stop.expansion.deviance, bool(converged)))
-                if converged:
-                    break
+            with np.errstate(all="ignore"):
+                # Beside a vast deviance, a step's gain is lost in rounding.
+                gain = abs(stop.step @ stop.expansion.gradient) + EPSILON * stop.expansion.deviance
+                if stop.expansion.is_finite:
+                    converged = bool(gain < 1e3 * _ENOUGH_GAIN)
+                    found = min(found, Restricted(stop.expansion.deviance, converged))
+                    if converged:
+                        break
         return found
+
+    def _shares(self, constraint: Constraint, outwards: Floats) -> Iterator[float]:
+        """How much of the separation each start gives up.
+
+        From far out, rows that the constraint turns to the wrong side have no curvature to guide the steps. So the
+        first start, if it can, meets the constraint by that alone, and keeps every row on its side.
+        """
+        [excess] = constraint.matrix @ self.fit.solution.beta - constraint.values
+        [reach] = constraint.matrix @ outwards
+        if 0 < excess * reach < reach**2:
+            yield excess / reach
+        yield 1
+        if self.fit.family.free_shapes:
+            # With nothing left of the separation, an ordinal's thresholds may coincide.
+            yield 1 - 1 / max(self.size(outwards), 10)
+        yield from (0.8, 0)

@@ -203,6 +203,19 @@ def test_complete_separation_of_classes(family):
     assert "".join(fit.predict().idxmax(axis=1)) == "aaabbccc"
 
 
+def test_ordered_classes_that_a_number_divides_have_a_likelihood_ratio_and_a_least_slope():
+    rows = pd.DataFrame({"x": np.arange(600.0), "y": np.arange(600) // 200})
+    slope = und.fit("C(y) ~ x", rows, family="ordinal", link="cloglog").coefficients.loc["x"]
+    assert slope.p_value == pytest.approx(stats.chi2.sf(1200 * np.log(3), 1), rel=1e-4, abs=0)
+
+    def deviance(cut):
+        """Of the rows about one of the two thresholds, which are too far apart to share any."""
+        below, above = np.split(np.exp(cut - slope.lower * np.arange(-20, 20)), 2)
+        return 2 * (above.sum() - np.log(-np.expm1(-below)).sum())
+
+    assert 2 * optimize.minimize_scalar(deviance).fun == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-4)
+
+
 def test_firth_agrees_with_r():
     fit, _, expect = fit_case("firth", method="firth")
     for column in ("estimate", "std_error", "p_value"):
