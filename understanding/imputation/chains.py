@@ -14,6 +14,7 @@ from understanding.arrays import Bools, Floats, Ints, require_memory
 from understanding.cores import reserved_threads, runs
 from understanding.data.dataset import Dataset
 from understanding.distributions.glm import GlmFamily
+from understanding.distributions.joint import Joint
 from understanding.formula import Encoding
 from understanding.imputation import draws, intercepts, ranks
 from understanding.imputation.columns import Incomplete, Number, Outcome, features_of
@@ -440,8 +441,16 @@ class Imputer:
             for chain in range(len(chains.features)):
                 if setting.is_compatible:
                     chains.draw_compatibly(chain, self.choices, self.iterations)
-                form = self.choices.form if setting.is_compatible else Form(self.layout, self.bases)
-                yield chains.table(chain, form).having(bases=self.bases)
+                yield chains.table(chain, self._response_form).having(bases=self.bases)
+
+    @cached_property
+    def _response_form(self) -> Form:
+        """Poisson counts with a part for zeros are drawn with no donor's error, so any overdispersion needs a model."""
+        family = self.setting.response.target.family
+        has_fixed_spread = isinstance(family, Joint) and family.name == "poisson"
+        if self.setting.is_compatible or (has_fixed_spread and not self.setting.is_answered.all()):
+            return self.choices.form
+        return Form(self.layout, self.bases)
 
     def _matched(self, count: int) -> Chains:
         setting, columns, chains = self.setting, self.setting.incomplete, Chains(self.layout, count, self.rng)

@@ -74,3 +74,13 @@ def test_censoring_that_depends_on_the_missing_value_leaves_the_hazard_ratio():
     rows["x"] = rows.x.mask(rng.random(10_000) < 0.4)
     fit = und.MultiplyImputed("Surv(t, e) ~ x", 2, iterations=6).fit(rows)
     assert fit.coefficients.estimate["x"] == pytest.approx(1, abs=0.05)
+
+
+def test_missing_counts_under_a_poisson_hurdle_are_as_overdispersed_as_those_seen():
+    rng = np.random.default_rng(11)
+    rows, gaps = pd.DataFrame(rng.normal(size=(600, 2)), columns=["x", "other"]), rng.random(600) < 0.5
+    means = np.exp(rows.x / 2 + 5)
+    y = rng.poisson(means * rng.gamma(4, 1 / 4, 600)) * (rng.random(600) > 0.2)
+    model = und.MultiplyImputed(model_for("y ~ x", family="poisson", hurdle="~ 1"), 2, auxiliary=["other"])
+    ratios = (model.fit(rows.assign(y=np.where(gaps, np.nan, y))).completed().y / means)[gaps]
+    assert ratios[ratios > 0].std() == pytest.approx(4**-0.5, rel=0.2)
