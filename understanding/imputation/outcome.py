@@ -131,6 +131,9 @@ class Form:
         parts = tuple((part, replace(own, terms=(*extra, *own.terms))) for part, own in given.further)
         terms += tuple(replace(term, part=part) for part, _ in parts for term in extra)
         formula = replace(without_groups(given), terms=terms, further=parts)
+        if self.of_censoring or self.cuts is not None:
+            # An offset's coefficient is 1 only in the user's own model.
+            formula = replace(formula, terms=(*terms, *(Term((v,)) for v in given.offsets)), offsets=())
         weights = read_weights(data, model.weights) if response.target.weights_are != "sampling" else None
         if family.outcome == "survival":
             spells, family = Spells.of(response.y), find_family("poisson")
@@ -141,7 +144,6 @@ class Form:
             response = replace(response, y=spells.event, observed=spells.event)
         elif self.cuts is not None:
             family = replace(find_family("ordinal"), classes=tuple(range(len(self.cuts) + 1)))
-            formula = replace(formula, terms=(*terms, *(Term((v,)) for v in given.offsets)), offsets=())
             response = replace(response, y=self.cuts.searchsorted(response.y).astype(float))
             weights = weights if response.target.weights_are == "counts" else None
         elif self.logs:

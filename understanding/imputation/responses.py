@@ -34,7 +34,7 @@ def drawn_responses(model: OutcomeModel, column: Outcome, donors: Floats, rng: G
         return matched
     if model.family.is_least_squares and (y - model.means()[column.seen]).var() > _CLOSE * y.var():
         return matched
-    if isinstance(model.family, Joint):
+    if isinstance(model.family, Joint) and (model.family.discrete or model.family.has_zero_mass):
         rows = Predictive.at(*model.family.given(model.row_inputs())).take(column.gaps)
         drawn = rows.quantile(rng.random(len(column.gaps)))
     else:
@@ -55,13 +55,21 @@ def drawn_responses(model: OutcomeModel, column: Outcome, donors: Floats, rng: G
 
 
 def _with_lent_errors(model: OutcomeModel, column: Outcome, rng: Generator) -> Floats:
-    family, y, means = model.family, model.form.setting.response.y, model.means()
+    y, means = model.form.setting.response.y, model.means()
+    features = np.hstack([np.ones((len(means), 1)), features_of(means)])[None]
+    donors = draws.matched(features, column.seen, column.gaps, features[0, column.seen, -1], rng)[0][0]
+    pairs = np.array([column.gaps, column.seen[donors]])
+    (own, lent), spreads = means[pairs], _spreads(model, means)[pairs]
+    is_proportional = model.family.discrete and model.dispersion > OVERDISPERSED
+    scales = own / np.maximum(lent, TINY) if is_proportional else spreads[0] / spreads[1]
+    is_far = np.maximum(np.abs(own - lent), np.abs(spreads[0] - spreads[1])) > _NEAR * spreads[0]
+    return np.where(is_far, own + (y[donors] - lent) * scales, y[donors])
+
+
+def _spreads(model: OutcomeModel, means: Floats) -> Floats:
+    if isinstance(family := model.family, Joint):
+        family, _, dispersions = family.given(model.row_inputs())
+        return family.spread(means, dispersions)
     family = family.holding(model.inputs) if family.free_shapes else family
     assert isinstance(family, GlmFamily)
-    features = np.hstack([np.ones((len(means), 1)), features_of(means)])[None]
-    donors = draws.matched(features, column.seen, column.gaps, features_of(means)[column.seen, 0], rng)[0][0]
-    own, lent = means[column.gaps], means[column.seen[donors]]
-    spreads = np.sqrt(model.dispersion * np.maximum([family.variance(own), family.variance(lent)], TINY))
-    is_proportional = family.discrete and model.dispersion > OVERDISPERSED
-    scales = own / np.maximum(lent, TINY) if is_proportional else spreads[0] / spreads[1]
-    return np.where(np.abs(own - lent) > _NEAR * spreads[0], own + (y[donors] - lent) * scales, y[donors])
+    return np.sqrt(model.dispersion * np.maximum(family.variance(means), TINY))

@@ -84,3 +84,31 @@ def test_missing_counts_under_a_poisson_hurdle_are_as_overdispersed_as_those_see
     model = und.MultiplyImputed(model_for("y ~ x", family="poisson", hurdle="~ 1"), 2, auxiliary=["other"])
     ratios = (model.fit(rows.assign(y=np.where(gaps, np.nan, y))).completed().y / means)[gaps]
     assert ratios[ratios > 0].std() == pytest.approx(4**-0.5, rel=0.2)
+
+
+def test_an_offset_of_the_hazard_is_not_taken_for_one_of_censoring():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 2000))
+    known = 2 * (x + noise)
+    life, end = rng.exponential(np.exp([-x / 2 - known, 0 * x]))
+    rows = pd.DataFrame({"x": x, "known": known, "t": np.minimum(life, end), "e": 1 * (life < end)})
+    rows["x"] = rows.x.mask(rng.random(2000) < 0.5)
+    fit = und.MultiplyImputed("Surv(t, e) ~ x + offset(known)", 2, iterations=4).fit(rows)
+    assert fit.coefficients.estimate["x"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_missing_responses_beside_a_dispersion_part_keep_their_skewed_errors():
+    rng = np.random.default_rng(0)
+    rows, gaps = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["x", "other"]), rng.random(1000) < 0.5
+    scales = np.exp(rows.other / 2)
+    y = rows.x + scales * (rng.exponential(size=1000) - 1)
+    model = und.MultiplyImputed(model_for("y ~ x", dispersion="~ other"), 2, auxiliary=["other"])
+    errors = ((model.fit(rows.assign(y=y.mask(gaps))).completed().y - rows.x) / scales)[gaps]
+    # Those of an exponential distribution.
+    assert errors.quantile([0.05, 0.5]).tolist() == pytest.approx(-np.log([0.95, 0.5]) - 1, abs=0.15)
+
+
+def test_missing_counts_with_nothing_to_predict_them_keep_their_mean():
+    rows = pd.DataFrame({"y": np.resize([1, 2, 6, np.nan], 200), "other": 1.0})
+    fit = und.MultiplyImputed(model_for("y ~ 1", family="poisson"), 3, auxiliary=["other"]).fit(rows)
+    assert fit.coefficients.estimate.item() == pytest.approx(np.log(3), abs=0.05)
