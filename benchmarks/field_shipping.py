@@ -41,8 +41,11 @@ def require_shipped(fit, some):
             ~np.isnan(found) if fit.design.formula.random or "Multiply" in fit.model.label else slice(None)
         )
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        rounding = _rounding(fit)
+        # A log link turns that error into a share of the mean. The identity leaves it as it is, even near zero.
+        absolute = rounding if rounding and fit.link.name == "identity" else 0.0
         np.testing.assert_allclose(
-            found[known], expected[known], rtol=1e-8 + _rounding(fit), atol=1e-11 * scale
+            found[known], expected[known], rtol=1e-8 + rounding, atol=1e-11 * scale + absolute
         )
 
 
