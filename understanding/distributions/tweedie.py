@@ -55,7 +55,7 @@ class Tweedie(GlmFamily):
         logs = self.log_jet(
             y, Jet(np.log(np.maximum(mean, TINY))), Jet(np.log(dispersion)), Jet(self.power)
         ).value
-        return np.where(y < 0, -np.inf, logs)
+        return np.where(y < 0, -np.inf, np.where((y == 0) & _vanishes(mean), 0.0, logs))
 
     def log_jet(self, y: Floats, eta: Jet, dispersion: Jet, extra: Jet) -> Jet:
         is_positive, low, high = y > 0, extra - 1.0, 2.0 - extra
@@ -73,7 +73,8 @@ class Tweedie(GlmFamily):
     def _compound(self, mean: Floats, dispersion: Any) -> tuple[Floats, Floats, Floats]:
         """The expected number of amounts, and the shape and scale of each."""
         low, high, mean = self.power - 1, 2 - self.power, np.maximum(mean, TINY)
-        return mean**high / (dispersion * high), high / low, dispersion * low * mean**low
+        count = np.where(_vanishes(mean), 0.0, mean**high / (dispersion * high))
+        return count, high / low, dispersion * low * mean**low
 
     def cdf(self, y: Floats, mean: Floats, dispersion: Any) -> Floats:
         count, shape, scale = self._compound(mean, dispersion)
@@ -83,7 +84,7 @@ class Tweedie(GlmFamily):
         # Terms that change slowly are summed by the trapezoid rule, whose error falls exponentially.
         step = np.maximum(np.floor(np.sqrt(count / (1 + shape)) / 2), 1)
         j, last = np.maximum(np.floor(count - 8 * np.sqrt(count)), 1), count + 7 * np.sqrt(count) + 7
-        total, left = np.exp(-count) + 0 * x, np.flatnonzero((x > 0) & (count < _MOST_AMOUNTS))
+        total, left = np.exp(-count) + 0 * x, np.flatnonzero((x > 0) & (count > 0) & (count < _MOST_AMOUNTS))
         while len(left):
             at, rate = j[left], count[left]
             below = special.gammainc(at * shape[left], x[left])
@@ -95,6 +96,11 @@ class Tweedie(GlmFamily):
     def draw(self, mean: Floats, dispersion: Any, rng: np.random.Generator) -> Floats:
         count, shape, scale = self._compound(mean, dispersion)
         return rng.gamma(rng.poisson(np.minimum(count, _MOST_AMOUNTS)) * shape, scale)
+
+
+def _vanishes(mean: Floats) -> Bools:
+    """Near a power of 2, zeros become certain only at means far below any float. Those that underflow have got there."""
+    return mean <= TINY
 
 
 def _expm1(x: Jet, rows: Any) -> Jet:

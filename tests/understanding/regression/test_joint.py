@@ -396,6 +396,17 @@ def test_a_further_term_does_not_lower_a_spiky_likelihood():
     assert large.loglik > small.loglik
 
 
+def test_a_tweedie_level_of_zeros_is_certain_of_them_where_the_rest_is_gamma():
+    amounts = np.random.default_rng(0).gamma(np.repeat([1, 30, 4], 20)) * np.repeat([0, 1, 50], 20)
+    fit = und.fit("y ~ g", pd.DataFrame({"y": amounts, "g": np.repeat(list("abc"), 20)}), family="tweedie")
+    family, mean, dispersion = fit.family.given(fit.inputs)
+    logs = family.log_density(amounts, mean, dispersion)
+    assert_allclose(logs[:20], 0, atol=1e-6)
+    assert logs.sum() == pytest.approx(fit.loglik)
+    assert_allclose(family.cdf(np.repeat([[0.0], [1.0]], 20, axis=1), mean[:20], dispersion), 1)
+    assert not family.draw(mean, dispersion, np.random.default_rng(0))[:20].any()
+
+
 def test_tweedie_s_density_keeps_its_digits_where_it_is_nearly_normal():
     y, spread = 1e-3 * (1 + 1e-6 * np.arange(-2, 3)), 1e-9
     found = replace(FAMILIES["tweedie"], power=1.01).log_density(
