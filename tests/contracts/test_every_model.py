@@ -91,6 +91,41 @@ def test_a_row_is_predicted_the_same_alone_in_a_batch_and_after_pickling(index):
     assert len(fit.predict(new.head(0))) == 0
 
 
+WEIGHTED = pytest.mark.parametrize(
+    "model",
+    [
+        m
+        for m in MODELS
+        if isinstance(m, und.Regression | und.Additive | und.Absorbed) and m.link_name in (None, "log")
+    ],
+    ids=lambda model: f"{model.label} {model.family or ''}",
+)
+WEIGHTS = 1 + np.arange(len(DATA)) % 3
+
+
+def assert_same_findings(first, second):
+    for find in (lambda fit: fit.anova(), lambda fit: fit.effects()):
+        ours, theirs = (find(fit).select_dtypes("number") for fit in (first, second))
+        assert_allclose(ours, theirs, rtol=2e-3, atol=1e-6)
+
+
+@WEIGHTED
+def test_nothing_depends_on_the_scale_of_sampling_weights(model):
+    weighted = model.with_defaults(weights="w", weights_are="sampling")
+    small, large = (weighted.fit(DATA.assign(w=WEIGHTS * unit)) for unit in (1e-4, 1e3))
+    assert_same_findings(small, large)
+    if small.target.outcome == "number" and not small.family.quasi:
+        method = None if isinstance(model, und.Absorbed) else "model"
+        ours, theirs = (fit.intervals(DATA.head(3), "observation", method=method) for fit in (small, large))
+        assert_allclose(ours, theirs, rtol=1e-4)
+
+
+@WEIGHTED
+def test_counts_give_the_tests_and_effects_of_repeated_rows(model):
+    table = model.with_defaults(weights="w", weights_are="counts").fit(DATA.assign(w=WEIGHTS))
+    assert_same_findings(table, model.fit(DATA.iloc[np.repeat(np.arange(len(DATA)), WEIGHTS)]))
+
+
 @every_model
 def test_predictions_are_in_the_responses_units(index):
     predicted, left = fitted(index).predict(DATA), LEFT[ENTRIES[index].response]

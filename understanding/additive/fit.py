@@ -121,6 +121,8 @@ class AdditiveFit(RobustFit, WaldIntervals, ParametricFit):
     def anova(self) -> pd.DataFrame:
         """Wald's test of each term given all others. A smooth's uses its leading directions, after Wood (2013)."""
         matrix, rows = self.design.matrix(), {}
+        if (counts := self.design.counts) is not None:
+            matrix = matrix * np.sqrt(counts)[:, None]
         for term, edf in self.edf.items():
             columns = self.design.encoding.slices.get(str(term), slice(0))
             if (

@@ -66,6 +66,8 @@ def jointly_estimated(
 def _joint_mixture(family: Joint, spread: Floats, weights: Floats, *columns: Floats) -> Predictive:
     errors, shares = special.roots_hermitenorm(_NODES_OF_BOTH[0])
     inputs = [column[None] for column in columns]
-    inputs[family.free_shapes] = inputs[family.free_shapes] + spread * errors[:, None]
+    etas = inputs[family.free_shapes] + spread * errors[:, None]
+    # Where the mean is hardly determined, a node may lie where it overflows.
+    inputs[family.free_shapes] = np.minimum(etas, np.log(LARGEST_MEAN)) if family.link.name == "log" else etas
     own, means, dispersions = family.given(inputs)
     return Predictive(own, means, dispersions / weights, shares / shares.sum())

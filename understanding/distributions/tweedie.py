@@ -99,7 +99,7 @@ class Tweedie(GlmFamily):
 
 
 def _vanishes(mean: Floats) -> Bools:
-    """Near a power of 2, zeros become certain only at means far below any float. Those that underflow have got there."""
+    """Near a power of 2, zeros become certain only at means far below any float. One that underflows is there."""
     return mean <= TINY
 
 

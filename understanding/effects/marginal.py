@@ -19,6 +19,7 @@ from understanding.effects.surface import Average, Change, Scale, Surface
 from understanding.effects.table import Effect, Effects, ratio_name
 from understanding.effects.variables import (
     Input,
+    averaging_weights,
     inputs_of,
     quantiles_of,
     spread_of,
@@ -96,7 +97,7 @@ class _Estimator:
         A censored time has none.
         """
         if (outcome := self.fit.target.outcome) == "number":
-            return spread_of(self.fit.design.response.observed, None)
+            return spread_of(self.fit.design.response.observed, averaging_weights(self.fit.design))
         return np.nan if outcome == "survival" else 1.0
 
     @cached_property

@@ -238,7 +238,13 @@ def averaging_weights(design: Design) -> Floats | None:
     """Trials, counts and sampling weights weigh in an average over rows; the precision of a measurement does not."""
     if design.target.weights_are == "precision" and design.target.outcome == "number":
         return None
-    return design.weights
+    weights = design.weights
+    # The scale of sampling weights is arbitrary, so they count as many cases as there are rows.
+    return (
+        weights / weights.mean()
+        if weights is not None and design.target.weights_are == "sampling"
+        else weights
+    )
 
 
 def spread_of(values: Floats, weights: Floats | None) -> float:
@@ -251,4 +257,10 @@ def spread_of(values: Floats, weights: Floats | None) -> float:
 def quantiles_of(values: Floats, shares: Sequence[float], weights: Floats | None) -> Floats:
     if weights is None:
         return np.quantile(values, shares)
+    if not (weights % 1).any():
+        # Those of the repeated rows.
+        order, places = np.argsort(values), (weights.sum() - 1) * np.asarray(shares)
+        ends = np.cumsum(weights[order])
+        low, high = (values[order[np.searchsorted(ends, at(places), "right")]] for at in (np.floor, np.ceil))
+        return low + (high - low) * (places % 1)
     return np.quantile(values, shares, weights=weights, method="inverted_cdf")

@@ -81,18 +81,23 @@ class WaldIntervals(RowIntervals, LinearFit):
         """The standard error of the linear predictor if the family is right."""
         return self.eta_and_spread(predictors)[1]
 
+    @property
+    def _weight_unit(self) -> float:
+        """The scale of sampling weights is arbitrary, and a new row stands for itself."""
+        return self.design.extent.weight / self.n if self.target.weights_are == "sampling" else 1.0
+
+    def new_spread(self, predictors: Predictors) -> Floats:
+        """The error of the linear predictor that a new row's distribution allows for."""
+        unit = 1.0 if self.family.estimates_dispersion else self._weight_unit
+        return np.nan_to_num(self.model_spread(predictors)) * np.sqrt(unit)
+
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution | None:
         if self.family.quasi:
             return None
-        spread = np.nan_to_num(self.model_spread(predictors))
         dispersion = (1.0 if self.family.discrete else self.new_dispersion) / weights
-        if self.target.weights_are == "sampling":
-            # Their scale is arbitrary, and a new row stands for itself.
-            unit = self.design.extent.weight / self.n
-            if self.family.estimates_dispersion:
-                dispersion = dispersion / unit
-            else:
-                spread = spread * np.sqrt(unit)
+        if self.family.estimates_dispersion:
+            dispersion = dispersion / self._weight_unit
+        spread = self.new_spread(predictors)
         return with_estimation_error(self.glm, self.mean(predictors), spread, dispersion, self.dispersion_df)
 
     def undetermined_rows(self, data: Dataset, unseen: Unseen) -> Bools:

@@ -280,7 +280,7 @@ class MixedEstimates(RandomEffectsFit):
     def _mean_bounds(self, predictors: Predictors, level: float) -> Floats:
         """For the mean of the row's own group, which for a new group may be anywhere in the population."""
         placed = self._placed(predictors)
-        margins = placed.margins(level, self.design.n)
+        margins = placed.margins(level, self.design.cases)
         return self.family.mean([placed.eta + np.outer([-1, 1], margins)])
 
     def mean_intervals(self, data: Dataset, level: float, unseen: Unseen) -> pd.DataFrame:

@@ -194,7 +194,7 @@ class JointFit(RegressionFit):
     def predictive(self, predictors: Predictors, weights: Floats) -> Distribution:
         family, tempered = self.family, self.maximum.tempered
         inputs = inputs_at(family, predictors, self.parameters if tempered is None else tempered)
-        spread = np.nan_to_num(self.model_spread(predictors))
+        spread = self.new_spread(predictors)
         return jointly_estimated(family, inputs, spread, weights, max(self.df_residual, 1) / self.n)
 
     def held_out_predictions(self) -> Floats:

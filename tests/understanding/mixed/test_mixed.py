@@ -125,6 +125,7 @@ def test_counts_are_repeated_rows(response, family):
     assert_allclose(counted.coefficients.iloc[:, :2], repeated.coefficients.iloc[:, :2], rtol=1e-4)
     for name in ("aic", "bic", "conditional_aic", "icc", "r2_marginal"):
         assert getattr(counted, name) == pytest.approx(getattr(repeated, name), rel=1e-5)
+    assert_allclose(counted.intervals(D.head(3)), repeated.intervals(D.head(3)), rtol=1e-4)
 
 
 def test_a_rate_with_its_exposure_is_the_count_with_an_offset():

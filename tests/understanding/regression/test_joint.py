@@ -407,6 +407,14 @@ def test_a_tweedie_level_of_zeros_is_certain_of_them_where_the_rest_is_gamma():
     assert not family.draw(mean, dispersion, np.random.default_rng(0))[:20].any()
 
 
+def test_a_mean_that_is_hardly_determined_has_a_vast_interval_and_not_none():
+    data = r_data("causaldata", "castle")
+    formula = "trend_16 ~ r20042 * popwt + r20004 + trend_27 + lead7 + r20023 + offset(log(year))"
+    fit = und.fit(formula, data, family="negative_binomial", zero_inflation="~ r20042")
+    bounds = fit.intervals(data.loc[[136, 147, 235]], "observation")
+    assert (bounds.upper > 1e6).all() and (bounds.lower == 0).all() and not np.signbit(bounds.lower).any()
+
+
 def test_tweedie_s_density_keeps_its_digits_where_it_is_nearly_normal():
     y, spread = 1e-3 * (1 + 1e-6 * np.arange(-2, 3)), 1e-9
     found = replace(FAMILIES["tweedie"], power=1.01).log_density(
