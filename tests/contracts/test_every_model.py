@@ -126,6 +126,21 @@ def test_counts_give_the_tests_and_effects_of_repeated_rows(model):
     assert_same_findings(table, model.fit(DATA.iloc[np.repeat(np.arange(len(DATA)), WEIGHTS)]))
 
 
+@pytest.mark.parametrize("left", ["y", "c"])
+def test_counts_give_the_nested_tests_and_the_named_rows_of_repeated_rows(left):
+    found = []
+    repeated, counted = (
+        DATA.iloc[np.repeat(np.arange(len(DATA)), WEIGHTS)],
+        {"weights": "w", "weights_are": "counts"},
+    )
+    for data, options in ((repeated, {}), (DATA.assign(w=WEIGHTS), counted)):
+        small, large = (und.fit(f"{left} ~ {right}", data, **options) for right in ("x", "x + z + g"))
+        names = [text.get_text() for ax in large.plot().axes for text in ax.texts]
+        found.append((und.anova(small, large), names))
+    assert_allclose(found[1][0], found[0][0], rtol=1e-6)
+    assert found[1][1] == found[0][1] and bool(found[0][1]) == (left == "y")
+
+
 @every_model
 def test_predictions_are_in_the_responses_units(index):
     predicted, left = fitted(index).predict(DATA), LEFT[ENTRIES[index].response]

@@ -134,7 +134,8 @@ def _influence(ax: Axes, residuals: Residuals) -> None:
     for row in np.argsort(-np.nan_to_num(cooks_distances(residuals)))[:3]:
         if all(np.abs(places[row] - places[other]).max() > 0.12 for other in named):
             named.append(row)
-            name, place = literal(residuals.fit.design.data.index[row])[:20], (leverage[row], values[row])
+            name = literal(residuals.fit.design.data.index[residuals.in_table(row)])[:20]
+            place = leverage[row], values[row]
             text = ax.annotate(name, place, (-4, 2), textcoords="offset points", ha="right", fontsize=8)
             text.set(color=INK, label=residuals.row_name(row))
     ax.margins(0.08)

@@ -87,8 +87,12 @@ class Residuals:
     def column(self, name: str) -> Column:
         return self.on_rows(self.fit.design.data[name])
 
+    def in_table(self, position: int) -> int:
+        """The row of the fit's table that a residual belongs to."""
+        return position if self.rows is None else int(self.rows[position])
+
     def row_name(self, position: int) -> str:
-        position = position if self.rows is None else self.rows[position]
+        position = self.in_table(position)
         return name_rows(self.fit.design.data.index[[position]], self.fit.design.data.positions[[position]])
 
     @property

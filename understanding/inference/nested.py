@@ -122,7 +122,7 @@ def _within(smaller: TestedFit, larger: TestedFit) -> Constraint:
         np.linalg.qr(fit.design.matrix() @ fit.maximum.to_design) for fit in (smaller, larger)
     )
     first, second = (0 if fit.design.offset is None else fit.design.offset for fit in (smaller, larger))
-    wanted: Floats = np.column_stack([own, np.zeros(smaller.n) + first - second])
+    wanted: Floats = np.column_stack([own, np.zeros(len(own)) + first - second])
     inside = axes.T @ wanted
     # Offsets that are equal but for rounding differ by noise, which lies in no model.
     limits = 1e-6 * np.linalg.norm(wanted, axis=0)
