@@ -100,7 +100,7 @@ class Predictive(Distribution):
                 return self._searched(share)
             values = self._counted_up(share)
             if len(rows := np.flatnonzero(np.isnan(values))):
-                values[rows] = np.abs(self.take(rows)._searched(share[rows]))  # rounding up may give -0.0
+                values[rows] = self.take(rows)._searched(share[rows]) + 0.0  # rounding up may give -0.0
             return values
 
     def _counted_up(self, share: Floats) -> Floats:
