@@ -81,6 +81,23 @@ class Guesses:
         margins = observed * _AS_EXPECTED - expected, expected * _AS_EXPECTED - observed
         return any(margin.inverse_root() is None for margin in margins)
 
+    def may_have_near_peaks(self, has_rivals: bool) -> bool:
+        """Under heavy tails, each choice of the misplaced rows can have a peak within the errors of the next."""
+        family = self.objective.family
+        return (
+            family.link.has_heavy_tails and (has_rivals or family.outcome == "classes") and self._can_scatter
+        )
+
+    def beside(self, peak: Stop, rng: np.random.Generator) -> Floats | None:
+        """A point two to eight standard errors from a peak, as they would be if the weights averaged 1."""
+        basis, root = self.objective.basis, peak.expansion.information.inverse_root()
+        if root is None:
+            return None
+        move, along = root.times(rng.standard_normal(len(peak.beta))), self.objective.metric.times(peak.beta)
+        # Scaling all parameters alike misplaces the same rows, and a long step that way passes through zero.
+        move -= peak.beta * (along @ move) / (along @ peak.beta)
+        return peak.beta + move * rng.uniform(2, 8) * np.sqrt(basis.total_weight / basis.n)
+
     @property
     def _can_scatter(self) -> bool:
         return self.objective.basis.rank > 1 and self._work <= _MOST_WORK_TO_SCATTER

@@ -27,6 +27,8 @@ from understanding.solvers.separation import NOTHING_GAINED, Separation, find_se
 # Steps that would cross a bound, after which the maximum is taken to lie against it.
 _MOST_BLOCKED = 2
 _SCATTERED_ITERATIONS = 30
+# Starts beside the best peak: in all, and in a row without a gain, by whether another peak is known.
+_MOST_HOPS, _IDLE_HOPS = 100, {False: 6, True: 20}
 # A scattered start goes at most this share of the way from the null model to the nearest pole.
 _TOWARDS_POLE = 0.9
 # A direction whose variance is this many times what the design alone would give may have no information at all.
@@ -231,7 +233,24 @@ class Solver:
                 if stop.is_maximum(null):
                     found.append(_Peak(stop, True, None))
             best, has_rivals = _highest(found)
+        if is_searched and constraint is None and self.guesses.may_have_near_peaks(has_rivals):
+            best, has_rivals = _highest(self._hopped(found, penalty, null))
         return replace(self._finish(*best, penalty), has_rivals=has_rivals)
+
+    def _hopped(self, found: list[_Peak], penalty: Gram | None, null: float) -> list[_Peak]:
+        """With the peaks that lie beside the best so far, until several starts in a row gain nothing."""
+        rng, idle, (best, has_rivals) = np.random.default_rng(0), 0, _highest(found)
+        for _ in range(_MOST_HOPS):
+            if idle >= _IDLE_HOPS[has_rivals] or (start := self.guesses.beside(best.stop, rng)) is None:
+                break
+            stop = maximise(self.objective, start, penalty, iterations=2 * _SCATTERED_ITERATIONS)
+            if stop.is_maximum(null):
+                found = [*found, _Peak(stop, True, None)]
+            before, (best, has_rivals) = best, _highest(found)
+            idle = (
+                0 if best.stop.expansion.deviance < (1 - 1e-6) * before.stop.expansion.deviance else idle + 1
+            )
+        return found
 
     def _climb(
         self, start: Floats, penalty: Gram | None, constraint: Constraint | None

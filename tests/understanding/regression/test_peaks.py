@@ -39,6 +39,17 @@ def test_the_cauchit_finds_its_highest_peak_and_refits_its_folds():
     assert pred.cross_validate(model, survey, pred.KFold(2, 1)).method == "refit"
 
 
+def test_a_rugged_cauchit_is_no_worse_than_the_same_without_a_term():
+    schools = r_data("wooldridge", "school93_98")
+    larger, smaller = (
+        und.fit(
+            f"C(year) ~ log(exppp) {sign} C(y95) + log(lrexpp)", schools, family="ordinal", link="cauchit"
+        )
+        for sign in "*+"
+    )
+    assert larger.solution.has_rivals and larger.deviance <= smaller.deviance
+
+
 def test_a_term_is_tested_against_the_highest_peak_without_it():
     budgets, smaller = (
         r_data("Ecdat", "BudgetItaly"),
