@@ -167,7 +167,14 @@ def density(problem: Standardised, whitening: Whitening) -> Density:
     further: tuple[Any, ...] = ()
     sizes: tuple[int, ...] = ()
     if (guide := whitening.guide) is not None:
-        further, start = effect_arguments(guide, whitening.basis @ problem.columns, pilot.get("sigma"), start)
+        at_pilot = np.linalg.solve(whitening.basis.T, guide.beta - whitening.origin)
+        further, start = effect_arguments(
+            guide,
+            whitening.basis @ problem.columns,
+            whitening.precision * at_pilot,
+            pilot.get("sigma"),
+            start,
+        )
         sizes = tuple(len(block.each) for block in guide.groups.blocks)
     evaluate = compiled(problem.design.target.family.name, prior.shape, sizes)
     return Density(evaluate, (*(np.ascontiguousarray(part, float) for part in arguments), *further), start)
@@ -198,12 +205,15 @@ def whitened(family: str, shape: str, sizes: tuple[int, ...] = ()) -> tuple[list
         sigma = at.get("sigma", pt.ones(()))
         scales = (stated + sigma * (fixed + learnt * ratio)) * _LOCAL_SCALES[shape](width)
         sharpness = (settings[1] / sigma) ** 2
+        pulled = pull * sharpness
         if sizes:
             # A coefficient that is told from the groups spreads as they do, which would otherwise make a funnel.
             spreads = Spreads.of(sizes, inputs, sigma)
             sharpness = spreads.sharpness(inputs.shares)
+            # And as sigma falls, it closes in on the estimate within groups.
+            pulled = spreads.blended(inputs.within_pull, pull - inputs.within_pull, inputs.shares)
         variance = 1 / (precision * sharpness + adapts / scales**2)
-        centre = pull * sharpness * variance
+        centre = pulled * variance
         beta = origin + (centre + pt.sqrt(variance) * score) @ basis
         pm.Potential("jacobian", pt.log(variance) / 2)
         pm.Potential("prior", -penalised * ((beta / scales) ** 2 / 2 + pt.log(scales)))

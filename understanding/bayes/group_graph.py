@@ -55,6 +55,7 @@ class GroupInputs(NamedTuple):
     """Symbols in the graph, or their values. Blocks and slots are in the sampler's order.
 
     `by_slot` and `mixing` hold the fields of each `SlotGuide`, and `shares` those of the coefficients' coordinates.
+    `within_pull` is the part of the coefficients' `Whitening.pull` that comes from within groups.
     `settings` are the prior's scale, then the arguments of `decoupled`.
     """
 
@@ -63,6 +64,7 @@ class GroupInputs(NamedTuple):
     by_slot: Any
     mixing: Any
     shares: Any
+    within_pull: Any
     variances: Any
     settings: Any
     finest: Any
@@ -75,6 +77,7 @@ class GroupInputs(NamedTuple):
             pt.dtensor3,
             pt.dtensor3,
             pt.dmatrix,
+            pt.dvector,
             pt.dvector,
             pt.dvector,
             pt.lvector,
@@ -97,8 +100,11 @@ class Spreads(NamedTuple):
 
     def sharpness(self, shares: Any) -> Any:
         """How many times the guide's precision an estimate has, from its `Guide.shares`."""
-        within = shares[..., 0]
-        return within / self.ratios[0] + (1 - within) / (shares[..., 1:] * self.ratios).sum(axis=-1)
+        return self.blended(shares[..., 0], 1 - shares[..., 0], shares)
+
+    def blended(self, within: Any, between: Any, shares: Any) -> Any:
+        """What the guide found within groups and between them, each weighed by its precision now."""
+        return within / self.ratios[0] + between / (shares[..., 1:] * self.ratios).sum(axis=-1)
 
 
 class Effects(NamedTuple):
@@ -159,9 +165,12 @@ def decoupled(x: Any, inputs: GroupInputs) -> Any:
 
 
 def effect_arguments(
-    guide: Guide, directions: Floats, sigma: float | None, start: Floats
+    guide: Guide, directions: Floats, pilot_pull: Floats, sigma: float | None, start: Floats
 ) -> tuple[GroupInputs, Floats]:
-    """The inputs' values, for coordinates that move eta in these directions; and the start with the effects' own."""
+    """The inputs' values, for coordinates that move eta in these directions; and the start with the effects' own.
+
+    `pilot_pull` is each coordinate's precision times its value in the guide.
+    """
     groups, order = guide.groups, [slot for slot, _ in guide.groups.slots]
     slots, counts = list(map(guide.of_slot, range(len(order)))), list(map(groups.count, groups.blocks))
     for block in groups.blocks:
@@ -173,12 +182,14 @@ def effect_arguments(
     if sigma is not None:
         start[finest] += unit - start[0]
         start[0] += share * np.logaddexp(0, 2 * start[finest]).sum() / 2
+    shares = np.ascontiguousarray(guide.shares(directions, guide.std_devs))
     inputs = GroupInputs(
         np.array([groups.codes[block.grouping] for block in groups.blocks], dtype=np.int64),
         np.array(counts, dtype=np.int64),
         np.array([slot[:3] for slot in slots]),
         np.array([[slot.shares, np.pad(slot.common, (2, 0))] for slot in slots]),
-        np.ascontiguousarray(guide.shares(directions, guide.std_devs)),
+        shares,
+        shares[:, 0] * pilot_pull + guide.within_scores(directions),
         np.append(sigma or 1, guide.std_devs[order]) ** 2,
         np.array([groups.scale, share, unit]),
         finest.astype(np.int64),

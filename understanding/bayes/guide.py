@@ -109,13 +109,21 @@ class Guide:
         Then, of the variance of the estimate between groups, the shares that are due to the noise and to each slot.
         """
         groups, columns = self.groups, np.ascontiguousarray(columns.T)
-        errors = (groups.z**2 @ self.weights / np.bincount(self._slot_of) + TINY) ** -0.5
-        vast = np.maximum(std_devs, _AS_FIXED * errors) * (std_devs > 0)
-        found, limit = (self._penalised(own).absorb(columns) for own in (std_devs, vast))
+        found, limit = (self._penalised(own).absorb(columns) for own in (std_devs, self._vast(std_devs)))
         noise, within = self.weights @ found.left**2, self.weights @ limit.left**2
         parts = [(found.effects[self._slot_of == slot] ** 2).sum(axis=0) for slot, _ in groups.slots]
         between = np.array([np.maximum(noise - within, 0), *parts]) + TINY
         return np.column_stack([within / (within + between.sum(axis=0)), *between / between.sum(axis=0)])
+
+    def within_scores(self, columns: Floats) -> Floats:
+        """For each column, the part of its score that comes from within groups."""
+        limit = self._penalised(self._vast(self.std_devs)).absorb(np.ascontiguousarray(columns.T))
+        return (self.weights * (self.targets - self.eta)) @ limit.left
+
+    def _vast(self, std_devs: Floats) -> Floats:
+        """Standard deviations at which the effects are as good as fixed."""
+        errors = (self.groups.z**2 @ self.weights / np.bincount(self._slot_of) + TINY) ** -0.5
+        return np.maximum(std_devs, _AS_FIXED * errors) * (std_devs > 0)
 
     def of_slot(self, position: int) -> SlotGuide:
         """Later effects within these groups count as noise. Crossed ones are held, but for their mean."""

@@ -49,6 +49,13 @@ def test_two_groups_make_no_funnel_with_the_intercept():
     assert fit.converged and fit.convergence.attempts == 1
 
 
+def test_a_slope_that_alone_tells_apart_the_only_rows_of_one_group():
+    """As sigma falls, the slope closes in on the difference between those two rows, far from its usual value."""
+    twins = r_data("Stat2Data", "RadioactiveTwins")
+    fit = und.BayesianRidge("log(TwinPair) ~ Env + (1 | Rate)").fit(twins)
+    assert fit.converged
+
+
 def test_nearly_a_group_for_each_row():
     """Only two of 36 rows share a group, so sigma has a long tail, in which the groups' variance gives way to it."""
     gas = r_data("AER", "USGasG")
