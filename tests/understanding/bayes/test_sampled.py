@@ -94,7 +94,10 @@ def test_a_failed_run_is_repeated_and_then_reported(monkeypatch):
         assert "did not converge" in str(model.fit(CEMENT))
 
 
-def test_an_interrupt_stops_the_sampler_and_leaves_nothing_running(monkeypatch):
+def test_an_interrupt_stops_the_sampler_and_leaves_nothing_running(monkeypatch, request):
+    # A suite that a shell starts in the background inherits an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     graph.compiled("gaussian", "normal")
     process, start = psutil.Process(), nuts.nutpie.sample
     children = process.children()
